@@ -1,0 +1,64 @@
+"""The `ascdump` command. Each subcommand is the `command` of the module of its name, imported only when it runs."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from collector.errors import AscdumpError
+from collector.text import escape
+
+_SECTIONS = {
+    "Collect": ("run", "exec", "push", "demo"),
+    "Read": ("tail", "decode", "web"),
+    "Debug a kernel": ("diff", "where", "timing", "show", "export", "check-sort"),
+    "Operate": ("status", "doctor", "config"),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in _SECTIONS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"collector.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl([(name, command.get_short_help_str(90)) for name, command in commands.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="ascend-dump-collector", prog_name="ascdump")
+def ascdump() -> None:
+    """Collect and read the printf, asserts, tensor dumps and timestamps of Ascend NPU kernels."""
+
+
+def main() -> None:
+    # We do no linear algebra, and OpenBLAS would start a thread for each CPU of a host that belongs to the job.
+    if sys.argv[1:2] != ["exec"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(ascdump.main(prog_name="ascdump", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "ascdump"
+        _fail(f"{error.format_message().rstrip('.')}; see '{command} --help'")
+    except AscdumpError as error:
+        _fail(str(error))
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _fail(message: str) -> None:
+    click.echo(f"ascdump: {escape(message)}", err=True)
+    sys.exit(2)

@@ -1,0 +1,113 @@
+"""The record: one thing that a kernel wrote, or one thing that we have to say about its output.
+
+A record is a map with string keys, the same in Python, msgpack and JSON. A field that does not apply is absent.
+"""
+
+from typing import Literal, Required, TypedDict
+
+Kind = Literal["printf", "assert", "tensor", "timestamp", "meta", "loss", "notice"]
+CoreType = Literal["aic", "aiv", "simt", "aicpu"]
+
+
+class Stats(TypedDict, total=False):
+    """`min`, `max` and `mean` are over the finite values, and absent if there are none. The rest are counts."""
+
+    min: int | float
+    max: int | float
+    mean: float
+    nan: Required[int]
+    inf: Required[int]
+    zero: Required[int]
+
+
+class Slot(TypedDict):
+    """The head of a linear workspace's slot, as it stood when its `meta` was read."""
+
+    length: int
+    remaining: int
+    blocks: int
+    flag: int
+
+
+class Origin(TypedDict, total=False):
+    """Where records came from. On the wire these fields stand once in a message; readers add them to each record."""
+
+    host: str
+    collector: str
+    source: str
+    run: str
+    device: int
+    rank: int
+    epoch: str
+    seq: int
+    time_us: int
+
+
+class Record(Origin, total=False):
+    kind: Required[Kind]
+    core_type: CoreType
+    core_id: int
+    n: int
+    block_idx: int
+
+    # printf and assert; a loss or a notice explains itself in `text` too
+    text: str
+    block: list[int]
+    thread: list[int]
+    file: str
+    line: int
+
+    # tensor; `desc` is a timestamp's tag too
+    desc: int
+    dtype: str
+    dtype_code: int
+    position: str
+    addr: int
+    shape: list[int]
+    count: int
+    stats: Stats
+    data: bytes
+
+    # timestamp
+    cycle: int
+    pc: int
+    entry: int
+
+    # meta
+    block_num: int
+    mix: bool
+    slot: Slot
+
+    # loss and notice; a loss may have `count` too
+    reason: str
+    bytes: int
+
+
+#: The fields that a record of each kind always has.
+REQUIRED_FIELDS: dict[Kind, frozenset[str]] = {
+    "printf": frozenset({"text"}),
+    "assert": frozenset({"text"}),
+    "tensor": frozenset({"desc", "dtype", "position", "addr", "count"}),
+    "timestamp": frozenset({"desc", "cycle", "pc"}),
+    "meta": frozenset({"block_num", "mix"}),
+    "loss": frozenset({"reason"}),
+    "notice": frozenset({"reason", "text"}),
+}
+
+
+def loss(reason: str, text: str, *, count: int | None = None, size: int | None = None) -> Record:
+    record: Record = {"kind": "loss", "reason": reason, "text": text}
+    if count is not None:
+        record["count"] = count
+    if size is not None:
+        record["bytes"] = size
+    return record
+
+
+def notice(reason: str, text: str) -> Record:
+    return {"kind": "notice", "reason": reason, "text": text}
+
+
+def core_name(record: Record) -> str:
+    """Such as `aiv 17`; empty where the data names no core."""
+    return f"{record['core_type']} {record['core_id']}" if "core_type" in record and "core_id" in record else ""

@@ -1,0 +1,1 @@
+"""Where bytes come from: watched folders, polled workspaces and the socket."""

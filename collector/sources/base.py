@@ -1,0 +1,38 @@
+"""What the daemon needs from a source."""
+
+from typing import NotRequired, Protocol, TypedDict
+
+from collector.records import CoreType
+
+
+class CoreStatus(TypedDict):
+    """One row of the `cores` topic. A stream file's offsets are offsets in the file, and it has no packIdx."""
+
+    run: str
+    device: NotRequired[int]
+    core_type: CoreType
+    core_id: int
+    read_offset: int
+    write_offset: int
+    pack_idx: NotRequired[int]
+    ring_length: NotRequired[int]
+    #: The share of the ring that was unread at the last look, 0 to 1.
+    fill: NotRequired[float]
+    laps: int
+    records: int
+    losses: int
+    #: When its last record was collected.
+    last_us: NotRequired[int]
+
+
+class Source(Protocol):
+    name: str
+    #: `time.monotonic()` when the source's loop last came round. It turns every second or so, also when it is idle
+    #: or waits for room in the store.
+    turned_at: float
+
+    async def run(self) -> None:
+        """Collect until cancelled."""
+
+    def cores(self) -> list[CoreStatus]:
+        """The cores of the most recently active runs, a bounded number."""

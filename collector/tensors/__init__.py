@@ -1,0 +1,1 @@
+"""Tensor values: dtypes, statistics, layouts and sort records. Depends on numpy alone."""

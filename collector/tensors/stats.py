@@ -1,0 +1,83 @@
+"""Statistics of tensors. Complex values count by their magnitude."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from collector.records import Record, Stats
+from collector.tensors.dtypes import BY_NAME
+from collector.tensors.values import Array, decode_values
+
+#: Larger tensors are taken in slices, since widening multiplies their size.
+_SLICE_BYTES = 1 << 20
+
+
+def add_stats(tensors: Iterable[Record]) -> None:
+    """Give each tensor of a known dtype its `stats`. Like ones go through numpy together, as calls cost the most."""
+    groups: defaultdict[tuple[str, int], list[Record]] = defaultdict(list)
+    for tensor in tensors:
+        if tensor["dtype"] in BY_NAME:
+            groups[tensor["dtype"], len(tensor["data"])].append(tensor)
+    for (dtype, size), group in groups.items():
+        count = group[0]["count"]
+        if size > _SLICE_BYTES or not count or count * BY_NAME[dtype].bits != size * 8:
+            for tensor in group:
+                tensor["stats"] = _in_slices(tensor["data"], dtype)
+        else:
+            rows = decode_values(b"".join([tensor["data"] for tensor in group]), dtype).reshape(len(group), count)
+            for tensor, stats in zip(group, _of_rows(rows), strict=True):
+                tensor["stats"] = stats
+
+
+def _in_slices(data: bytes, dtype: str) -> Stats:
+    total: Stats = {"nan": 0, "inf": 0, "zero": 0}
+    parts: list[tuple[Stats, int]] = []
+    for start in range(0, len(data), _SLICE_BYTES):
+        values = decode_values(data[start : start + _SLICE_BYTES], dtype)
+        if values.size:
+            [part] = _of_rows(values.reshape(1, -1))
+            for key in ("nan", "inf", "zero"):
+                total[key] += part[key]
+            if "mean" in part:
+                parts.append((part, values.size - part["nan"] - part["inf"]))
+    if parts:
+        finite = sum(weight for _, weight in parts)
+        total["min"] = min(part["min"] for part, _ in parts)
+        total["max"] = max(part["max"] for part, _ in parts)
+        total["mean"] = min(max(sum(part["mean"] * (n / finite) for part, n in parts), total["min"]), total["max"]) + 0.0
+    return total
+
+
+def _of_rows(rows: Array) -> list[Stats]:
+    with np.errstate(all="ignore"):
+        if rows.dtype.kind == "c":
+            wide = rows.astype(np.complex128)
+            magnitude = np.where(np.isfinite(wide), np.minimum(abs(wide), np.finfo(np.float64).max), np.inf)
+            rows = np.where(np.isnan(wide), np.nan, magnitude)
+        elif rows.dtype == np.float16:
+            rows = rows.astype(np.float32)
+        elif rows.dtype.kind == "b":
+            rows = rows.view(np.uint8)
+        width = rows.shape[1]
+        sums = rows.sum(axis=1, dtype=np.float64)
+        columns = rows.min(axis=1).tolist(), rows.max(axis=1).tolist(), (sums / width).tolist()
+        zeros = (rows == 0).sum(axis=1).tolist() if not rows.all() else [0] * len(rows)
+        stats: list[Stats] = [
+            {"min": low, "max": high, "mean": mean, "nan": 0, "inf": 0, "zero": zero}
+            for low, high, mean, zero in zip(*columns, zeros, strict=True)
+        ]
+        for index in np.flatnonzero(~np.isfinite(sums)).tolist():
+            stats[index] = _of_odd_row(rows[index], zeros[index])
+    return stats
+
+
+def _of_odd_row(row: Array, zeros: int) -> Stats:
+    """For a row that holds a NaN or an infinity, or whose sum overflows."""
+    finite = row[np.isfinite(row)].astype(np.float64)
+    nan = int(np.isnan(row).sum())
+    counts: Stats = {"nan": nan, "inf": row.size - finite.size - nan, "zero": zeros}
+    if not finite.size:
+        return counts
+    low, high = float(finite.min()), float(finite.max())
+    return {"min": low, "max": high, "mean": min(max(float((finite / finite.size).sum()), low), high), **counts}
