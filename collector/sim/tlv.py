@@ -156,7 +156,7 @@ def tensor(
     fields: Fields = {"kind": "tensor", "block_idx": block_idx, "desc": desc, "dtype": dtype}
     fields |= {"position": position, "addr": addr, "data": data} | ({"shape": list(shape)} if shape else {})
     head = struct.pack("<IIIIHH", addr, DTYPE_CODES[dtype], desc, 0, POSITIONS.index(position), block_idx)
-    return build(TENSOR, [head + _dimensions(shape) + struct.pack("<I", len(data)) + data, -len(data) % 32], fields)
+    return build(TENSOR, [head + _dimensions(shape) + struct.pack("<4xI", len(data)) + data, -len(data) % 32], fields)
 
 
 def tensor_fragments(whole: Tlv, piece_size: int) -> list[Tlv]:
