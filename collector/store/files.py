@@ -1,0 +1,126 @@
+"""The state folder: its lock, the database file and its schema.
+
+One daemon owns a folder. A damaged database is moved aside and never deleted; one from a later version is not touched.
+"""
+
+import fcntl
+import os
+import secrets
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from collector.errors import AscdumpError
+
+_FILE = "store.sqlite"
+
+#: Step i takes the schema from version i to i + 1, in one transaction. Add steps; never edit one that was released.
+MIGRATIONS = (
+    """
+    CREATE TABLE store (epoch TEXT NOT NULL);
+    INSERT INTO store VALUES (new_epoch());
+    CREATE TABLE topics (topic TEXT PRIMARY KEY, oldest, sent, removed_us, dropped, dropped_records);
+    INSERT INTO topics VALUES ('records', 1, 0, 0, 0, 0), ('data', 1, 0, 0, 0, 0);
+    CREATE TABLE records (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
+    CREATE TABLE data (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
+    CREATE TABLE cursors (source TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (source, key));
+    """,
+)
+
+_PRAGMAS = """
+    PRAGMA locking_mode = EXCLUSIVE;  -- so there is no mapped index file, which on a full disk is a SIGBUS
+    PRAGMA page_size = 8192;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;  -- or a power cut would reuse a seq that was published
+    PRAGMA journal_size_limit = 16777216;
+    PRAGMA secure_delete = OFF;  -- on in Debian's build, where it writes everything twice
+    PRAGMA temp_store = MEMORY;
+"""
+
+
+class StoreFull(Exception):
+    """The disk did not take a write. Nothing was changed, and the same write can be tried again."""
+
+
+class StoreDamaged(Exception):
+    """The database cannot be trusted any more."""
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """Tells the disk's faults from our own bugs, which pass through."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
+                raise StoreFull(str(error)) from error
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                raise StoreDamaged(str(error)) from error
+        raise
+
+
+def lock(state_dir: Path) -> BinaryIO:
+    """The folder is ours until the result is closed, or the process ends in any way."""
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = (state_dir / "lock").open("ab")
+    except OSError as error:
+        raise unusable(state_dir, error.strerror) from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise AscdumpError(
+            f"another daemon is using the state folder {state_dir}; stop it, or give this one its own --name "
+            "and --state-dir"
+        ) from None
+    return file
+
+
+def unusable(state_dir: Path, cause: object) -> AscdumpError:
+    return AscdumpError(f"cannot use the state folder {state_dir}: {cause}; mend that, or choose another --state-dir")
+
+
+def connect(state_dir: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(state_dir / _FILE, isolation_level=None, check_same_thread=False)
+    try:
+        connection.create_function("new_epoch", 0, lambda: secrets.token_hex(8))
+        connection.executescript(_PRAGMAS)
+        _migrate(connection, state_dir)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _migrate(connection: sqlite3.Connection, state_dir: Path) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
+        raise AscdumpError(
+            f"the store in {state_dir} has schema {version} and this ascdump knows up to {len(MIGRATIONS)}; "
+            "upgrade ascdump, or choose another --state-dir"
+        )
+    for reached, step in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {reached}; COMMIT")
+
+
+def set_aside(state_dir: Path) -> Path:
+    """Moves the closed database into a new folder, which it returns."""
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-%H%M%S-"), dir=state_dir))
+    # The log goes first: left behind by a crash here, it would be applied to the next database.
+    for path in sorted(state_dir.glob(f"{_FILE}*"), reverse=True):
+        path.rename(folder / path.name)
+    return folder
+
+
+def spare_bytes(state_dir: Path) -> int:
+    """Free space beyond a reserve. The reserve lets SQLite finish a checkpoint, and retention delete."""
+    disk = os.statvfs(state_dir)
+    if not disk.f_blocks:  # a file system that does not say
+        return 1 << 62
+    return disk.f_bavail * disk.f_frsize - min(32 << 20, disk.f_blocks * disk.f_frsize // 4)

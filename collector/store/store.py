@@ -1,0 +1,224 @@
+"""The store as the event loop sees it.
+
+One thread does all the SQL, in the order asked, because a commit can stall for half a second. A `seq` becomes visible
+here only when its commit is on the disk, so none is ever published and then used again.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+from collector.records import Origin, notice
+from collector.store import files
+from collector.store.database import Database, Message, Span
+from collector.store.delivery import TOPICS, Delivery, Topic
+from collector.store.files import StoreDamaged, StoreFull
+from collector.store.retention import Sweep
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+#: The source of what the store has to say about itself. No configured source can have this name.
+OWN_SOURCE = "(store)"
+#: How long readers have to fetch a message after it was sent, before a full disk may take it.
+SETTLE_S = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_size: int = 1 << 30
+    max_age_s: float = 7 * 86400
+    max_message: int = 256 << 10
+
+
+class Store:
+    """A context manager. `upkeep` has to be called every second or so."""
+
+    def __init__(self, state_dir: Path, host: str, collector: str, limits: Limits | None = None) -> None:
+        self.state_dir = state_dir
+        self.host, self.collector = host, collector
+        self.limits = limits or Limits()
+        #: The largest message that the broker takes, if it is known. New messages are cut to fit.
+        self.broker_limit: int | None = None
+        #: Called on the event loop after each commit, with the delivery and its messages. They must be quick.
+        self.listeners: list[Callable[[Delivery, dict[Topic, list[Message]]], None]] = []
+        self._lock = files.lock(state_dir)
+        try:
+            self._database = self._open()
+        except BaseException:
+            self._lock.close()
+            raise
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._damage: StoreDamaged | None = None
+        self._wanted = 0
+        self.size, self._reusable = self._database.sizes()
+        self.epoch = self._database.epoch
+        self.spans: dict[Topic, Span] = self._database.spans
+        #: The broker has taken everything up to here. It is saved late, so a crash repeats a second's messages.
+        self.sent = dict(self._database.sent)
+        self._sent_before = deque([(time.monotonic(), dict.fromkeys(TOPICS, 0))])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        if not self._damage:
+            with suppress(StoreFull), files.disk_errors():
+                self._database.save_sent(self.sent)
+        self._database.close()
+        with self._lock:
+            if self._damage:
+                self._replace(self._damage).close()
+
+    @property
+    def full(self) -> bool:
+        """Whether the last commit was refused."""
+        return self._wanted > 0
+
+    def delivery(self, source: str) -> Delivery:
+        limit = min(self.limits.max_message, self.broker_limit or self.limits.max_message)
+        return Delivery(source, self._identity(self.epoch), limit)
+
+    def cursors(self, source: str) -> dict[str, bytes]:
+        """As of every commit begun so far. It blocks, so it is for a source's start."""
+        return self._thread.submit(self._guarded, partial(self._database.cursors, source)).result()
+
+    async def commit(self, delivery: Delivery) -> None:
+        """Raises StoreFull, having changed nothing. Once begun, a commit goes on even if its caller is cancelled."""
+        if delivery.batches or delivery.cursors:
+            future = self._submit(partial(self._write, delivery))
+            future.add_done_callback(partial(self._committed, delivery))
+            await asyncio.shield(future)
+
+    async def read(self, topic: Topic, first: int, last: int, max_bytes: int) -> tuple[list[Message], int]:
+        """Messages from `first` on, and the seq to go on from. What lies before that and is not returned is gone."""
+        last = min(last, self.spans[topic].last)
+        if first > last:
+            return [], first
+        return await self._submit(partial(self._database.read, topic, first, last, max_bytes))
+
+    async def locate(self, topic: Topic, age_s: float | None, records: int | None) -> tuple[int, int]:
+        """The earlier of two starts, `age_s` ago and `records` from the end: a seq, and records of it to skip."""
+        starts = [(self.spans[topic].last + 1, 0)]
+        if age_s is not None:
+            since_us = int((time.time() - age_s) * 1e6)
+            starts.append((await self._submit(partial(self._database.first_since, topic, since_us)), 0))
+        if records and topic == "records":
+            starts.append(await self._submit(partial(self._database.first_of_last, records)))
+        return min(starts)
+
+    def unsent(self, topic: Topic) -> range:
+        return range(max(self.sent[topic] + 1, self.spans[topic].oldest), self.spans[topic].last + 1)
+
+    async def unsent_age_s(self, topic: Topic) -> float:
+        unsent = self.unsent(topic)
+        time_us = await self._submit(partial(self._database.time_of, topic, unsent.start)) if unsent else 0
+        return max(time.time() - time_us / 1e6, 0) if time_us else 0
+
+    async def upkeep(self) -> None:
+        """Saves how far the outbox is sent, and applies retention."""
+        if self._damage:
+            raise self._damage
+        now = time.monotonic()
+        self._sent_before.append((now, dict(self.sent)))
+        while now - self._sent_before[1][0] > SETTLE_S:
+            self._sent_before.popleft()
+        with suppress(StoreFull):
+            while await self._submit(partial(self._sweep, dict(self.sent), self._sent_before[0][1])):
+                self._take_spans()
+            await self._submit(partial(self._database.save_sent, dict(self.sent)))
+
+    def _identity(self, epoch: str) -> Origin:
+        return {"host": self.host, "collector": self.collector, "epoch": epoch}
+
+    def _open(self) -> Database:
+        try:
+            try:
+                with files.disk_errors():
+                    return Database(self.state_dir)
+            except StoreDamaged as damage:
+                return self._replace(damage)
+        except (StoreFull, OSError) as error:
+            raise files.unusable(self.state_dir, error) from None
+
+    def _replace(self, damage: StoreDamaged) -> Database:
+        text = (
+            f"the store was damaged ({damage}) and is kept in {files.set_aside(self.state_dir)}; a new one starts, "
+            "so what was not yet sent is missing and watched files are read again from their start"
+        )
+        log.error("%s", text)
+        with files.disk_errors():
+            database = Database(self.state_dir)
+            delivery = Delivery(OWN_SOURCE, self._identity(database.epoch), self.limits.max_message)
+            delivery.add({}, [notice("may_repeat", text)])
+            database.write(delivery)
+        return database
+
+    def _committed(self, delivery: Delivery, future: asyncio.Future[dict[Topic, list[Message]]]) -> None:
+        if isinstance(error := future.exception(), StoreFull):
+            if not self.full:
+                log.error(
+                    "the store in %s can take no more (%s); free some space, and collection goes on by itself. "
+                    "Until then files and push wait, and what rings and the hook bring is counted as lost",
+                    self.state_dir,
+                    str(error),
+                )
+            self._wanted = 2 * delivery.size + (1 << 20)
+        elif not error:
+            if self.full:
+                log.warning("the store has room again")
+            self._wanted = 0
+            self._take_spans()
+            for listener in self.listeners:
+                listener(delivery, future.result())
+
+    def _take_spans(self) -> None:
+        before, self.spans = self.spans, self._database.spans
+        for topic, span in self.spans.items():
+            if dropped := span.dropped - before[topic].dropped:
+                log.error(
+                    "retention removed %d %s messages that were never sent; bring the broker back, or raise "
+                    "store.max_size and store.max_age",
+                    dropped,
+                    topic,
+                )
+
+    def _submit(self, job: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, self._guarded, job)
+
+    # The rest runs on the store's thread.
+
+    def _guarded(self, job: Callable[[], T]) -> T:
+        try:
+            with files.disk_errors():
+                return job()
+        except StoreDamaged as damage:
+            self._damage = damage
+            raise
+
+    def _write(self, delivery: Delivery) -> dict[Topic, list[Message]]:
+        # Once in the log, and once more in the database unless that has pages to reuse.
+        if files.spare_bytes(self.state_dir) + self._reusable < 2 * delivery.size:
+            raise StoreFull("the disk is full")
+        messages = self._database.write(delivery)
+        self._reusable = max(self._reusable - delivery.size, 0)
+        return messages
+
+    def _sweep(self, sent: dict[Topic, int], settled: dict[Topic, int]) -> bool:
+        self.size, self._reusable = self._database.sizes()
+        before_us = int((time.time() - self.limits.max_age_s) * 1e6)
+        wanted = self._wanted and self._wanted - files.spare_bytes(self.state_dir) - self._reusable
+        with self._database.oldest_first() as entries:
+            chosen = Sweep(before_us, self.size - self.limits.max_size, wanted, settled).choose(entries)
+        if chosen:
+            self._database.remove(chosen, sent)
+        return bool(chosen)
