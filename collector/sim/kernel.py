@@ -27,7 +27,7 @@ def input_tile(launch: int, block: int, tile: int) -> Tile:
 
 def normalise(x: Tile) -> Tile:
     with np.errstate(invalid="ignore"):
-        return np.divide(x, x.sum(axis=1, keepdims=True, dtype=np.float32)).astype(np.float16)
+        return np.asarray(x / x.sum(axis=1, keepdims=True, dtype=np.float32), np.float16)
 
 
 @dataclass

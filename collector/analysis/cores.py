@@ -1,0 +1,49 @@
+"""Telling the cores of one run apart, and naming many of them briefly."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+from collector.records import Record
+
+#: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
+CoreKey = tuple[int | None, str, int | None]
+
+
+def core_key(record: Record) -> CoreKey:
+    core_type = record.get("core_type", "")
+    return record.get("device"), "scalar" if core_type in ("aic", "aiv") else core_type, record.get("core_id")
+
+
+class Core(NamedTuple):
+    """Sorts in the order in which people list cores. -1 stands for what the data does not say."""
+
+    device: int
+    core_type: str
+    core_id: int
+
+    @classmethod
+    def of(cls, record: Record) -> "Core":
+        return cls(record.get("device", -1), record.get("core_type", ""), record.get("core_id", -1))
+
+    def __str__(self) -> str:
+        return name_cores([self])
+
+
+def name_cores(cores: Iterable[Core]) -> str:
+    """Such as `aic 0-3; aiv 4-16, 18-74`."""
+    names = []
+    for (device, core_type), group in groupby(sorted(set(cores)), lambda core: core[:2]):
+        name = f"{core_type} {name_numbers(core.core_id for core in group)}" if core_type else "an unnamed core"
+        names.append(name if device < 0 else f"device {device} {name}")
+    return "; ".join(names)
+
+
+def name_numbers(ascending: Iterable[int]) -> str:
+    """Such as `4-16, 18`."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(ascending), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,141 @@
+"""How long each stage of a kernel takes, and on which core. A stage is a pair of consecutive timestamp descs."""
+
+from collections import Counter
+from collections.abc import Callable
+from statistics import median
+from typing import NotRequired, TypedDict
+
+from collector.analysis.cores import Core, counted, name_cores
+from collector.analysis.gaps import Gaps
+from collector.analysis.histogram import Histogram
+from collector.analysis.intervals import SOC_HZ, Interval, Intervals, stage_name
+from collector.labels import Labels
+from collector.records import Record
+
+#: A core stands out when its mean is this many times that of its typical peer.
+_OUTLIER_RATIO = 2
+#: A kernel that counts in its descs would otherwise make stages without end.
+_MOST_STAGES = 1000
+# On a full ring the device sleeps 300 ms at a time, up to 15 times.
+_WAIT_SECONDS, _MOST_WAITS, _WAIT_MARGIN = 0.3, 15, 0.05
+
+
+class Durations(TypedDict):
+    p50: float
+    p99: float
+    max: float
+
+
+class CoreTime(TypedDict):
+    core: str
+    mean_cycles: float
+    #: Its mean over the median mean of the other cores of its type, where there are any.
+    ratio: NotRequired[float]
+
+
+class Stage(TypedDict):
+    name: str
+    start: int
+    end: int
+    count: int
+    cycles: Durations
+    us: NotRequired[Durations]
+    #: False where the percentiles are rounded, by at most 0.1%.
+    exact: bool
+    slowest: CoreTime
+    #: The cores that stand out, slowest first.
+    outliers: list[CoreTime]
+
+
+class TimingResult(TypedDict):
+    #: In the order in which they were first seen.
+    stages: list[Stage]
+    warnings: list[str]
+
+
+class _StageTimes:
+    def __init__(self) -> None:
+        self.histogram = Histogram()
+        self._totals: Counter[Core] = Counter()
+        self._counts: Counter[Core] = Counter()
+        #: By clock rate, how often each core took as long as a wait on a full ring.
+        self.waits: dict[float, Counter[Core]] = {}
+
+    def add(self, interval: Interval, rates: list[float]) -> None:
+        core, cycles = interval.core, interval.cycles
+        self.histogram.add(cycles)
+        self._totals[core] += cycles
+        self._counts[core] += 1
+        for hz in rates:
+            waits = cycles / hz / _WAIT_SECONDS
+            if 0.5 < waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
+                self.waits.setdefault(hz, Counter())[core] += 1
+
+    def slowest_first(self) -> list[CoreTime]:
+        means = {core: total / self._counts[core] for core, total in self._totals.items()}
+        times = []
+        for core in sorted(means, key=lambda core: (-means[core], core)):
+            time: CoreTime = {"core": str(core), "mean_cycles": means[core]}
+            peers = [mean for other, mean in means.items() if other != core and other.core_type == core.core_type]
+            if peers and (typical := median(peers)):
+                time["ratio"] = means[core] / typical
+            times.append(time)
+        return times
+
+
+class Timing:
+    """Takes all the records of one run, and times the stamps that `select` accepts. With no `hz`, in cycles only."""
+
+    def __init__(
+        self, labels: Labels | None = None, hz: float | None = None, select: Callable[[Record], bool] | None = None
+    ) -> None:
+        self._labels, self._hz = labels or Labels(), hz
+        self._possible_rates = [hz] if hz else sorted(set(SOC_HZ.values()))
+        self._intervals, self._gaps = Intervals(select), Gaps()
+        self._stages: dict[tuple[int, int], _StageTimes] = {}
+        self._left_out = 0
+
+    def add(self, record: Record) -> Interval | None:
+        """Returns the interval that this record ends, if any, for a trace."""
+        self._gaps.add(record)
+        if interval := self._intervals.add(record):
+            key = interval.start["desc"], interval.end["desc"]
+            if key not in self._stages and len(self._stages) < _MOST_STAGES:
+                self._stages[key] = _StageTimes()
+            if key in self._stages:
+                self._stages[key].add(interval, self._possible_rates)
+            else:
+                self._left_out += 1
+        return interval
+
+    def result(self) -> TimingResult:
+        warnings = self._gaps.warnings() + self._wait_warnings()
+        if self._left_out:
+            warnings.append(f"{counted(self._left_out, 'interval')} beyond the first {_MOST_STAGES} stages left out")
+        return {"stages": [self._stage(*key, times) for key, times in self._stages.items()], "warnings": warnings}
+
+    def _stage(self, start: int, end: int, times: _StageTimes) -> Stage:
+        histogram, cores = times.histogram, times.slowest_first()
+        p50, p99, longest = histogram.percentile(50), histogram.percentile(99), histogram.max
+        stage: Stage = {
+            "name": stage_name(start, end, self._labels),
+            "start": start,
+            "end": end,
+            "count": histogram.count,
+            "cycles": {"p50": p50, "p99": p99, "max": longest},
+            "exact": histogram.exact,
+            "slowest": cores[0],
+            "outliers": [core for core in cores if core.get("ratio", 0) >= _OUTLIER_RATIO],
+        }
+        if hz := self._hz:
+            stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}
+        return stage
+
+    def _wait_warnings(self) -> list[str]:
+        return [
+            f"{stage_name(*key, self._labels)} took close to a multiple of 300 ms at {hz / 1e6:g} MHz, "
+            f"{counted(cores.total(), 'time')} on {name_cores(cores)}. That is how the device waits on a full ring, "
+            "so the dumping may be what is slow: dump less, or enlarge the ring"
+            for key, times in self._stages.items()
+            for hz, cores in times.waits.items()
+        ]

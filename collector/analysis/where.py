@@ -1,0 +1,159 @@
+"""Where each core was last seen. Silence proves no hang: the core may have finished, or its output be on the way."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NotRequired, TypedDict
+
+from collector.analysis.cores import Core, CoreKey, core_key, name_cores
+from collector.analysis.gaps import Gaps
+from collector.labels import Labels
+from collector.records import Kind, Record
+
+BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d+/(\d+)\] ")
+_NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
+_LONGEST_LINE = 1000
+
+
+class Sighting(TypedDict):
+    core: str
+    kind: Kind
+    #: The line or assert without its block head, or a description of any other record.
+    text: str
+    block: NotRequired[int]
+    n: NotRequired[int]
+    time_us: NotRequired[int]
+
+
+class Group(TypedDict):
+    """Cores whose last records are alike."""
+
+    cores: str
+    count: int
+    #: Whether more cores of the same type were last seen somewhere else.
+    odd: bool
+    kind: Kind
+    #: The commonest text. `varies` tells whether the numbers in it differ between cores.
+    text: str
+    varies: bool
+    #: The few cores whose numbers differ, where nearly all agree.
+    exceptions: list[Sighting]
+    #: The last line before a record that is no line.
+    printed: NotRequired[str]
+    #: When the latest of these cores was seen.
+    time_us: NotRequired[int]
+    members: list[Sighting]
+
+
+class WhereResult(TypedDict):
+    #: Each core's first assert, and its first tensor with a NaN or an infinity.
+    asserts: list[Sighting]
+    nonfinite: list[Sighting]
+    #: Odd ones first.
+    groups: list[Group]
+    warnings: list[str]
+
+
+@dataclass
+class _CoreState:
+    last: Record
+    #: The latest line that is not blank, and what the core has printed since its last newline.
+    line: str = ""
+    unfinished: str = ""
+    first_assert: Record | None = None
+    first_nonfinite: Record | None = None
+
+    def add(self, record: Record) -> None:
+        self.last = record
+        if record["kind"] == "printf":
+            lines = (self.unfinished + BLOCK_HEAD.sub("", record["text"])).split("\n")
+            self.unfinished = lines[-1][-_LONGEST_LINE:]
+            self.line = next((line for line in reversed(lines) if line.strip()), self.line)[-_LONGEST_LINE:]
+        elif record["kind"] == "assert":
+            self.first_assert = self.first_assert or record
+        elif "stats" in record and (record["stats"]["nan"] or record["stats"]["inf"]):
+            self.first_nonfinite = self.first_nonfinite or record
+
+
+class Where:
+    """Takes the records of one run."""
+
+    def __init__(self, labels: Labels | None = None) -> None:
+        self._labels = labels or Labels()
+        self._cores: dict[CoreKey, _CoreState] = {}
+        self._gaps = Gaps()
+
+    def add(self, record: Record) -> None:
+        self._gaps.add(record)
+        if record["kind"] in ("loss", "notice"):
+            return
+        if "data" in record:
+            record = record.copy()
+            del record["data"]
+        key = core_key(record)
+        if key not in self._cores:
+            self._cores[key] = _CoreState(record)
+        self._cores[key].add(record)
+
+    def result(self) -> WhereResult:
+        states = sorted(self._cores.values(), key=lambda state: Core.of(state.last))
+        alike: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
+        for state in states:
+            alike[_likeness(state)].append(state)
+        largest: Counter[str | None] = Counter()
+        for members in alike.values():
+            largest |= _core_types(members)
+        groups = [self._group(members, largest) for members in alike.values()]
+        return {
+            "asserts": [self._sighting(state.first_assert) for state in states if state.first_assert],
+            "nonfinite": [self._sighting(state.first_nonfinite) for state in states if state.first_nonfinite],
+            "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
+            "warnings": self._gaps.warnings(),
+        }
+
+    def _group(self, states: list[_CoreState], largest: Counter[str | None]) -> Group:
+        members = [self._sighting(state.last, state.line) for state in states]
+        [(text, agreeing)] = Counter(member["text"] for member in members).most_common(1)
+        nearly_all_agree = agreeing >= 0.9 * len(members)
+        group: Group = {
+            "cores": name_cores(Core.of(state.last) for state in states),
+            "count": len(members),
+            "odd": any(count < largest[core_type] for core_type, count in _core_types(states).items()),
+            "kind": members[0]["kind"],
+            "text": text,
+            "varies": agreeing < len(members),
+            "exceptions": [member for member in members if nearly_all_agree and member["text"] != text],
+            "members": members,
+        }
+        if group["kind"] != "printf" and states[0].line:
+            group["printed"] = states[0].line
+        if times := [member["time_us"] for member in members if "time_us" in member]:
+            group["time_us"] = max(times)
+        return group
+
+    def _sighting(self, record: Record, line: str = "") -> Sighting:
+        text = line if record["kind"] == "printf" else self._describe(record)
+        sighting: Sighting = {"core": str(Core.of(record)), "kind": record["kind"], "text": text}
+        if "block_idx" in record:
+            sighting["block"] = record["block_idx"]
+        for field in ("n", "time_us"):
+            if field in record:
+                sighting[field] = record[field]
+        return sighting
+
+    def _describe(self, record: Record) -> str:
+        if "desc" not in record:
+            return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
+        text = self._labels.describe(record["desc"], record["kind"])
+        if (stats := record.get("stats")) and (stats["nan"] or stats["inf"]):
+            text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
+        return text
+
+
+def _likeness(state: _CoreState) -> tuple[object, ...]:
+    last = state.last
+    return last["kind"], last.get("desc"), last.get("file"), last.get("line"), _NUMBER.sub("#", state.line)
+
+
+def _core_types(states: list[_CoreState]) -> Counter[str | None]:
+    return Counter(state.last.get("core_type") for state in states)
