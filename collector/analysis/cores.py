@@ -47,3 +47,13 @@ def name_numbers(ascending: Iterable[int]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def run_of(record: Record) -> str:
+    """A name that tells the record's run from every other: its path, behind the daemon that collected it, if any."""
+    return "/".join(record[field] for field in ("host", "collector", "source", "run") if field in record)
+
+
+def block_of(record: Record) -> int:
+    """The logical block. In a linear workspace that is the slot."""
+    return record.get("block_idx", record.get("core_id", 0))

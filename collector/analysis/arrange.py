@@ -1,0 +1,52 @@
+"""A dumped tensor as its label says to read it."""
+
+import math
+from typing import NamedTuple
+
+from collector.errors import AscdumpError
+from collector.labels import TensorLabel
+from collector.records import Record
+from collector.tensors.layouts import Layout, c0_of
+from collector.tensors.values import Array, to_array
+
+
+class Arranged(NamedTuple):
+    values: Array
+    #: The axes' names, such as n, c, h and w, where a layout gives them.
+    axes: list[str] | None = None
+
+
+def arrange(record: Record, label: TensorLabel) -> Arranged:
+    """In logical order and shape. With nothing in the label, as the kernel declared it."""
+    values = to_array(record)
+    try:
+        if layout := _layout(record, label):
+            return Arranged(layout.to_logical(values), layout.axes)
+        if label.shape and (needed := math.prod(label.shape)) != values.size:
+            raise AscdumpError(
+                f"shape {list(label.shape)} needs {needed} elements, but the dump has {values.size}; correct the shape"
+            )
+    except AscdumpError as error:
+        raise AscdumpError(f"desc {record['desc']}, {record['dtype']}: {error}") from error
+    return Arranged(values.reshape(label.shape) if label.shape else values)
+
+
+def elements_needed(record: Record, label: TensorLabel) -> int:
+    """How many elements the dump must hold to fill its label's shape; 0 if the label has none."""
+    if not label.shape:
+        return 0
+    layout = _layout(record, label)
+    return layout.stored_count if layout else math.prod(label.shape)
+
+
+def _layout(record: Record, label: TensorLabel) -> Layout | None:
+    if not label.layout:
+        return None
+    if not label.shape:
+        raise AscdumpError(f"layout {label.layout} needs the logical shape too; give --shape, or `shape` in the label")
+    return Layout(label.layout, label.shape, c0_of(record["dtype"], record["position"]), label.padded)
+
+
+def plain_number(value: complex) -> int | float | str:
+    """For JSON, which has no NaN, infinity or complex numbers: those become text."""
+    return value if isinstance(value, int | float) and math.isfinite(value) else str(value)

@@ -1,0 +1,158 @@
+"""Where a run first departs from another run, or from golden data.
+
+"First" is in the kernel's own order: of all the dumps that differ, the one with the fewest before it in its block.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NotRequired, TypedDict
+
+from collector.analysis.arrange import arrange
+from collector.analysis.dumps import Dump, Dumps, Place
+from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
+from collector.errors import AscdumpError
+from collector.labels import Labels
+from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
+
+
+class Finding(TypedDict):
+    desc: int
+    core_type: str
+    block: int
+    occurrence: int
+    rank: NotRequired[int]
+    device: NotRequired[int]
+    #: Which core wrote each side's dump; None for golden data, and for a dump that is missing.
+    a: Source | None
+    b: Source | None
+    problem: Problem
+
+
+class DescSummary(TypedDict):
+    desc: int
+    name: str | None
+    compared: int
+    different: int
+    #: The blocks that have a difference.
+    blocks: list[int]
+    first: Finding | None
+
+
+class DiffResult(TypedDict):
+    equal: bool
+    first: Finding | None
+    descs: list[DescSummary]
+    warnings: list[str]
+
+
+@dataclass
+class _Tally:
+    compared: int = 0
+    different: int = 0
+    blocks: set[int] = field(default_factory=set)
+    first: tuple[tuple[float, Place], Finding] | None = None
+
+
+def compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None = None, atol: float | None = None) -> DiffResult:
+    tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+    doubts: dict[tuple[int, str], str] = {}
+    for pair in pairs:
+        tally, order = tallies[pair.place.desc], (pair.step, pair.place)
+        tally.compared += 1
+        view = labels.tensor(pair.place.desc).records
+        if explain := judge(pair.by_field(view) if view else pair, _tolerance(pair, view, rtol, atol)):
+            tally.different += 1
+            tally.blocks.add(pair.place.block)
+            if tally.first is None or order < tally.first[0]:
+                tally.first = order, _finding(pair, explain())
+        for topic, doubt in _doubts(pair, agree=not explain):
+            doubts.setdefault((pair.place.desc, topic), f"{labels.describe(pair.place.desc, 'tensor')} {doubt}")
+    firsts = [tally.first for tally in tallies.values() if tally.first]
+    return {
+        "equal": not firsts,
+        "first": min(firsts, key=lambda first: first[0])[1] if firsts else None,
+        "descs": [_summary(desc, tallies[desc], labels) for desc in sorted(tallies)],
+        "warnings": list(doubts.values()),
+    }
+
+
+def pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
+    """Matches by place. A pair counts if either of its dumps is selected, as a block changes core between runs."""
+    producers = [one_run_each(dumps, name) for dumps, name in ((a, "A"), (b, "B"))]
+    # One rank may be compared with another.
+    skipped = 2 if max(map(len, producers)) == 1 else 0
+
+    def key(tagged: tuple[str, Dump]) -> tuple[int | str, ...]:
+        return tagged[1].place[skipped:]
+
+    for _, matched in groupby(heapq.merge((("a", dump) for dump in a), (("b", dump) for dump in b), key=key), key):
+        dumps = dict(matched)
+        if any(dump.selected for dump in dumps.values()):
+            some = next(iter(dumps.values()))
+            label = labels.tensor(some.place.desc)
+            sides = {name: Side.of(dump, label) for name, dump in dumps.items()}
+            if len(sides) == 2 and all(side.short_of for side in sides.values()):
+                arrange(some.record, label)  # Raises: what fits neither run is a wrong label, not a finding.
+            yield Pair(some.place, some.step, sides.get("a"), sides.get("b"))
+
+
+def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
+    """The ranks and devices in `dumps`, having checked that none of them has several runs."""
+    runs = dumps.runs()
+    for names in runs.values():
+        if len(names) > 1:
+            listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+            raise AscdumpError(f"{name} holds {len(names)} runs ({listed}); name one of them")
+    return list(runs)
+
+
+def _dumps(pair: Pair) -> list[Dump]:
+    return [side.dump for side in (pair.a, pair.b) if side and side.dump]
+
+
+def _tolerance(pair: Pair, view: str | None, rtol: float | None, atol: float | None) -> Tolerance:
+    """Where the runs differ in dtype, that of the less precise one. Sort records are exact, as they hold indices."""
+    defaults = (DEFAULT_TOLERANCES.get(dump.record["dtype"], Tolerance()) for dump in _dumps(pair))
+    default = Tolerance() if view else max(defaults, default=Tolerance())
+    return Tolerance(default.rtol if rtol is None else rtol, default.atol if atol is None else atol)
+
+
+def _doubts(pair: Pair, agree: bool) -> Iterator[tuple[str, str]]:
+    records = [dump.record for dump in _dumps(pair)]
+    forms = [f"{record['dtype']} {record.get('shape', '')}".strip() for record in records]
+    if len(set(forms)) > 1:
+        yield "form", f"is {forms[0]} in A, but {forms[1]} in B"
+    if agree and "stats" in records[0] and records[0]["stats"]["nan"]:
+        yield "nan", f"has NaN in the same places in A and B (block {pair.place.block}), which counts as equal"
+
+
+def _finding(pair: Pair, problem: Problem) -> Finding:
+    place = pair.place
+    finding: Finding = {
+        "desc": place.desc,
+        "core_type": place.core_type,
+        "block": place.block,
+        "occurrence": place.occurrence,
+        "a": source_of(pair.a),
+        "b": source_of(pair.b),
+        "problem": problem,
+    }
+    if place.rank >= 0:
+        finding["rank"] = place.rank
+    if place.device >= 0:
+        finding["device"] = place.device
+    return finding
+
+
+def _summary(desc: int, tally: _Tally, labels: Labels) -> DescSummary:
+    return {
+        "desc": desc,
+        "name": labels.name(desc, "tensor"),
+        "compared": tally.compared,
+        "different": tally.different,
+        "blocks": sorted(tally.blocks),
+        "first": tally.first[1] if tally.first else None,
+    }

@@ -1,0 +1,175 @@
+"""Writes records as files that other tools read.
+
+index.csv, timestamps.csv
+<run>/aiv17.txt
+<run>/aiv17_block42_desc2_y_0005.npy
+"""
+
+import csv
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypedDict
+
+import numpy as np
+from numpy.lib.recfunctions import repack_fields
+
+from collector.analysis.arrange import arrange
+from collector.analysis.cores import Core, run_of
+from collector.analysis.dumps import Dump, collect_dumps
+from collector.errors import AscdumpError
+from collector.labels import Labels
+from collector.records import Record
+from collector.tensors.sorting import view_records
+
+_INDEX, _TIMESTAMPS = "index.csv", "timestamps.csv"
+_ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"
+_INDEX_COLUMNS = f"file {_ORIGIN_COLUMNS} occurrence dtype position addr count shape layout min max mean nan inf zero"
+_TIMESTAMP_COLUMNS = f"{_ORIGIN_COLUMNS} cycle pc entry"
+_MOST_BUFFERED_TEXT = 1 << 20
+_WriteRow = Callable[[dict[str, object]], None]
+
+
+class ExportResult(TypedDict):
+    tensors: int
+    texts: int
+    timestamps: int
+    warnings: list[str]
+
+
+def export(
+    records: Iterable[Record], out: Path, labels: Labels, select: Callable[[Record], bool], raw: bool = False
+) -> ExportResult:
+    """Files appear in `out` only once all are written, and never in place of others."""
+    try:
+        _refuse_to_overwrite(out, [_INDEX, _TIMESTAMPS])
+        out.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=out) as staging:
+            result = _Exporter(Path(staging), labels, select, raw).write(records)
+            names = [path.name for path in Path(staging).iterdir()]
+            _refuse_to_overwrite(out, names)
+            for name in names:
+                Path(staging, name).rename(out / name)
+    except OSError as error:
+        raise AscdumpError(f"cannot write to {out}: {error.strerror or error}; choose another --out") from error
+    return result
+
+
+def _refuse_to_overwrite(out: Path, names: list[str]) -> None:
+    for path in (out / name for name in names):
+        if path.exists() or path.is_symlink():
+            raise AscdumpError(f"{path} already exists, and export does not overwrite; choose another --out")
+
+
+class _Exporter:
+    def __init__(self, root: Path, labels: Labels, select: Callable[[Record], bool], raw: bool) -> None:
+        self._root, self._labels, self._select, self._raw = root, labels, select, raw
+        self._folders: dict[str, Path] = {}
+        self._counts: Counter[str] = Counter()
+        # Buffered, as a file for each core of each run is more than a process may have open.
+        self._text: defaultdict[tuple[Path, Core], list[str]] = defaultdict(list)
+        self._text_size = 0
+
+    def write(self, records: Iterable[Record]) -> ExportResult:
+        with (
+            collect_dumps(self._write_all_but_tensors(records), self._select) as dumps,
+            _csv(self._root / _INDEX, _INDEX_COLUMNS) as write_row,
+        ):
+            for dump in dumps:
+                if dump.selected:
+                    write_row(self._write_tensor(dump))
+            warnings = dumps.warnings(self._labels)
+        counts = self._counts
+        texts = counts["printf"] + counts["assert"]
+        return {"tensors": counts["tensor"], "texts": texts, "timestamps": counts["timestamp"], "warnings": warnings}
+
+    def _write_all_but_tensors(self, records: Iterable[Record]) -> Iterator[Record]:
+        with _csv(self._root / _TIMESTAMPS, _TIMESTAMP_COLUMNS) as write_row:
+            for record in records:
+                if record["kind"] in ("loss", "notice") or self._select(record):
+                    self._counts[record["kind"]] += 1
+                    if record["kind"] == "timestamp":
+                        write_row({**record, "name": self._labels.name(record["desc"], "timestamp")})
+                    elif record["kind"] not in ("tensor", "meta"):
+                        self._add_text(record)
+                yield record
+        self._flush_text()
+
+    def _add_text(self, record: Record) -> None:
+        text = record.get("text", "")
+        if "reason" in record:
+            text = f"[ascdump {record['kind']}: {record['reason']}] {text}\n"
+        elif "thread" in record:
+            text = f"[block {record['block']} thread {record['thread']}] {text}"
+        self._text[self._folder(record), Core.of(record)].append(text)
+        self._text_size += len(text)
+        if self._text_size > _MOST_BUFFERED_TEXT:
+            self._flush_text()
+
+    def _flush_text(self) -> None:
+        for (folder, core), texts in self._text.items():
+            with (folder / f"{_core_stem(core)}.txt").open("ab") as file:
+                file.write("".join(texts).encode(errors="backslashreplace"))
+        self._text.clear()
+        self._text_size = 0
+
+    def _write_tensor(self, dump: Dump) -> dict[str, object]:
+        record, place, label = dump.record, dump.place, self._labels.tensor(dump.place.desc)
+        name = f"_{_safe_name(label.name)}" if label.name else ""
+        stem = f"{_core_stem(Core.of(record))}_block{place.block}_desc{place.desc}{name}_{place.occurrence:04}"
+        path = self._folder(record) / (stem + (".bin" if self._raw else ".npy"))
+        if self._raw:
+            shape = record.get("shape", [])
+            path.write_bytes(record["data"])
+        else:
+            view = label.records and repack_fields(view_records(record["data"], record["dtype"], label.records))
+            values = arrange(record, label).values if view is None else view
+            shape = list(values.shape)
+            np.save(path, values, allow_pickle=False)
+        return {
+            **record,
+            **record.get("stats", {}),
+            "file": str(path.relative_to(self._root)),
+            "name": label.name,
+            "block_idx": place.block,
+            "occurrence": place.occurrence,
+            "shape": "x".join(map(str, shape)),
+            "layout": None if self._raw else label.layout,
+        }
+
+    def _folder(self, record: Record) -> Path:
+        run = run_of(record)
+        if run not in self._folders:
+            folder = self._root / _safe_name(record.get("run", ""))
+            if folder.exists():
+                folder = folder.with_name(f"{folder.name}.{len(self._folders) + 1}")
+            folder.mkdir()
+            self._folders[run] = folder
+        return self._folders[run]
+
+
+def _core_stem(core: Core) -> str:
+    name = _safe_name(f"{core.core_type}{core.core_id}") if core.core_type else "core"
+    return name if core.device < 0 else f"device{core.device}_{name}"
+
+
+def _safe_name(text: str) -> str:
+    """One path part that no shell or tool takes for anything else."""
+    return re.sub(r"[^\w-]+", "_", text)[-48:].strip("_-") or "run"
+
+
+@contextmanager
+def _csv(path: Path, columns: str) -> Iterator[_WriteRow]:
+    names = columns.split()
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(names)
+        yield lambda row: writer.writerow([_inert(row.get(name)) for name in names])
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

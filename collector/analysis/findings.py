@@ -1,0 +1,153 @@
+"""Judges one dump against what it should be, and says how they differ."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from collector.analysis.arrange import arrange, elements_needed, plain_number
+from collector.analysis.cores import Core
+from collector.analysis.dumps import Dump, Place
+from collector.labels import TensorLabel
+from collector.tensors.compare import Tolerance, measure, mismatches
+from collector.tensors.sorting import view_records
+from collector.tensors.values import Array, to_array
+
+_MOST_ROW_RANGES = 16
+
+
+class Side(NamedTuple):
+    """Half of a comparison: a dump, or a piece of a golden array."""
+
+    values: Array
+    dump: Dump | None = None
+    axes: list[str] | None = None
+    #: What the dump's label needs, if the dump holds less.
+    short_of: int = 0
+
+    @classmethod
+    def of(cls, dump: Dump, label: TensorLabel) -> "Side":
+        if dump.record["count"] < (needed := elements_needed(dump.record, label)):
+            return cls(to_array(dump.record), dump, short_of=needed)
+        values, axes = arrange(dump.record, label)
+        return cls(values, dump, axes)
+
+
+class Pair(NamedTuple):
+    """B is the reference. None stands for a dump that is not there."""
+
+    place: Place
+    step: float
+    a: Side | None
+    b: Side | None
+
+    def by_field(self, view: str) -> "Pair":
+        """Sort records as rows of their fields, without the unused bytes, which hold anything."""
+        a, b = self.a, self.b
+        if not (a and b and a.dump) or (a.values.size, a.values.dtype) != (b.values.size, b.values.dtype):
+            return self
+        a_rows, b_rows = (
+            structured_to_unstructured(view_records(side.values.tobytes(), a.dump.record["dtype"], view), np.float64)
+            for side in (a, b)
+        )
+        return self._replace(a=Side(a_rows, a.dump, ["record", "field"]), b=Side(b_rows, b.dump))
+
+
+class Source(TypedDict):
+    core: str
+    n: int | None
+    #: Whether its bytes are those of the occurrence before, as when a buffer is read before it is refilled.
+    repeats: bool
+
+
+class Values(TypedDict):
+    shape: list[int]
+    axes: list[str] | None
+    mismatched: int
+    share: float
+    rtol: float
+    atol: float
+    max_abs: float | None
+    max_rel: float | None
+    cosine: float | None
+    nonfinite: int
+    #: The first element that is out of tolerance, and its two values.
+    index: list[int]
+    a: int | float | str
+    b: int | float | str
+    #: The first ranges of rows that hold such elements, as [first, last]. A row is a run along the last axis.
+    rows: list[list[int]]
+    row_count: int
+    #: On each axis, the first and last index that is out of tolerance.
+    extent: list[list[int]]
+
+
+class Problem(TypedDict):
+    kind: Literal["missing", "short", "values"]
+    #: For `missing` and `short`: the side at fault. For `short`: the elements it has, and should have.
+    side: NotRequired[Literal["a", "b"]]
+    count: NotRequired[int]
+    expected_count: NotRequired[int]
+    values: NotRequired[Values]
+
+
+def judge(pair: Pair, tolerance: Tolerance) -> Callable[[], Problem] | None:
+    """None if the two agree. Otherwise a function that says how they differ, which few pairs are asked."""
+    a, b = pair.a, pair.b
+    if a is None or b is None:
+        return lambda: {"kind": "missing", "side": "a" if a is None else "b"}
+    if a.short_of or b.short_of or a.values.size != b.values.size:
+        return lambda: _short(a, b)
+    if a.values.dtype == b.values.dtype and a.values.tobytes() == b.values.tobytes():
+        return None
+    wrong = mismatches(a.values, b.values, tolerance)
+    return (lambda: {"kind": "values", "values": _values(a, b, wrong, tolerance)}) if wrong.any() else None
+
+
+def source_of(side: Side | None) -> Source | None:
+    if side is None or side.dump is None:
+        return None
+    record = side.dump.record
+    return {"core": str(Core.of(record)), "n": record.get("n"), "repeats": side.dump.repeats}
+
+
+def _short(a: Side, b: Side) -> Problem:
+    a_is_short = bool(a.short_of) or (not b.short_of and a.values.size < b.values.size)
+    short, other = (a, b) if a_is_short else (b, a)
+    return {
+        "kind": "short",
+        "side": "a" if a_is_short else "b",
+        "count": short.values.size,
+        "expected_count": short.short_of or other.values.size,
+    }
+
+
+def _values(a: Side, b: Side, wrong: Array, tolerance: Tolerance) -> Values:
+    first, mismatched, errors = int(wrong.argmax()), int(wrong.sum()), measure(a.values, b.values)
+    wrong_rows = wrong.any(axis=-1).ravel() if wrong.ndim > 1 else wrong
+    edges = np.flatnonzero(np.diff(wrong_rows, prepend=False, append=False)).reshape(-1, 2)
+    return {
+        "shape": list(wrong.shape),
+        "axes": a.axes,
+        "mismatched": mismatched,
+        "share": mismatched / wrong.size,
+        "rtol": tolerance.rtol,
+        "atol": tolerance.atol,
+        "max_abs": errors.max_abs,
+        "max_rel": errors.max_rel,
+        "cosine": errors.cosine,
+        "nonfinite": errors.nonfinite,
+        "index": [int(index) for index in np.unravel_index(first, wrong.shape)],
+        "a": plain_number(a.values.item(first)),
+        "b": plain_number(b.values.item(first)),
+        "rows": [[int(start), int(stop) - 1] for start, stop in islice(edges, _MOST_ROW_RANGES)],
+        "row_count": int(wrong_rows.sum()),
+        "extent": [_extent(wrong, axis) for axis in range(wrong.ndim)],
+    }
+
+
+def _extent(wrong: Array, axis: int) -> list[int]:
+    along = np.asarray(wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis)))
+    return [int(along.argmax()), len(along) - 1 - int(along[::-1].argmax())]

@@ -1,0 +1,69 @@
+"""A golden `.npy` or raw file, read a tile at a time and never unpickled."""
+
+import math
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from collector.errors import AscdumpError
+from collector.labels import Labels, parse_desc
+from collector.tensors.dtypes import BY_NAME, UNKNOWN
+from collector.tensors.values import Array, decode_values
+
+GOLDEN_SUFFIXES = (".npy", ".bin", ".raw")
+
+
+def golden_files(folder: Path, labels: Labels) -> dict[int, Path]:
+    """The files in `folder` that are named after a desc, by its number or its label."""
+    by_name = {label.name: desc for desc, label in labels.tensors.items()}
+    files: dict[int, Path] = {}
+    for path in sorted(folder.glob("*")):
+        desc = by_name.get(path.stem, parse_desc(path.stem))
+        if desc is not None and path.suffix in GOLDEN_SUFFIXES and files.setdefault(desc, path) != path:
+            raise AscdumpError(f"both {files[desc]} and {path} are golden data for desc {desc}; keep one")
+    return files
+
+
+class GoldenFile:
+    """Raw bytes are taken to be of `dtype`, the dump's. So are those of a `.npy` whose type numpy does not know."""
+
+    def __init__(self, path: Path, dtype: str) -> None:
+        self.path, self._dtype = path, BY_NAME.get(dtype, UNKNOWN)
+        self._is_npy = path.suffix == ".npy"
+        mapped = self._map()
+        self.shape = mapped.shape if self._is_npy else (self._dtype.count(mapped.size),)
+        self.size = math.prod(self.shape)
+        is_opaque = mapped.dtype == np.dtype(f"V{self._dtype.bits // 8}")
+        if mapped.dtype.kind not in "biufc" and not is_opaque:
+            raise AscdumpError(f"the golden file {path} holds {mapped.dtype}, not numbers; save it as {dtype} or wider")
+        if not self._is_npy and self.size * self._dtype.bits != mapped.size * 8:
+            raise AscdumpError(
+                f"the golden file {path} has {mapped.size} bytes, not whole {dtype} values; check its type"
+            )
+
+    def flat(self, start: int, stop: int) -> Array:
+        if self._is_npy:
+            return self._values(self._map().flat[start:stop])
+        bits = self._dtype.bits
+        first_byte, skipped_bits = divmod(start * bits, 8)
+        data = self._map()[first_byte : (stop * bits + 7) // 8].tobytes()
+        return decode_values(data, self._dtype.name)[skipped_bits // bits :][: stop - start]
+
+    def box(self, slices: tuple[slice, ...]) -> Array:
+        return self._values(np.array(self._map()[slices]))
+
+    def _values(self, part: Array) -> Array:
+        return decode_values(part.tobytes(), self._dtype.name).reshape(part.shape) if part.dtype.kind == "V" else part
+
+    def _map(self) -> Array:
+        """Mapped anew for each tile, so that the pages of those already read leave memory."""
+        try:
+            mapped: Array = (
+                np.lib.format.open_memmap(self.path, "r") if self._is_npy else np.memmap(self.path, mode="r")
+            )
+        except (OSError, ValueError, SyntaxError, TokenError, OverflowError, TypeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            remedy = "give a .npy of plain numbers, or a raw .bin"
+            raise AscdumpError(f"cannot read the golden file {self.path} ({cause}); {remedy}") from error
+        return mapped

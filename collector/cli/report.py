@@ -1,0 +1,43 @@
+"""How the analysis commands print their answers."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+
+import click
+
+from collector.text import escape
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="A readable report (the default), or one JSON document.",
+)
+
+
+def say(line: str = "", colour: str | None = None) -> None:
+    """Whatever is in `line` is shown as text."""
+    line = escape(line)
+    click.echo(click.style(line, fg=colour, bold=True) if colour and not os.environ.get("NO_COLOR") else line)
+
+
+def say_json(document: object) -> None:
+    click.echo(json.dumps(document, allow_nan=False))
+
+
+def say_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow")
+
+
+def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> None:
+    """The columns numbered in `right` are aligned to the right."""
+    from rich.cells import cell_len
+
+    lines, right = [[escape(str(cell)) for cell in row] for row in (head, *rows)], set(right)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        say("  ".join(gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(line)).rstrip())
