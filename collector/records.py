@@ -23,6 +23,8 @@ class Stats(TypedDict, total=False):
 class Slot(TypedDict):
     """The head of a linear workspace's slot, as it stood when its `meta` was read."""
 
+    #: Counts from 0 among the slots of its core type.
+    index: int
     length: int
     remaining: int
     blocks: int

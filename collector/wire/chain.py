@@ -1,0 +1,95 @@
+"""Follows records from head to head, and says what stopped it."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from collector.wire import tlv
+from collector.wire.tlv import Framing
+
+
+class Stop(Enum):
+    #: The bytes ran out, perhaps within a record.
+    END = auto()
+    SKIP = auto()
+    #: What follows is no record.
+    BROKEN = auto()
+
+
+class Chain(NamedTuple):
+    bounds: list[int]
+    stop: Stop
+    #: Where the SKIP or the unfinished record after the last bound says that it ends.
+    reach: int
+
+    @property
+    def last(self) -> int:
+        return self.bounds[-1]
+
+
+class Walker(NamedTuple):
+    framing: Framing
+    buf: bytes
+    ring_length: int
+    #: Whether to suspect the length of an unfinished record, rather than wait for the rest of it.
+    impatient: bool
+
+    def follow(self, at: int) -> Chain:
+        """The chain from `at`, up to the first thing that is not a whole record."""
+        bounds = self.framing.walk(self.buf, at)
+        # Bytes from the middle of a record pass for a head now and then, but seldom twice in a row.
+        for index in range(max(0, len(bounds) - 3), len(bounds) - 1):
+            if not self.framing.plausible(self.buf, bounds[index]):
+                return Chain(bounds[: index + 1], Stop.BROKEN, bounds[index])
+        last = bounds[-1]
+        if last + 8 > len(self.buf):
+            return Chain(bounds, Stop.END, last)
+        code, length = tlv.HEAD.unpack_from(self.buf, last)
+        reach = last + 8 + length
+        if code == tlv.SKIP and self.framing is tlv.SCALAR and length % 8 == 0 and 8 <= length < self.ring_length - 8:
+            return Chain(bounds, Stop.SKIP, reach)
+        unfinished = reach > len(self.buf) and length < self.ring_length and code in self.framing.types
+        if unfinished and self.framing.plausible(self.buf, last) and not (self.impatient and self._hides_more(last)):
+            return Chain(bounds, Stop.END, reach)
+        return Chain(bounds, Stop.BROKEN, last)
+
+    def follow_past_damage(self, at: int) -> Chain:
+        """As `follow`, but each damaged span counts as one record."""
+        bounds: list[int] = []
+        while True:
+            chain = self.follow(at)
+            if chain.stop is not Stop.BROKEN:
+                return chain._replace(bounds=bounds + chain.bounds)
+            intact, resume = self.damage(chain)
+            bounds += intact
+            if resume == intact[-1]:
+                return Chain(bounds, Stop.END, resume)
+            at = resume
+
+    def damage(self, chain: Chain) -> tuple[list[int], int]:
+        """For a broken chain: the bounds up to where the damage starts, and how far it is known to go."""
+        bounds, size = chain.bounds, len(self.buf)
+        if len(bounds) > 1:  # the fault may be the length of the record before
+            inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last)
+            if inside is not None and self._carries_on(inside, chain.last):
+                return bounds[:-1], inside
+        found = self.framing.find(self.buf, chain.last + 1, size)
+        if found is not None and (self.impatient or found + tlv.CHECKED_BYTES <= size or self._is_whole(found)):
+            return bounds, found
+        # A head that has not wholly arrived may be in the last bytes, or a SKIP that has not, anywhere.
+        return bounds, size if self.impatient else chain.last
+
+    def _is_whole(self, at: int) -> bool:
+        return bool(at + 8 + tlv.HEAD.unpack_from(self.buf, at)[1] <= len(self.buf))
+
+    def _carries_on(self, at: int, past: int) -> bool:
+        """Whether records run from `at` to beyond `past`, and are followed by another or by nothing."""
+        while at <= past and at + 8 <= len(self.buf) and self.framing.plausible(self.buf, at):
+            at += 8 + tlv.HEAD.unpack_from(self.buf, at)[1]
+        return past < at <= len(self.buf) and self.framing.plausible(self.buf, at)
+
+    def _hides_more(self, at: int) -> bool:
+        """Whether whole records stand where the record at `at` claims to have its body."""
+        inside = self.framing.find(self.buf, at + 8, len(self.buf))
+        if inside is None or not self._is_whole(inside):
+            return False
+        return self.framing.plausible(self.buf, inside + 8 + tlv.HEAD.unpack_from(self.buf, inside)[1])

@@ -1,0 +1,81 @@
+"""What decoding remembers about one core between records."""
+
+from msgspec import Struct
+
+from collector.records import CoreType, Record, loss
+
+CORE_TYPES: tuple[CoreType, ...] = ("aic", "aiv", "simt", "aicpu")
+
+
+def core_key(core_type: CoreType, core_id: int) -> str:
+    """What identifies a core within a run. Its flag can change from AIC to AIV, so those two are one family."""
+    return f"{'scalar' if core_type in ('aic', 'aiv') else core_type} {core_id}"
+
+
+class Piece:
+    """The bytes of one tensor fragment. A type of its own lets a checkpoint store each piece once."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.stored_as: str | None = None
+
+
+class Assembly(Struct):
+    """A tensor that is arriving in fragments."""
+
+    tensor: Record
+    total: int
+    received: int = 0
+    pieces: list[Piece] = []
+
+
+class Damage(Struct):
+    """Bytes that we are skipping in search of the next record."""
+
+    why: str
+    size: int = 0
+
+
+class Core(Struct, omit_defaults=True):
+    #: None for a VF staging buffer, which names no core.
+    type: CoreType | None = None
+    id: int = 0
+    n: int = 0
+    losses: int = 0
+    shape: list[int] | None = None
+    assembly: Assembly | None = None
+    damage: Damage | None = None
+
+    def number(self, record: Record) -> Record:
+        """Make `record` this core's next one."""
+        head: Record = {"kind": record["kind"]}
+        if self.type:
+            head["core_type"], head["core_id"] = self.type, self.id
+        head["n"] = self.n
+        self.n += 1
+        self.losses += record["kind"] == "loss"
+        return head | record
+
+    def report(self, record: Record) -> list[Record]:
+        """Add a loss or a notice. A shape must not outlive a loss, which may have taken its tensor."""
+        earlier = self.end_damage()
+        if record["kind"] == "loss":
+            self.shape = None
+        return [*earlier, self.number(record)]
+
+    def end_damage(self) -> list[Record]:
+        if self.damage is None:
+            return []
+        damage, self.damage = self.damage, None
+        return self.report(loss("corrupt", damage.why, size=damage.size))
+
+    def end_assembly(self) -> list[Record]:
+        if self.assembly is None:
+            return []
+        cut, self.assembly = self.assembly, None
+        text = f"tensor {cut.tensor['desc']} stopped after {cut.received} of its {cut.total} bytes"
+        return [self.number(loss("truncated", text, count=1, size=cut.total))]
+
+    def finish(self) -> list[Record]:
+        """The core's output has ended."""
+        return self.end_damage() + self.end_assembly()

@@ -1,0 +1,209 @@
+"""Decodes a linear workspace over time: one slot a core, filled from its start and emptied by each launch.
+
+    0: u32 slot length    4: u32 slot index    8: u32 blocks    12: u32 bytes remaining    16: u32 magic    20: u32 flag
+
+Unused slots have no magic. After slot 107 may come the SIMT region, with a small slot for each thread.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from collector.records import CoreType, Record, Slot, loss
+from collector.wire import tlv
+from collector.wire.bodies import LINEAR
+from collector.wire.core import Core, core_key
+from collector.wire.limits import MAX_BLOCK, MAX_LEADING_ZEROS
+from collector.wire.operator_dump import spaces
+from collector.wire.parser import parse
+from collector.wire.view import Batch, Ending, View
+
+_HEAD = struct.Struct("<IIII4sI8x")
+_MAGIC = tlv.U32.pack(0x5AA5BCCD)
+_OVERFLOWED = 7
+_SLOTS_BEFORE_SIMT = 108
+_THREAD_SLOT = 2048
+_DEFAULT_SLOT = 1 << 20
+_SCAN_BYTES = 1 << 20
+
+
+class _Head(NamedTuple):
+    length: int
+    number: int
+    blocks: int
+    remaining: int
+    magic: bytes
+    flag: int
+
+
+class _Place(NamedTuple):
+    view: View
+    at: int
+    length: int
+    #: None for a thread's slot.
+    number: int | None
+
+
+def slot_length(view: View) -> int | None:
+    """The length of the slots, if `view` is a linear workspace with a used one."""
+    for at in _magics(view, 0, min(view.size, MAX_LEADING_ZEROS)):
+        head = _Head(*_HEAD.unpack(view.read(at, _HEAD.size)))
+        if head.length % 8 == 0 and 2 * _HEAD.size <= head.length <= MAX_BLOCK and head.number * head.length == at:
+            return head.length
+        if head.length == _THREAD_SLOT and at % _THREAD_SLOT == 0 and at >= _SLOTS_BEFORE_SIMT * _DEFAULT_SLOT:
+            return _DEFAULT_SLOT
+    return None
+
+
+def _magics(view: View, start: int, end: int) -> Iterator[int]:
+    """The offsets in `[start, end)` at which a slot's head may stand."""
+    for chunk_at in range(start, end, _SCAN_BYTES):
+        chunk, found = view.read(chunk_at, _SCAN_BYTES + _HEAD.size - 8), 15
+        while (found := chunk.find(_MAGIC, found + 1)) >= 0:
+            if found % 8 == 0 and found + 16 <= len(chunk):
+                yield chunk_at + found - 16
+
+
+class Progress(Struct, array_like=True):
+    """How far we have read a slot's present launch."""
+
+    used: int = _HEAD.size
+    crc: int = 0
+    #: The reasons of the losses that we have reported about the slot as a whole.
+    reported: list[str] = []
+
+
+class LinearDecoder(Struct, tag="linear", omit_defaults=True):
+    generation: int = 1
+    #: The workspaces are the spaces of an operator dump.
+    in_operator_dump: bool = False
+    slot_length: int = 0
+    known: dict[str, Core] = {}
+    #: By space and offset.
+    slots: dict[str, Progress] = {}
+
+    @property
+    def cores(self) -> list[Core]:
+        return list(self.known.values())
+
+    def is_waiting(self, view: View) -> bool:
+        return True  # only the end of the input shows whether a last slot or tensor is cut short
+
+    def pulse(self, view: View) -> list[bytes]:
+        """The slots' heads, cheaply. A relaunch can change a slot's records and leave its head as it was."""
+        length = self.slot_length or view.size or 1
+        return [view.read(at, _HEAD.size) for at in range(0, min(view.size, _SLOTS_BEFORE_SIMT * length), length)]
+
+    def read(self, view: View, ending: Ending) -> Iterator[Batch]:
+        dump = spaces(view) if self.in_operator_dump else None
+        for space, workspace in enumerate(dump.views if dump else [view]):
+            for place in self._places(workspace):
+                yield from self._read_slot(f"{space}:{place.at}", place, ending)
+        if dump and dump.missing and ending is Ending.FINAL:
+            yield Batch([loss("truncated", "the operator dump ends before its last space does", size=dump.missing)])
+
+    def _places(self, view: View) -> Iterator[_Place]:
+        self.slot_length = length = slot_length(view) or 0
+        region = min(view.size, _SLOTS_BEFORE_SIMT * length)
+        for at in range(0, region, length or 1):
+            if view.read(at + 16, 16).startswith(_MAGIC) and at + _HEAD.size <= view.size:
+                yield _Place(view, at, length, at // length)
+        for at in _magics(view, region, view.size if length else 0):
+            if (at - region) % _THREAD_SLOT == 0 and view.read(at, 4) == tlv.U32.pack(_THREAD_SLOT):
+                yield _Place(view, at, _THREAD_SLOT, None)
+            elif at % length == 0:
+                yield _Place(view, at, length, at // length)
+
+    def _read_slot(self, key: str, place: _Place, ending: Ending) -> Iterator[Batch]:
+        head = _Head(*_HEAD.unpack(place.view.read(place.at, _HEAD.size)))
+        valid = head.length == place.length and head.remaining <= place.length - _HEAD.size
+        used = place.length - head.remaining if valid else _HEAD.size
+        buf = place.view.read(place.at + _HEAD.size, used - _HEAD.size)
+        if not _is_unchanged(place, head, buf):
+            return
+        core, progress = self._core(place, head, buf), self.slots.setdefault(key, Progress())
+        if not valid:
+            yield Batch(_once(core, progress, loss("corrupt", "the slot's head is impossible, so it is skipped")))
+            return
+        done = progress.used - _HEAD.size
+        if done > len(buf) or zlib.crc32(memoryview(buf)[:done]) != progress.crc:
+            progress, done, core.shape = Progress(), 0, None  # a new launch
+            self.slots[key] = progress
+
+        end = _whole_records_end(buf, done, place.length - _HEAD.size)
+        is_thread = place.number is None
+        thread = tlv.U32.unpack_from(buf, 8)[0] if is_thread and _has_meta(buf) else None
+        start = max(done, 16) if thread is not None else done
+        for records in parse(core, LINEAR, buf[start:end]):
+            for record in records:
+                if record["kind"] == "meta":
+                    record["slot"] = _describe(place, head, core)
+                elif thread is not None and record["kind"] in ("printf", "assert"):
+                    record["block"], record["thread"] = [head.number, 0, 0], [thread, 0, 0]
+            yield Batch(records, resumable=False)
+        progress.used, progress.crc = _HEAD.size + end, zlib.crc32(memoryview(buf)[done:end], progress.crc)
+        records = core.end_damage()
+        if progress.used < used and ending is Ending.FINAL:
+            cut = loss("truncated", "the slot ends in an unfinished record", size=used - progress.used)
+            records += _once(core, progress, cut)
+        if head.flag == _OVERFLOWED:
+            text = "the slot filled up, and the device dropped at least one record somewhere in this launch"
+            records += _once(core, progress, loss("overflow", text))
+        yield Batch(records)
+
+    def _core(self, place: _Place, head: _Head, buf: bytes) -> Core:
+        core_type: CoreType
+        if place.number is None:
+            core_type, core_id = "simt", head.number
+        else:
+            is_aic = buf[10] == 1 if _has_meta(buf) and buf[10] in (1, 2) else place.number >= _first_aic(place)
+            core_type, core_id = "aic" if is_aic else "aiv", place.number
+        core = self.known.setdefault(core_key(core_type, core_id), Core(core_type, core_id))
+        core.type = core_type
+        return core
+
+
+def _is_unchanged(place: _Place, head: _Head, buf: bytes) -> bool:
+    """Whether no new launch began while we were copying a live slot."""
+    after = _Head(*_HEAD.unpack(place.view.read(place.at, _HEAD.size)))
+    parts = range(0, len(buf), _SCAN_BYTES)
+    again = (place.view.read(place.at + _HEAD.size + at, min(_SCAN_BYTES, len(buf) - at)) for at in parts)
+    return after.remaining <= head.remaining and all(map(buf.startswith, again, parts))
+
+
+def _whole_records_end(buf: bytes, start: int, capacity: int) -> int:
+    """A tensor's head is committed before its data, so the last record may still be pending."""
+    last = tlv.LINEAR.walk(buf, start)[-1]
+    if last + 8 > len(buf):
+        return last
+    pending = tlv.LINEAR.plausible(buf, last) and last + 8 + tlv.HEAD.unpack_from(buf, last)[1] <= capacity
+    return last if pending and tlv.LINEAR.find(buf, last + 8, len(buf) - 24) is None else len(buf)
+
+
+def _has_meta(buf: bytes) -> bool:
+    return len(buf) >= 16 and buf.startswith(tlv.HEAD.pack(tlv.META, 8))
+
+
+def _first_aic(place: _Place) -> int:
+    return 72 if place.view.size >= _SLOTS_BEFORE_SIMT * place.length else 50
+
+
+def _describe(place: _Place, head: _Head, core: Core) -> Slot:
+    index = core.id - _first_aic(place) if core.type == "aic" and core.id >= _first_aic(place) else core.id
+    return {
+        "index": index,
+        "length": head.length,
+        "remaining": head.remaining,
+        "blocks": head.blocks,
+        "flag": head.flag,
+    }
+
+
+def _once(core: Core, progress: Progress, record: Record) -> list[Record]:
+    if record["reason"] in progress.reported:
+        return []
+    progress.reported.append(record["reason"])
+    return core.report(record)

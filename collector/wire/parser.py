@@ -1,0 +1,124 @@
+"""Turns a run of TLVs into one core's records.
+
+A damaged record costs the bytes from its head to the next plausible head. They make one `corrupt` loss, however many
+calls they span.
+"""
+
+from collections.abc import Iterator
+
+from collector.records import Record, loss
+from collector.wire import tlv
+from collector.wire.bodies import SCALAR, Body, Dialect, Fragment, Shape
+from collector.wire.core import Assembly, Core, Damage, Piece
+from collector.wire.hot import take_printfs
+from collector.wire.limits import BATCH_BYTES, Malformed
+
+#: The head and first fields of the smallest record. Padding is shorter.
+_SMALLEST = 24
+
+
+def parse(core: Core, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
+    """Decode all of `buf`, which ends at the end of a record, in lists of bounded size."""
+    at = 0
+    while at < len(buf):
+        records: list[Record] = []
+        at = _parse_some(core, dialect, buf, at, records)
+        yield records
+
+
+def read_body(dialect: Dialect, buf: bytes, at: int) -> tuple[Body, int]:
+    """The record at `at`, and where it ends."""
+    if at + 8 > len(buf):
+        raise Malformed("a record's head is cut short")
+    code, length = tlv.HEAD.unpack_from(buf, at)
+    end = at + 8 + length
+    if code not in dialect.readers:
+        return _unknown(dialect, buf, at, code, end), end
+    least, reader = dialect.readers[code]
+    if length < least or length % 8 or end > len(buf):
+        raise Malformed("a record has an impossible length")
+    body, used = reader(buf, at, end)
+    if end - used > _SMALLEST and dialect.framing.find(buf, used, end - _SMALLEST) is not None:
+        raise Malformed("a record's length takes in the record after it")
+    return body, end
+
+
+def _unknown(dialect: Dialect, buf: bytes, at: int, code: int, end: int) -> Record:
+    framed = code != 0 and (end - at) % 8 == 0 and end <= len(buf) and dialect.framing.plausible(buf, end)
+    if not framed or dialect.framing.find(buf, at + 8, end - _SMALLEST) is not None:
+        raise Malformed("bytes that are no record")
+    return loss("unknown_type", f"a record of the unknown type {code:#x}", count=1, size=end - at)
+
+
+def _parse_some(core: Core, dialect: Dialect, buf: bytes, at: int, records: list[Record]) -> int:
+    stop = min(len(buf), at + BATCH_BYTES)
+    tensors: list[Record] = []
+    while at < stop:
+        if core.damage:
+            found = dialect.framing.find(buf, at, stop)
+            resume = stop if found is None else found
+            core.damage.size += resume - at
+            at = resume
+        elif dialect is SCALAR and buf[at] == tlv.PRINTF:
+            at = take_printfs(core, buf, at, stop, records)
+        if at >= stop:
+            break
+        try:
+            body, at = read_body(dialect, buf, at)
+        except Malformed as why:
+            core.damage = core.damage or Damage(str(why))
+            core.damage.size += 1
+            at += 1
+            continue
+        if core.damage:
+            records += core.end_damage()
+        _apply(core, body, records, tensors)
+    if tensors:
+        from collector.tensors.stats import add_stats  # numpy takes longer to load than a small file to decode
+
+        add_stats(tensors)
+    return at
+
+
+def _apply(core: Core, body: Body, records: list[Record], tensors: list[Record]) -> None:
+    if isinstance(body, Fragment):
+        body = _assemble(core, body, records)
+    elif isinstance(body, Shape):
+        core.shape = body.dims or None
+        return
+    elif body and body["kind"] == "tensor":
+        if core.assembly:
+            records += core.end_assembly()
+        _take_shape(core, body)
+    if body is None:
+        return
+    if body["kind"] == "loss":
+        core.shape = None
+    records.append(record := core.number(body))
+    if record["kind"] == "tensor":
+        tensors.append(record)
+
+
+def _take_shape(core: Core, tensor: Record) -> None:
+    if core.shape:
+        tensor.setdefault("shape", core.shape)
+        core.shape = None
+
+
+def _assemble(core: Core, fragment: Fragment, records: list[Record]) -> Record | None:
+    """Returns the tensor once it is whole."""
+    if fragment.tensor:
+        records += core.end_assembly()
+        _take_shape(core, fragment.tensor)
+        core.assembly = Assembly(fragment.tensor, fragment.total)
+    assembly = core.assembly
+    if assembly is None or (assembly.total, assembly.received) != (fragment.total, fragment.offset):
+        records += core.end_assembly()
+        return loss("truncated", "a piece of a tensor whose earlier pieces are missing", size=len(fragment.data))
+    assembly.pieces.append(Piece(fragment.data))
+    assembly.received += len(fragment.data)
+    if assembly.received < assembly.total:
+        return None
+    core.assembly = None
+    assembly.tensor["data"] = b"".join([piece.data for piece in assembly.pieces])
+    return assembly.tensor

@@ -1,0 +1,1 @@
+"""Ring workspaces, seen as snapshots or polled while the device writes."""

@@ -1,0 +1,173 @@
+"""Decodes a ring workspace over time: each `read` yields what is new since the last."""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from collector.records import Record, loss, notice
+from collector.wire.bodies import dialect_of
+from collector.wire.core import Core, core_key
+from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
+from collector.wire.limits import MAX_BLOCKS
+from collector.wire.parser import parse
+from collector.wire.ring import scalar, simt
+from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased
+from collector.wire.tlv import U64
+from collector.wire.view import Batch, Ending, View, Window
+
+
+class Write(NamedTuple):
+    offset: int
+    data: bytes
+
+
+class RingDecoder(Struct, tag="ring", omit_defaults=True):
+    generation: int = 1
+    #: Whether r is ours. Otherwise another consumer owns it, or the views are copies.
+    consuming: bool = False
+    block_length: int = 0
+    rings: dict[str, Ring] = {}
+    #: The key of the ring that each block held when its head was last valid.
+    places: dict[int, str] = {}
+
+    @property
+    def cores(self) -> list[Core]:
+        return [ring.core for ring in self.rings.values()]
+
+    def is_waiting(self, view: View) -> bool:
+        return view.size % self.block_length != 0 or any(core.assembly for core in self.cores)
+
+    def pulse(self, view: View) -> list[bytes]:
+        """Every head and offset, cheaply: while this stays the same, `read` has nothing new."""
+        step = self.block_length or view.size
+        seams = range(step, min(view.size, MAX_BLOCKS * step) + 1, step) if step else ()
+        return [view.read(0, RING_AT), *[view.read(seam - INFO.size, BLOCK_OVERHEAD) for seam in seams]]
+
+    def read(self, view: View, ending: Ending) -> Iterator[Batch]:
+        blocks = self._blocks(view)
+        looks = [(place, block, block and block.pointers()) for place, block in enumerate(blocks)]
+        if any(block and now and self._was_reset(block, now) for _, block, now in looks):
+            yield Batch(self.finish())
+            self.generation, self.rings = self.generation + 1, {}
+            yield Batch([notice("reset", "the workspace was initialised again, so a new run begins")])
+        for place, block, now in looks:
+            if block and now:
+                yield from self._read_block(place, block, now)
+            elif any(view.read(place * self.block_length, HEAD_BYTES)):  # zeros are a block not yet set up
+                yield Batch(self._quarantine(place, block))
+        if ending is Ending.FINAL:
+            yield Batch(self.finish() + self.report_cut(view))
+
+    def finish(self) -> list[Record]:
+        """No snapshot will follow."""
+        records: list[Record] = []
+        for ring in self.rings.values():
+            records += ring.core.finish()
+            if ring.read is not None and (left := ring.write - ring.read) > 0:
+                text = f"{left} bytes of the ring wait behind a record that a warp has not finished"
+                records += ring.core.report(notice("unfinished", text))
+        return records
+
+    def report_cut(self, view: View) -> list[Record]:
+        """The loss, if a snapshot ends in mid-block or has more blocks than we read."""
+        left = view.size - min(view.size // self.block_length, MAX_BLOCKS) * self.block_length
+        text = f"the workspace does not end after a whole block, or has more than the limit of {MAX_BLOCKS}"
+        return [loss("truncated", text, size=left)] if left else []
+
+    def release(self, view: View) -> list[Write]:
+        """The writes, in order, that hand back the space of all that was yielded. Call it once that is safely stored.
+
+        A ring is left alone unless it still holds the bytes that we read, since it may have been initialised again.
+        """
+        writes: list[Write] = []
+        if not any(ring.unreleased for ring in self.rings.values()):
+            return writes
+        for place, block in enumerate(self._blocks(view)):
+            ring = block and self.rings.get(_key(block))
+            if block and ring and ring.unreleased and ring.read is not None and (now := block.pointers()):
+                start, base = ring.unreleased.start, place * self.block_length
+                if now.read == start and now.pack_idx >= ring.pack_idx and _is_as_read(block, ring, ring.read):
+                    zeroed = simt.ranges(block, start, ring.read) if block.has_slots else []
+                    writes += [Write(base + RING_AT + first, bytes(last - first)) for first, last in zeroed]
+                    writes.append(Write(base + READ_OFFSET_AT, U64.pack(ring.read)))
+                    ring.unreleased = None
+                elif now.read == ring.read:
+                    ring.unreleased = None
+        return writes
+
+    def _blocks(self, view: View) -> list[Block | None]:
+        """None stands for a block whose head is not valid."""
+        if first := read_head(view.read(0, HEAD_BYTES)):
+            self.block_length = first.ring_length + BLOCK_OVERHEAD
+        blocks: list[Block | None] = []
+        for place in range(min(view.size // self.block_length, MAX_BLOCKS) if self.block_length else 0):
+            window = Window(view, place * self.block_length, self.block_length)
+            head = read_head(window.read(0, HEAD_BYTES))
+            blocks.append(Block(window, head) if head and head.ring_length + BLOCK_OVERHEAD == window.size else None)
+        return blocks
+
+    def _was_reset(self, block: Block, now: Pointers) -> bool:
+        ring = self.rings.get(_key(block))
+        if ring is None or ring.read is None:
+            return False
+        fell_back = now.pack_idx < ring.pack_idx or ring.length != block.length
+        fell_back |= block.has_slots and now.write < ring.read
+        fell_back |= self.consuming and now.read != ring.read and (now.read == 0 or ring.unreleased is not None)
+        if fell_back and ring.core.n == 0:
+            # Blocks are set up one by one, so this can be the reset that began the present run.
+            del self.rings[_key(block)]
+            return False
+        return fell_back
+
+    def _read_block(self, place: int, block: Block, now: Pointers) -> Iterator[Batch]:
+        head, key = block.head, _key(block)
+        self.places[place] = key
+        ring = self.rings.get(key) or self.rings.setdefault(key, Ring(Core(head.core_type, head.core_id), block.length))
+        ring.core.type, ring.quarantined = head.core_type, False
+        if now == (ring.read, ring.read, ring.pack_idx):
+            ring.unread = 0
+            return
+        taken = (simt if block.has_slots else scalar).take(ring, block, now, consuming=self.consuming)
+        if taken is None:
+            return
+        ring.write, ring.pack_idx = now.write, now.pack_idx
+        if self.consuming and ring.read is not None and ring.read != now.read:
+            ring.unreleased = Unreleased(now.read, _crc(block, now.read, ring.read))
+        if taken.missed:
+            yield Batch(ring.core.report(taken.missed), resumable=False)
+        for piece in taken.pieces:
+            for records in parse(ring.core, dialect_of(head.core_type), piece):
+                yield Batch(records, resumable=False)
+        yield Batch(ring.core.end_damage())
+
+    def _quarantine(self, place: int, block: Block | None) -> list[Record]:
+        key = _key(block) if block else self.places.get(place, f"block {place}")
+        core = Core(block.head.core_type, block.head.core_id) if block else Core()
+        ring = self.rings.setdefault(key, Ring(core, self.block_length - BLOCK_OVERHEAD))
+        if ring.quarantined:
+            return []
+        ring.quarantined = True
+        text = f"block {place} has an impossible head or offset, and is skipped until it is valid again"
+        return ring.core.report(loss("corrupt", text))
+
+
+def _key(block: Block) -> str:
+    return core_key(block.head.core_type, block.head.core_id)
+
+
+def _crc(block: Block, start: int, end: int) -> int:
+    crc = 0
+    for part in (simt if block.has_slots else scalar).ranges(block, start, end):
+        crc = zlib.crc32(block.ring(*part), crc)
+    return crc
+
+
+def _is_as_read(block: Block, ring: Ring, end: int) -> bool:
+    assert ring.unreleased
+    start = ring.unreleased.start
+    if _crc(block, start, end) == ring.unreleased.crc:
+        return True
+    # We may have died between zeroing a SIMT ring and moving r.
+    return block.has_slots and not any(block.ring(start % block.length, start % block.length + 8))

@@ -1,0 +1,33 @@
+"""The slots of a SIMT or AICPU ring. A slot's type is 0 once it is reserved, then WAIT, then final."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from collector.wire import tlv
+
+_ZERO_WORDS = re.compile(rb"(?:\0{4096})*+(?:\0{8})*+")
+
+
+class Slot(NamedTuple):
+    """A record, finished or not, or a run of zeros. It can end past the bytes that we have."""
+
+    start: int
+    end: int
+    finished: bool
+
+
+def slots_from(framing: tlv.Framing, buf: bytes, at: int, ring_length: int) -> Iterator[Slot]:
+    """Stops at the end of `buf`, or at bytes that are no slot."""
+    while at + 8 <= len(buf):
+        code, length = tlv.HEAD.unpack_from(buf, at)
+        if code == 0 and length == 0:
+            zeros = _ZERO_WORDS.match(buf, at)
+            assert zeros
+            end = zeros.end()
+        elif (code == tlv.WAIT or code in framing.types) and length % 8 == 0 and 16 <= length < ring_length:
+            end = at + 8 + length
+        else:
+            return
+        yield Slot(at, end, code in framing.types)
+        at = end

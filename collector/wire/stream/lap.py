@@ -1,0 +1,173 @@
+"""Every way to read one lap of a scalar stream file.
+
+The poll that crosses the ring's end appends the whole ring, so from the second lap on a lap may lie in the file as
+
+    | new: [0, w) | re-sent: [w, r) of the lap before | new: [w, L) |
+    0             w                                   r             L + r - w
+
+Offsets here count from the lap's start, so re-sent bytes stand at their own ring positions. A *reading* is a choice
+of w and r, or of no re-send, that the bytes do not contradict: w is a boundary of this lap, `[w, r)` equals the lap
+before and ends on a boundary of it, and records then run to the lap's end or to the end of what has arrived.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from collector.wire import tlv
+from collector.wire.chain import Chain, Stop, Walker
+
+#: What we need to see of the next lap to believe that one starts there.
+LOOKAHEAD = tlv.CHECKED_BYTES
+
+
+class Run(NamedTuple):
+    """A stretch that equals the lap before, with the values of w and r that it allows."""
+
+    starts: list[int]
+    ends: list[int]
+    #: The records from r on.
+    chain: Chain
+    #: Whether it starts in mid-record, which no kernel's output could.
+    broken: bool
+
+
+class Reading(NamedTuple):
+    """Readings that share a run and an ending. With no run, nothing was re-sent."""
+
+    run: Run | None
+    chain: Chain
+    #: Where the next lap starts, if this one is over.
+    end: int | None
+    first_w: int = 0
+    last_w: int = 0
+    first_r: int = 0
+    last_r: int = 0
+
+
+class Lap:
+    def __init__(self, walker: Walker, start: int, *, past_damage: bool) -> None:
+        """`walker` holds the lap's bytes, of which those before `start` are known to be new."""
+        self.buf, self.ring_length = walker.buf, walker.ring_length
+        self._walker = walker
+        self._follow = walker.follow_past_damage if past_damage else walker.follow
+        self.chain = self._follow(start)
+        #: Where a match that has not ended yet begins.
+        self.open_match: int | None = None
+
+    def runs(self, before: list[bytes]) -> list[Run]:
+        """`before` is the lap before, in as many versions as it had readings."""
+        import numpy as np  # only a file that has wrapped pays for loading it
+
+        words = min(len(self.buf), self.ring_length) // 8
+        ours = np.frombuffer(self.buf, "<u8", words)
+        differs = np.ones(words + 1, bool)
+        for version in before:
+            differs[:words] &= ours != np.frombuffer(version, "<u8", words)
+        differs[0] &= not self._is_ring_skip(0)
+        bounds = np.array(self.chain.bounds)
+        mismatches = np.flatnonzero(differs)
+        match_ends = mismatches[np.searchsorted(mismatches, np.minimum(bounds // 8, words))] * 8
+        whole = np.flatnonzero((match_ends[:-1] >= bounds[1:]) & (bounds[:-1] % 8 == 0))
+        runs = [
+            Run(bounds[group].tolist(), bounds[group + 1].tolist(), self.chain, broken=False)
+            for group in np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
+            if group.size
+        ]
+        runs = [run._replace(broken=not tlv.SCALAR.plausible(self.buf, run.starts[0])) for run in runs]
+        if self.chain.stop is Stop.BROKEN:
+            for w, match_end in zip(self.chain.bounds[-2:], match_ends[-2:].tolist(), strict=True):
+                if w % 8 == 0 and match_end > w and (w == self.chain.last or match_end > self.chain.last):
+                    runs += self._after_fragment(before, w, match_end)
+        if len(self.buf) < self.ring_length:
+            unended = bounds[match_ends == words * 8]
+            self.open_match = int(unended[0]) if unended.size and unended[0] < len(self.buf) else None
+        return runs
+
+    def plain_readings(self, end: int) -> Iterator[Reading]:
+        """The reading with nothing more to remove, if the lap can end at `end`."""
+        if self._closes(self.chain, end):
+            yield Reading(None, self.chain, end)
+        elif self._least_open_end(self.chain) <= end:
+            yield Reading(None, self.chain, None)
+
+    def readings(self, run: Run) -> Iterator[Reading]:
+        chain, starts, ends, length = run.chain, run.starts, run.ends, self.ring_length
+        longest = ends[-1] - starts[0]
+        is_end = set(ends)
+        for end in self._possible_ends(chain, length + longest):
+            size = end - length
+            if self._closes(chain, end) and self._next_lap_agrees(chain, end):
+                fitting = starts[: bisect_right(starts, ends[-1] - size)]
+                first = next((w for w in fitting if w + size in is_end), None)
+                if first is not None:
+                    last = next(w for w in reversed(fitting) if w + size in is_end)
+                    yield Reading(run, chain, end, first, last, first + size, last + size)
+        least = max(8, self._least_open_end(chain) - length)
+        if least <= longest:
+            last_w = starts[bisect_right(starts, ends[-1] - least) - 1]
+            yield Reading(run, chain, None, starts[0], last_w, ends[bisect_left(ends, starts[0] + least)], ends[-1])
+
+    def _after_fragment(self, before: list[bytes], w: int, match_end: int) -> list[Run]:
+        """The run that starts at `w`, in the middle of a record of the lap before."""
+        for r in self._heads(before, w, match_end):
+            chain = self._follow(r)
+            if chain.stop is not Stop.BROKEN or (chain.last >= match_end - 8 and chain.last > r) or r + 8 >= match_end:
+                return [Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)]
+        return []
+
+    def _heads(self, before: list[bytes], after: int, until: int) -> Iterator[int]:
+        for version in before:
+            at = after
+            while (found := tlv.SCALAR.find(version, at + 1, until + 1)) is not None:
+                if (at := found) % 8 == 0:
+                    yield at
+        ends = (self.ring_length, self.ring_length - 8)
+        yield from (end for end in ends if after < end <= until and self._starts_record(end))
+
+    def _possible_ends(self, chain: Chain, latest: int) -> list[int]:
+        if chain.stop is Stop.SKIP and chain.reach <= 2 * self.ring_length:
+            return [chain.reach] * (self.ring_length < chain.reach <= latest)
+        bounds = chain.bounds[bisect_left(chain.bounds, self.ring_length) : bisect_right(chain.bounds, latest)]
+        return [end for bound in bounds for end in (bound, bound + 8) if self.ring_length < end <= latest]
+
+    def _closes(self, chain: Chain, end: int) -> bool:
+        """A lap ends in a SKIP, is filled exactly, or leaves 8 bytes of old data."""
+        if chain.stop is Stop.SKIP and chain.reach < end + self.ring_length:
+            return chain.reach == end
+        if _has(chain.bounds, end):
+            return True
+        return _has(chain.bounds, end - 8) and end + 8 <= len(self.buf) and self._starts_record(end)
+
+    def _starts_record(self, at: int) -> bool:
+        return self._is_ring_skip(at) or tlv.SCALAR.plausible(self.buf, at)
+
+    def _next_lap_agrees(self, chain: Chain, end: int) -> bool:
+        """After an exact fill the chain runs on into the next lap, where only that lap's re-send may break it."""
+        position = chain.last - end
+        if chain.stop is not Stop.BROKEN or not 0 <= position < self.ring_length - 8 or not _has(chain.bounds, end):
+            return True
+        if self._is_ring_skip(chain.last):
+            return position == 0
+        word = self.buf[chain.last : chain.last + 8]
+        return any(self.buf.startswith(word, at) for at in (position, position + end - self.ring_length))
+
+    def _least_open_end(self, chain: Chain) -> int:
+        """The earliest end for which the lap may still be going on."""
+        if chain.last + 8 <= len(self.buf) < chain.last + 16 and chain.stop is not Stop.SKIP:
+            return chain.last + 8  # these may be the 8 bytes of old data
+        return max(chain.reach, chain.last + 1) if chain.stop is Stop.END else 4 * self.ring_length
+
+    def _is_ring_skip(self, at: int) -> bool:
+        """The SKIP of the whole ring, which the device leaves for a moment at position 0."""
+        return self.buf.startswith(self._ring_skip, at)
+
+    @cached_property
+    def _ring_skip(self) -> bytes:
+        return tlv.HEAD.pack(tlv.SKIP, self.ring_length - 8)
+
+
+def _has(ordered: list[int], value: int) -> bool:
+    index = bisect_left(ordered, value)
+    return index < len(ordered) and ordered[index] == value

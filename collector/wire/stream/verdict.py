@@ -1,0 +1,149 @@
+"""Weighs the readings of a lap. We drop only the bytes that every remaining reading calls re-sent."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from collector.wire.chain import Chain
+from collector.wire.stream import evidence
+from collector.wire.stream.lap import Lap, Reading, Run
+
+
+class Verdict(NamedTuple):
+    """What readings agree on: `[last_w, first_r)` was re-sent, and nothing outside `[first_w, last_r)` was."""
+
+    chain: Chain
+    end: int | None
+    #: False if they differ on where, or whether, the lap ends.
+    one_ending: bool
+    first_w: int
+    last_w: int
+    first_r: int
+    last_r: int
+
+    @property
+    def cuts(self) -> bool:
+        return self.last_w < self.first_r
+
+    @property
+    def exact(self) -> bool:
+        return self.one_ending and self.first_w == self.last_w and self.first_r == self.last_r
+
+
+class Known(NamedTuple):
+    """What we know besides the lap's own bytes."""
+
+    #: Whether this runtime is known to re-send.
+    resends: bool
+    #: The file has contradicted the ring before, so a matching length alone proves nothing.
+    wary: bool
+    #: Where an append of exactly one ring ended, if we saw one.
+    crossing_end: int | None
+    #: The lap before and, if we have it, the one before that.
+    earlier_laps: Callable[[], list[bytes]]
+
+
+def combine(readings: Iterable[Reading]) -> Verdict | None:
+    verdict: Verdict | None = None
+    no_resend = False
+    for reading in readings:
+        no_resend |= reading.run is None
+        this = Verdict(reading.chain, reading.end, True, *reading[3:])
+        if verdict is not None and verdict.last_r:
+            this = Verdict(
+                min(verdict.chain, this.chain, key=lambda chain: chain.last),
+                verdict.end,
+                verdict.one_ending and verdict.end == this.end,
+                min(verdict.first_w, this.first_w) if this.last_r else verdict.first_w,
+                max(verdict.last_w, this.last_w),
+                min(verdict.first_r, this.first_r),
+                max(verdict.last_r, this.last_r),
+            )
+        verdict = this
+    return verdict._replace(first_r=0) if verdict and no_resend else verdict
+
+
+def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
+    """None if no reading fits."""
+    runs = [run for run in runs if next(lap.readings(run), None)]
+    plain = [reading for reading in lap.plain_readings(lap.ring_length) if reading.end is None or not known.resends]
+    if fragments := [run for run in runs if run.broken]:
+        if lap.chain.last > fragments[-1].starts[0] + 8:  # we walked past it as damage, which it is not
+            runs, plain = [run._replace(starts=run.starts[:1]) for run in fragments], []
+    elif known.wary and runs and not plain:
+        return _by_content(lap, runs, known) or _keep_all(_weigh(lap, runs))
+    verdict = _weigh(lap, runs, plain)
+    if verdict is None or verdict.exact:
+        return verdict
+
+    if known.crossing_end is not None and (known.resends or fragments):
+        seen = [_narrow(run, known.crossing_end - 1, known.crossing_end, known.crossing_end) for run in runs]
+        if narrowed := _weigh(lap, seen := [run for run in seen if run.starts and run.ends]):
+            verdict, runs = narrowed, seen
+    if not verdict.exact:
+        verdict = _by_content(lap, runs, known) or verdict
+    return _settle_if_alike(lap, verdict)
+
+
+def _weigh(lap: Lap, runs: list[Run], plain: Iterable[Reading] = ()) -> Verdict | None:
+    def readings() -> Iterable[Reading]:
+        for run in runs:
+            # Output that repeats can have very many readings. Once two share no bytes, more tell us nothing.
+            first_r = lap.ring_length
+            for count, reading in enumerate(lap.readings(run)):
+                first_r = min(first_r, reading.first_r)
+                yield reading
+                if count and first_r <= reading.last_w:
+                    yield reading._replace(end=None, first_w=run.starts[0], last_r=run.ends[-1])
+                    break
+        yield from plain
+
+    return combine(readings())
+
+
+def _keep_all(verdict: Verdict | None) -> Verdict | None:
+    return verdict and verdict._replace(first_r=0)
+
+
+def _narrow(run: Run, last_w: int, first_r: int, last_r: int) -> Run:
+    return run._replace(
+        starts=[w for w in run.starts if w <= last_w], ends=[r for r in run.ends if first_r <= r <= last_r]
+    )
+
+
+def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
+    """The verdict of the readings that cover every record that the kernel would not have repeated."""
+    matched = [_between(run.chain, run.starts[0], run.ends[-1]) for run in runs]
+    in_doubt = {at for starts in matched for at in starts} | {run.starts[0] for run in runs}
+    chains = {id(chain): chain for chain in (lap.chain, *(run.chain for run in runs))}.values()
+    new = {at for chain in chains for at in _between(chain, 0, lap.ring_length)} - in_doubt
+    before, *older = map(evidence.contents, known.earlier_laps())
+    history = evidence.History(before, [*(evidence.content(lap.buf, at) for at in new), *(older[0] if older else ())])
+
+    proven = []
+    for run, starts in zip(runs, matched, strict=True):
+        if proofs := {at: found for at in starts if history.proves(found := evidence.content(lap.buf, at))}:
+            proven.append((run, proofs))
+    if len(proven) != 1:  # a lap has one re-send, so proofs in two places prove nothing
+        return None
+    [(run, proofs)] = proven
+    if not (known.resends or run.broken or history.has_seen_change(proofs.values())):
+        return None
+    return _weigh(lap, [_narrow(run, min(proofs), max(proofs) + 1, run.ends[-1])])
+
+
+def _settle_if_alike(lap: Lap, verdict: Verdict) -> Verdict:
+    """Where only the place of the re-send is in doubt, and each place leaves the same records, take the last."""
+    size = verdict.last_r - verdict.last_w
+    if verdict.exact or verdict.end is None or not verdict.one_ending or verdict.first_r != verdict.first_w + size:
+        return verdict
+    early = _between(lap.chain, verdict.first_w, verdict.last_w)
+    late = _between(verdict.chain, verdict.first_r, verdict.last_r)
+    if not evidence.same_records(lap.buf, early, late):
+        return verdict
+    return verdict._replace(first_w=verdict.last_w, first_r=verdict.last_r)
+
+
+def _between(chain: Chain, start: int, end: int) -> list[int]:
+    """The starts of the chain's records in `[start, end)`."""
+    return chain.bounds[bisect_left(chain.bounds, start) : min(bisect_left(chain.bounds, end), len(chain.bounds) - 1)]

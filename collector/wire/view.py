@@ -1,0 +1,72 @@
+"""What a decoder reads from, and what it gives back."""
+
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from collector.records import Record
+
+
+class View(Protocol):
+    """Random access to an input, so that a decoder can keep offsets in place of copies."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, count: int) -> bytes:
+        """`count` bytes, or fewer where that would pass `size`."""
+
+
+class BytesView(NamedTuple):
+    data: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self.data[offset : offset + count]
+
+
+class Window(NamedTuple):
+    """A part of another view."""
+
+    whole: View
+    start: int
+    size: int
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self.whole.read(self.start + offset, max(0, min(count, self.size - offset)))
+
+
+class Joined(NamedTuple):
+    """One view followed by another."""
+
+    first: View
+    second: View
+
+    @property
+    def size(self) -> int:
+        return self.first.size + self.second.size
+
+    def read(self, offset: int, count: int) -> bytes:
+        if offset >= self.first.size:
+            return self.second.read(offset - self.first.size, count)
+        start = self.first.read(offset, count)
+        return start + self.second.read(0, count - len(start))
+
+
+class Ending(IntEnum):
+    """What the end of the input means."""
+
+    #: More is likely, so whatever more bytes could decide waits.
+    OPEN = 0
+    #: We have waited long enough: records in doubt go out, with a notice. Half a record still waits.
+    IDLE = 1
+    #: Nothing will follow, so half a record is a loss.
+    FINAL = 2
+
+
+class Batch(NamedTuple):
+    records: list[Record]
+    #: Whether the decoder's state now reflects just what it has yielded, so that it may be saved or left.
+    resumable: bool = True
