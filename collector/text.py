@@ -2,8 +2,10 @@
 
 import re
 
-# C0 and C1 controls but tab, line separators, the marks that reorder text, and the surrogates of a non-UTF-8 path.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+#: DEL and the C1 controls, line separators, and the marks that reorder text; as the inside of a character class.
+UNSAFE_BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+# With them, the C0 controls but tab, and the surrogates of a path that is not UTF-8.
+_UNSAFE = re.compile(f"[\x00-\x08\x0a-\x1f{UNSAFE_BEYOND_ASCII}\ud800-\udfff]")
 
 
 def escape(text: str) -> str:

@@ -45,7 +45,9 @@ def _in_slices(data: bytes, dtype: str) -> Stats:
         finite = sum(weight for _, weight in parts)
         total["min"] = min(part["min"] for part, _ in parts)
         total["max"] = max(part["max"] for part, _ in parts)
-        total["mean"] = min(max(sum(part["mean"] * (n / finite) for part, n in parts), total["min"]), total["max"]) + 0.0
+        total["mean"] = (
+            min(max(sum(part["mean"] * (n / finite) for part, n in parts), total["min"]), total["max"]) + 0.0
+        )
     return total
 
 

@@ -1,0 +1,55 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from collector.filters import Filter
+
+Command = Callable[..., Any]
+
+_FILTERS = {
+    "host": ("NAME", "Only this host; * matches anything."),
+    "run": ("NAME", "Only runs with this in their path, such as myjob or 'myjob/rank-*'."),
+    "core": ("CORES", "Only these cores, such as aiv:0-7, aic or 17."),
+    "kind": ("KINDS", "Only printf, assert, tensor, timestamp or meta. Losses and notices always show."),
+    "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30 or 100-110."),
+}
+
+
+def filter_options(command: Command) -> Command:
+    """Gives the command a `record_filter` argument."""
+
+    @wraps(command)
+    def with_filter(*args: Any, grep: str | None, **kwargs: Any) -> Any:
+        chosen = {name: kwargs.pop(name) for name in _FILTERS}
+        return command(*args, record_filter=Filter.parse(**chosen, grep=grep), **kwargs)
+
+    decorated = click.option("--grep", metavar="REGEX", help="Only text that matches this regular expression.")(
+        with_filter
+    )
+    for name, (metavar, help_) in reversed(_FILTERS.items()):
+        decorated = click.option(f"--{name}", metavar=metavar, multiple=True, help=help_)(decorated)
+    return decorated
+
+
+def broker_options(command: Command) -> Command:
+    """Gives the command `brokers` and `config_path` arguments."""
+    command = click.option(
+        "--config",
+        "config_path",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="A configuration file, for its broker settings.",
+    )(command)
+    return click.option(
+        "--broker",
+        "brokers",
+        metavar="URL",
+        multiple=True,
+        help="Such as mqtt://HOST:1883; repeat it to fail over. Default: $ASCDUMP_BROKER, the configuration "
+        "file's, or the embedded broker.",
+    )(command)

@@ -1,0 +1,1 @@
+"""Records as `tail` and `decode` print them."""

@@ -1,0 +1,87 @@
+"""What the CANN console prints, for scripts that read it. The console has no words for a loss, so those go to stderr."""
+
+import math
+import sys
+from collections.abc import Iterator
+from itertools import pairwise
+
+from collector.output.base import Formatter
+from collector.output.summary import summarise
+from collector.records import Origin, Record, core_name
+from collector.text import escape
+
+_PER_LINE = 30
+#: A shape can declare far more elements than were dumped, and the console prints a dash for each.
+_MAX_DASHES = 1 << 20
+
+
+class VendorConsole(Formatter):
+    def __init__(self, *, at_terminal: bool) -> None:
+        self._at_terminal = at_terminal
+
+    def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
+        text = "".join(map(_console_text, records))
+        return ("\n".join(map(escape, text.split("\n"))) if self._at_terminal else text).encode()
+
+
+def _console_text(record: Record) -> str:
+    match record["kind"]:
+        case "printf" | "assert":
+            return record["text"]
+        case "tensor":
+            return "".join(_tensor(record))
+        case "timestamp":
+            entry = f", entry is {record['entry']}" if "entry" in record else ""
+            return f"descId is {record['desc']}, rsv is 0, timeStamp is {record['cycle']}, pcPtr is {record['pc']}{entry}.\n"
+        case "meta":
+            return _slot_head(record) if "slot" in record else ""
+    print(escape(f"ascdump: {core_name(record)} {summarise(record)}"), file=sys.stderr)
+    return ""
+
+
+def _slot_head(meta: Record) -> str:
+    slot, core_type = meta["slot"], meta.get("core_type", "").upper()
+    return (
+        f"DumpHead: {core_type}-{slot['index']}, CoreType={'MIX' if meta['mix'] else core_type}, "
+        f"block dim={meta['block_num']}, total_block_num={slot['blocks']}, block_remain_len={slot['remaining']}, "
+        f"block_initial_space={slot['length']}, rsv={slot['flag']}, magic=5aa5bccd\n"
+    )
+
+
+def _tensor(tensor: Record) -> Iterator[str]:
+    from collector.tensors.values import to_array
+
+    addr = f"{tensor['addr']:x}"
+    if "block_idx" in tensor:  # a linear workspace's console has no block, and no 0x
+        addr = "0x" + addr
+        yield f"[{tensor.get('core_type', 'aic').upper()} Block {tensor['block_idx']}] "
+    yield (
+        f"DumpTensor: desc={tensor['desc']}, addr={addr}, data_type={tensor['dtype']}, "
+        f"position={tensor['position']}, dump_size={tensor['count']}\n"
+    )
+    if "data" not in tensor:
+        return
+    cells = [_cell(value) for value in to_array(tensor).ravel().tolist()]
+    shape = tensor.get("shape", [])
+    wanted = math.prod(shape)
+    if shape and wanted != len(cells):
+        verdict = "data is not enough" if wanted > len(cells) else "dumpSize is greater than shapeSize"
+        yield f"shape is {shape}, dumpSize is {len(cells)}, {verdict}.\n"
+    if shape and 0 < wanted <= len(cells) + _MAX_DASHES:
+        yield _nested(cells[:wanted] + ["-"] * (wanted - len(cells)), shape) + "\n"
+    else:
+        starts = [0, *range(_PER_LINE + 1, len(cells), _PER_LINE), len(cells)]
+        yield "[" + ", \n".join(", ".join(cells[a:b]) for a, b in pairwise(starts)) + "]\n"
+
+
+def _cell(value: complex) -> str:
+    if isinstance(value, float):
+        return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else f"{value:f}"
+    return str(int(value)) if isinstance(value, int) else f"({value.real:f},{value.imag:f})"
+
+
+def _nested(cells: list[str], shape: list[int]) -> str:
+    for depth, size in enumerate(reversed(shape)):
+        separator = ",\n" if depth else ","
+        cells = [f"[{separator.join(cells[start : start + size])}]" for start in range(0, len(cells), size)]
+    return cells[0]

@@ -1,0 +1,94 @@
+"""Files as views."""
+
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from collector.errors import AscdumpError
+
+_CHUNK = 1 << 20
+#: A sparse workspace shrinks a thousandfold, so a gzip file may always expand to this much...
+_FREE_EXPANSION = 1 << 30
+#: ...and beyond that, to this many times its size.
+_MAX_RATIO = 100
+
+
+class Shrank(Exception):
+    """The file became shorter while we were reading it."""
+
+
+class CutShort(Exception):
+    """A gzip file ends early, or is damaged from some point on."""
+
+
+class FileView(NamedTuple):
+    """We read with pread rather than map, since a mapped file that shrinks is a SIGBUS."""
+
+    fd: int
+    size: int
+
+    @classmethod
+    def of(cls, fd: int) -> "FileView":
+        return cls(fd, os.fstat(fd).st_size)
+
+    def read(self, offset: int, count: int) -> bytes:
+        if offset + count > self.size:
+            count = self.size - offset
+        if count <= 0:
+            return b""
+        data = os.pread(self.fd, count, offset)
+        if len(data) < count:
+            raise Shrank
+        return data
+
+
+class Unpacked(NamedTuple):
+    file: IO[bytes]
+    #: False if the gzip data ends early or is damaged; `file` then holds what came before.
+    whole: bool
+
+
+def is_gzip(view: FileView) -> bool:
+    return view.read(0, 3) == b"\x1f\x8b\x08"
+
+
+def gunzip(view: FileView, name: str, folder: Path | None = None) -> Unpacked:
+    """Unpack into a sparse temporary file, since decoders need random access and memory must stay flat."""
+    limit = max(_FREE_EXPANSION, _MAX_RATIO * view.size)
+    file, whole, zeros = tempfile.TemporaryFile(dir=folder), True, bytes(_CHUNK)  # noqa: SIM115
+    try:
+        try:
+            for chunk in _inflate(view):
+                file.seek(len(chunk), os.SEEK_CUR) if zeros.startswith(chunk) else file.write(chunk)
+                if file.tell() > limit:
+                    raise AscdumpError(
+                        f"{name} expands past the limit of {limit >> 20} MiB: unpack it with gunzip first"
+                    )
+        except (CutShort, zlib.error):
+            whole = False
+        file.truncate()
+        file.flush()
+    except BaseException:
+        file.close()
+        raise
+    return Unpacked(file, whole)
+
+
+def _inflate(view: FileView) -> Iterator[bytes]:
+    """The gzip module would drop the last bytes that it could decode from a file that is cut short."""
+    inflater = zlib.decompressobj(wbits=31)
+    for offset in range(0, view.size, _CHUNK // 16):
+        data = view.read(offset, _CHUNK // 16)
+        while data:
+            if inflater.eof:
+                if not any(data):
+                    break
+                inflater = zlib.decompressobj(wbits=31)
+            yield inflater.decompress(data, _CHUNK)
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    yield inflater.flush()
+    if not inflater.eof:
+        raise CutShort
