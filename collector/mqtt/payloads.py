@@ -1,0 +1,166 @@
+"""The topics, and what is said on them. Anyone can publish, so whatever arrives is decoded against these types.
+
+`records` and `data` messages are written by the store, in `collector.store.delivery`; here they are only read.
+"""
+
+from typing import Annotated, Literal, TypedDict, cast
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from collector.config import NAME
+from collector.records import REQUIRED_FIELDS, CoreType, Origin, Record
+from collector.sources.base import CoreStatus
+from collector.store import Topic
+
+#: A connected daemon publishes `status` at least this often.
+HEARTBEAT_S = 2.0
+
+Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+Seq = Annotated[int, Meta(ge=1, le=1 << 62)]
+Why = Literal["retention", "oversize", "corrupt"]
+
+encode = msgspec.msgpack.Encoder().encode
+#: What decoding someone else's bytes can raise.
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def topic_of(host: str, collector: str, leaf: str) -> str:
+    return f"ascdump/{host}/{collector}/{leaf}"
+
+
+class Extent(Struct):
+    """The store holds `oldest` to `last`. What is missing up to `sent` will not come live: ask for it."""
+
+    oldest: Seq
+    last: Count
+    sent: Count
+
+
+class RingOffsets(TypedDict):
+    core_type: CoreType
+    core_id: int
+    read_offset: int
+    write_offset: int
+    pack_idx: int
+
+
+class Status(Struct, kw_only=True):
+    """As a last will it is as old as the connection: only `online` is news."""
+
+    v: Literal[1] = 1
+    host: str
+    collector: str
+    online: bool
+    epoch: str
+    time_us: int
+    records: Extent
+    data: Extent
+    #: The store can take no more.
+    full: bool = False
+    #: A retained `cores/<source>` of any other name is left over from an earlier configuration.
+    sources: list[str] = []
+    rings: dict[str, list[RingOffsets]] = {}
+
+
+class Cores(Struct, kw_only=True):
+    v: Literal[1] = 1
+    host: str
+    collector: str
+    source: str
+    time_us: int
+    cores: list[CoreStatus]
+
+
+class Request(Struct, kw_only=True, omit_defaults=True):
+    """With `from`, asks for messages. Without, asks only where `age_s` ago or the last `records` records start."""
+
+    client: Annotated[str, Meta(pattern=rf"\A{NAME.pattern}\Z")]
+    topic: Topic
+    epoch: str | None = None
+    first: Count | None = field(default=None, name="from")
+    last: Count | None = field(default=None, name="to")
+    age_s: Annotated[float, Meta(ge=0, le=1e10)] | None = None
+    records: Count | None = None
+    id: Count = 0
+
+
+class Gone(Struct):
+    first: Seq = field(name="from")
+    last: Seq = field(name="to")
+    reason: Why
+
+
+class End(Struct, kw_only=True):
+    """Ends an answer. Everything asked for before `next` was either sent or is named in `gone`."""
+
+    v: Literal[1] = 1
+    end: Literal[True] = True
+    id: int
+    topic: Topic
+    epoch: str
+    next: Seq
+    last: Count
+    #: When a start was located by `records`: so many records of message `next` come before it.
+    skip: Count = 0
+    gone: list[Gone] = []
+
+
+class Envelope(Struct, kw_only=True):
+    """A `records` or `data` message whose list is not decoded yet, so that holding or dropping it is cheap."""
+
+    v: Literal[1]
+    host: str
+    collector: str
+    source: str
+    run: str | None = None
+    device: int | None = None
+    rank: int | None = None
+    epoch: str
+    seq: Seq
+    time_us: int
+    data_seq: tuple[Seq, Seq] | None = None
+    records: Raw = Raw()
+    pieces: Raw = Raw()
+
+    @property
+    def size(self) -> int:
+        """Roughly what it costs to hold."""
+        return len(self.records) + len(self.pieces) + 1024
+
+    def origin(self) -> Origin:
+        return cast(Origin, {key: value for key in Origin.__annotations__ if (value := getattr(self, key)) is not None})
+
+
+class Piece(Struct, kw_only=True):
+    core_type: CoreType | None = None
+    core_id: int | None = None
+    n: int | None = None
+    offset: Count
+    total: Count
+    data: bytes
+
+
+class _Kind(Struct):
+    end: bool = False
+
+
+decode_status = msgspec.msgpack.Decoder(Status).decode
+decode_cores = msgspec.msgpack.Decoder(Cores).decode
+decode_request = msgspec.msgpack.Decoder(Request).decode
+decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
+decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
+_decode_kind = msgspec.msgpack.Decoder(_Kind).decode
+_decode_end = msgspec.msgpack.Decoder(End).decode
+_decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+
+
+def decode_answer(payload: bytes) -> Envelope | End:
+    return _decode_end(payload) if _decode_kind(payload).end else decode_envelope(payload)
+
+
+def decode_records(raw: Raw) -> list[Record]:
+    records = _decode_records(raw)
+    if not all(record.keys() >= REQUIRED_FIELDS[record["kind"]] for record in records):
+        raise msgspec.ValidationError("a record lacks a field of its kind")
+    return records
