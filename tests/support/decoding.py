@@ -1,0 +1,67 @@
+"""Runs decoders over bytes in memory, and compares what they yield with what a kernel wrote."""
+
+from collector.sources.checkpoint import Checkpoints
+from collector.wire.detect import Decoder, detect
+from collector.wire.view import BytesView, Ending
+
+STREAM_NAME = "asc_kernel_data_aiv_0.bin"
+
+
+def drain(decoder, data, ending=Ending.FINAL):
+    return [record for batch in decoder.read(BytesView(bytes(data)), ending) for record in batch.records]
+
+
+def decode(data, name=STREAM_NAME):
+    decoder = detect(BytesView(bytes(data)), name)
+    return drain(decoder, data) if decoder else []
+
+
+def decode_growing(data, sizes, name=STREAM_NAME, *, idle=(), restart=False):
+    """Decode a file that is seen at each of `sizes`, and is idle for long at those in `idle`."""
+    decoder, records = None, []
+    for size in [*sizes, len(data)]:
+        decoder = decoder or detect(BytesView(data[:size]), name)
+        if decoder:
+            records += drain(decoder, data[:size], Ending.OPEN)
+            records += drain(decoder, data[:size], Ending.IDLE) if size in idle else []
+            decoder = restarted(decoder) if restart else decoder
+    return records + (drain(decoder, data) if decoder else [])
+
+
+def restarted(decoder):
+    """The decoder as the next daemon would find it in the store."""
+    rows = {}
+    Checkpoints({}).save("key", decoder, rows)
+    return Checkpoints(rows).load(Decoder)["key"]
+
+
+def from_kernel(records):
+    return [record for record in records if record["kind"] not in ("loss", "notice")]
+
+
+def reasons(records, kind="loss"):
+    return [record["reason"] for record in records if record["kind"] == kind]
+
+
+def agrees(expected, record):
+    return all(record.get(field) == value for field, value in expected.items())
+
+
+def assert_same(records, expected):
+    """The kernel's records are just `expected`, with perhaps more fields."""
+    records = from_kernel(records)
+    trimmed = [{field: record.get(field) for field in want} for record, want in zip(records, expected, strict=False)]
+    assert trimmed == expected
+    assert len(records) == len(expected)
+
+
+def missing(records, expected):
+    """The expected records that `records` does not have, in order."""
+    at, absent = 0, []
+    for want in expected:
+        found = next((index for index in range(at, len(records)) if agrees(want, records[index])), None)
+        if found is None:
+            absent.append(want)
+        else:
+            at = found + 1
+    return absent
