@@ -1,6 +1,6 @@
 """Names for the numbers that kernels tag tensors and timestamps with, and how to read each tensor."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -51,6 +51,8 @@ class Labels:
 
     tensors: dict[int, TensorLabel] = field(default_factory=dict)
     timestamps: dict[int, str] = field(default_factory=dict)
+    #: Fields that every tensor's label takes instead of its own.
+    overrides: dict[str, object] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -74,13 +76,28 @@ class Labels:
         return f"{number} ({name})" if name else number
 
     def tensor(self, desc: int) -> TensorLabel:
-        return self.tensors.get(desc) or TensorLabel()
+        label = self.tensors.get(desc) or TensorLabel()
+        return msgspec.structs.replace(label, **self.overrides) if self.overrides else label
+
+    def desc_named(self, text: str) -> int | None:
+        """The tensor desc that `text` stands for, as a label's name or as a number."""
+        return next((desc for desc, label in self.tensors.items() if label.name == text), _parse_desc(text))
+
+    def overridden(self, **fields: object) -> Self:
+        """With those of `fields` that are not None in every tensor's label, as flags go over a file."""
+        overrides = {name: value for name, value in fields.items() if value is not None}
+        if overrides.keys() & {"layout", "shape"}:
+            overrides |= {"padded": None, "records": overrides.get("records")}
+        return replace(self, overrides=overrides)
+
+    def names_only(self) -> Self:
+        return replace(self, tensors={desc: TensorLabel(label.name) for desc, label in self.tensors.items()})
 
 
 def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -> dict[int, _Value]:
     values: dict[int, _Value] = {}
     for key, value in entries.items():
-        desc = parse_desc(key)
+        desc = _parse_desc(key)
         try:
             if desc is None:
                 raise ValueError("a desc is a 32-bit number, in decimal or as 0x hex")
@@ -92,7 +109,7 @@ def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -
     return values
 
 
-def parse_desc(text: str) -> int | None:
+def _parse_desc(text: str) -> int | None:
     try:
         desc = int(text, 16 if text.lower().startswith("0x") else 10)
     except ValueError:

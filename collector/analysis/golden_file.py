@@ -7,7 +7,7 @@ from tokenize import TokenError
 import numpy as np
 
 from collector.errors import AscdumpError
-from collector.labels import Labels, parse_desc
+from collector.labels import Labels
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.values import Array, decode_values
 
@@ -16,10 +16,9 @@ GOLDEN_SUFFIXES = (".npy", ".bin", ".raw")
 
 def golden_files(folder: Path, labels: Labels) -> dict[int, Path]:
     """The files in `folder` that are named after a desc, by its number or its label."""
-    by_name = {label.name: desc for desc, label in labels.tensors.items()}
     files: dict[int, Path] = {}
     for path in sorted(folder.glob("*")):
-        desc = by_name.get(path.stem, parse_desc(path.stem))
+        desc = labels.desc_named(path.stem)
         if desc is not None and path.suffix in GOLDEN_SUFFIXES and files.setdefault(desc, path) != path:
             raise AscdumpError(f"both {files[desc]} and {path} are golden data for desc {desc}; keep one")
     return files
@@ -32,6 +31,8 @@ class GoldenFile:
         self.path, self._dtype = path, BY_NAME.get(dtype, UNKNOWN)
         self._is_npy = path.suffix == ".npy"
         mapped = self._map()
+        if not self._is_npy and mapped[:6].tobytes() == np.lib.format.MAGIC_PREFIX:
+            raise AscdumpError(f"the golden file {path} is not raw, but in numpy's format; rename it to .npy")
         self.shape = mapped.shape if self._is_npy else (self._dtype.count(mapped.size),)
         self.size = math.prod(self.shape)
         is_opaque = mapped.dtype == np.dtype(f"V{self._dtype.bits // 8}")

@@ -1,33 +1,88 @@
 """One tensor, cut and converted for looking at."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from collector.analysis.arrange import Arranged, arrange
+from collector.analysis.arrange import Arranged, arrange, plain_number
+from collector.analysis.dumps import Dump
 from collector.errors import AscdumpError
 from collector.labels import TensorLabel
 from collector.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
+from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order, view_records
+from collector.tensors.stats import add_stats
 from collector.tensors.values import Array
 
 #: For each width, a type whose values are the bit patterns.
 _CODE_TYPES = {1: "uint1", 4: "int4", 8: "uint8", 16: "uint16", 32: "uint32", 64: "uint64"}
 
 
-class Cut(NamedTuple):
-    """Part of an array. It keeps every dimension."""
-
+@dataclass
+class Shown:
+    dump: Dump
+    #: The dump's record, in the dtype that was asked for.
+    record: Record
+    name: str | None
+    #: The shape before slicing, and its axes' names.
+    shape: list[int]
+    axes: list[str] | None
+    #: What the slice kept, with every dimension, and on each axis the indices of that.
     values: Array
-    #: On each axis, the indices that were kept.
     indices: list[range]
+    sliced: bool
+    in_hex: bool
+    warnings: list[str]
+    #: For sort records: the length of a run, and which records of the whole tensor break its order.
+    run_length: int | None
+    out_of_order: list[int]
+
+    def cell(self, value: Any) -> str:
+        return f"{value:0{min(bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
+
+    def document(self) -> dict[str, object]:
+        """The record's fields but its bytes, and the values as nested lists."""
+        fields = {field: value for field, value in self.record.items() if field != "data"}
+        place = {"name": self.name, "block_idx": self.dump.place.block, "occurrence": self.dump.place.occurrence}
+        order = {} if self.run_length is None else {"run_length": self.run_length, "out_of_order": self.out_of_order}
+        values = {"shape": self.shape, "axes": self.axes, "values": self._plain(self.values.tolist())}
+        return fields | place | values | order
+
+    def _plain(self, value: Any) -> object:
+        if isinstance(value, list):
+            return list(map(self._plain, value))
+        if isinstance(value, tuple):
+            return dict(zip(self.values.dtype.names or (), map(plain_number, value), strict=True))
+        return self.cell(value) if self.in_hex else plain_number(value)
+
+
+def show(dump: Dump, label: TensorLabel, dtype: str | None, part: str | None, in_hex: bool) -> Shown:
+    record, axes, run_length, wrong = dump.record, None, None, []
+    if dtype:
+        record = _reinterpret(record, dtype)
+        add_stats([record])
+    if label.records and not in_hex:
+        whole = view_records(record["data"], record["dtype"], label.records)
+        run_length = DEFAULT_RUN_LENGTHS[label.records] if label.run_length is None else label.run_length
+        wrong = out_of_order(whole["score"], run_length).tolist()
+        # Statistics would count indices and unused bytes as scores.
+        record = record.copy()
+        record.pop("stats", None)
+    else:
+        whole, axes = _arrange_hex(record, label) if in_hex else arrange(record, label)
+    values, indices = _cut(whole, part)
+    declared, warnings = record.get("shape", []), []
+    if declared and not label.shape and (needed := math.prod(declared)) != record["count"]:
+        warnings.append(f"the declared shape {declared} needs {needed} elements, but {record['count']} were dumped")
+    shape, sliced = list(whole.shape), part is not None
+    return Shown(dump, record, label.name, shape, axes, values, indices, sliced, in_hex, warnings, run_length, wrong)
 
 
 def bits_of(dtype: str) -> int:
     return BY_NAME.get(dtype, UNKNOWN).bits
 
 
-def reinterpret(record: Record, dtype: str) -> Record:
+def _reinterpret(record: Record, dtype: str) -> Record:
     """The same bytes as another type. The last dimension stretches or shrinks to fit, if it can."""
     size, bits = len(record["data"]), bits_of(dtype)
     if size * 8 % bits:
@@ -42,16 +97,16 @@ def reinterpret(record: Record, dtype: str) -> Record:
     return changed
 
 
-def arrange_hex(record: Record, label: TensorLabel) -> Arranged:
+def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
     """Each element's bit pattern, in the element's place."""
     bits = bits_of(record["dtype"])
     if bits not in _CODE_TYPES:
-        return arrange_hex(reinterpret(record, "uint64"), TensorLabel())
-    codes, axes = arrange(reinterpret(record, _CODE_TYPES[bits]), label)
+        return _arrange_hex(_reinterpret(record, "uint64"), TensorLabel())
+    codes, axes = arrange(_reinterpret(record, _CODE_TYPES[bits]), label)
     return Arranged(codes & 15 if bits == 4 else codes, axes)
 
 
-def cut(values: Array, spec: str | None) -> Cut:
+def _cut(values: Array, spec: str | None) -> tuple[Array, list[range]]:
     """`spec` is as in numpy, such as `0:4,7,::2`."""
     parts = spec.strip("[] ").split(",") if spec else []
     if len(parts) > values.ndim:
@@ -62,7 +117,7 @@ def cut(values: Array, spec: str | None) -> Cut:
         if not indices[axis]:
             raise AscdumpError(f"--slice {part} selects nothing on axis {axis} of shape {list(values.shape)}")
     slices = (slice(kept.start, kept.stop if kept.stop >= 0 else None, kept.step) for kept in indices)
-    return Cut(np.asarray(values[tuple(slices)]), indices)
+    return values[tuple(slices)], indices
 
 
 def _pick(axis: range, part: str) -> range:

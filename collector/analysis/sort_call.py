@@ -10,6 +10,7 @@ import msgspec
 
 from collector.analysis.dumps import Dump
 from collector.errors import AscdumpError
+from collector.labels import Labels
 from collector.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.toml_file import read_toml
@@ -87,13 +88,25 @@ class SortCall:
     stop_on_exhaustion: bool = False
 
 
-def load_call(path: Path) -> CallFile:
+def load_call(path: Path, labels: Labels) -> CallFile:
     try:
-        file = msgspec.convert(read_toml(path, "call file"), CallFile)
+        file = msgspec.convert(_with_desc_numbers(read_toml(path, "call file"), labels), CallFile)
         _check_keys(file)
     except msgspec.ValidationError as error:
         raise AscdumpError(f"call file {path}: {error}; 'ascdump check-sort --help' shows the form") from error
     return file
+
+
+def _with_desc_numbers(value: object, labels: Labels, key: str = "") -> object:
+    if isinstance(value, dict):
+        return {key: _with_desc_numbers(item, labels, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_desc_numbers(item, labels) for item in value]
+    if key == "desc" and isinstance(value, str):
+        if (desc := labels.desc_named(value)) is None:
+            raise msgspec.ValidationError(f"no label is named {value!r}, so give --labels or the desc's number")
+        return desc
+    return value
 
 
 def _check_keys(file: CallFile) -> None:

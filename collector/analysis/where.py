@@ -95,6 +95,12 @@ class Where:
             self._cores[key] = _CoreState(record)
         self._cores[key].add(record)
 
+    def note_time(self, core: CoreKey, time_us: int) -> None:
+        """When the core last wrote, for records that do not say when they were collected."""
+        if state := self._cores.get(core):
+            state.last = state.last.copy()
+            state.last["time_us"] = time_us
+
     def result(self) -> WhereResult:
         states = sorted(self._cores.values(), key=lambda state: Core.of(state.last))
         alike: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)

@@ -2,11 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import click
 
 from collector.text import escape
+
+_Result = TypeVar("_Result")
 
 format_option = click.option(
     "--format",
@@ -30,6 +33,16 @@ def say_json(document: object) -> None:
 def say_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
         say(f"warning: {warning}", "yellow")
+
+
+def say_runs(results: dict[str, _Result], report: Callable[[_Result], None]) -> None:
+    """Each run's report, under the run's name if there are several."""
+    for index, (run, result) in enumerate(results.items()):
+        if index:
+            say()
+        if len(results) > 1:
+            say(f"Run {run}", "cyan")
+        report(result)
 
 
 def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> None:

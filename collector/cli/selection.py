@@ -1,0 +1,136 @@
+"""Gives the analysis commands their records: from dump files, or from the history on the broker."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from collector.analysis.cores import Core, CoreKey, core_key, name_cores, name_numbers
+from collector.cli.options import Command, broker_options, filter_options
+from collector.errors import AscdumpError
+from collector.filters import Filter
+from collector.records import Kind, Record
+
+_ON_BROKER = "run:"
+_MOST_LISTED = 12
+
+
+class Selection:
+    """`sources` are paths, or `run:NAME`. With none, it is all that the broker's collectors have stored."""
+
+    def __init__(
+        self, sources: tuple[str, ...], record_filter: Filter, brokers: tuple[str, ...], config_path: Path | None
+    ) -> None:
+        self.filter, self._brokers, self._config_path = record_filter, brokers, config_path
+        self.paths = [Path(source) for source in sources if not source.startswith(_ON_BROKER)]
+        runs = tuple(source.removeprefix(_ON_BROKER) for source in sources if source.startswith(_ON_BROKER))
+        if self.paths and runs:
+            raise AscdumpError("files and runs on the broker cannot be read together; give one or the other")
+        self._named = Filter(runs=runs)
+        self._name = ", ".join(sources) or "the broker"
+        self._census = _Census()
+        self._matched: set[Kind] = set()
+
+    def records(self, data: bool = False) -> Iterator[Record]:
+        """More than the filter matches: other cores and kinds stay, since launches and occurrences are told by them."""
+        descs = replace(self.filter, kinds=frozenset(), pattern=None)
+        for record in self._read(data):
+            self._census.add(record)
+            if not (self._named.matches_origin(record) and self.filter.matches_origin(record)):
+                continue
+            if record["kind"] not in self._matched and self.filter.matches(record):
+                self._matched.add(record["kind"])
+            if record["kind"] != "tensor" or descs.matches_content(record):
+                yield record
+
+    def _read(self, data: bool) -> Iterator[Record]:
+        from collector import api
+
+        if self.paths:
+            return api.read(*self.paths)
+        return _history(self._brokers, self._config_path, data)
+
+    def matched(self, kind: Kind | None = None) -> bool:
+        return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
+
+    def require_match(self, kind: Kind | None = None, why_none: str = "") -> None:
+        """After `records`: an answer about nothing is no answer, so say what there was instead."""
+        if self.matched(kind):
+            return
+        if not self._census.kinds:
+            raise AscdumpError(f"{self._name} holds no records; was ASCEND_DUMP_PATH set before the job started?")
+        holds = f"{self._name} holds {self._census}"
+        if kind and not self._census.kinds[kind]:
+            raise AscdumpError(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
+        raise AscdumpError(f"no {kind or 'record'} matches: {holds}; widen the filters")
+
+    def holds_dumps(self) -> bool:
+        from collector.sources.offline import Reader, list_inputs
+
+        reader = Reader(list_inputs(self.paths), on_error=lambda _error: None)
+        next(iter(reader), None)
+        return reader.recognised > 0
+
+    def last_writes(self) -> Iterator[tuple[str, CoreKey, int]]:
+        """When each stream file was last appended to, oldest first, with its run and core."""
+        from collector.sources.offline import list_inputs
+        from collector.sources.runs import origin_of
+        from collector.wire.stream.decoder import core_in_name
+
+        files = [(item.path.stat().st_mtime_ns // 1000, item) for item in list_inputs(self.paths)]
+        for time_us, item in sorted(files):
+            if core := core_in_name(item.path.name):
+                key = core_key({"kind": "printf", "core_type": core[0], "core_id": core[1]})
+                yield origin_of(item.folder)["run"], key, time_us
+
+
+def selection_options(command: Command) -> Command:
+    """Gives the command a `selection` argument."""
+
+    @wraps(command)
+    def with_selection(
+        sources: tuple[str, ...], record_filter: Filter, brokers: tuple[str, ...], config_path: Path | None, **rest: Any
+    ) -> Any:
+        return command(selection=Selection(sources, record_filter, brokers, config_path), **rest)
+
+    with_selection.__doc__ = (
+        f"{inspect.getdoc(command)}\n\nSOURCE is a dump file or folder, or run:NAME on the broker. "
+        "With none, every run on the broker is read."
+    )
+    return click.argument("sources", metavar="[SOURCE]...", nargs=-1)(filter_options(broker_options(with_selection)))
+
+
+class _Census:
+    """What the input holds, in a few words."""
+
+    def __init__(self) -> None:
+        self.kinds: Counter[Kind] = Counter()
+        self._runs: dict[str, None] = {}
+        self._cores: set[Core] = set()
+        self._descs: set[int] = set()
+
+    def add(self, record: Record) -> None:
+        self.kinds[record["kind"]] += 1
+        self._runs[record.get("run", "")] = None
+        if "core_id" in record:
+            self._cores.add(Core.of(record))
+        if record["kind"] == "tensor" and len(self._descs) <= _MOST_LISTED:
+            self._descs.add(record["desc"])
+
+    def __str__(self) -> str:
+        text = ", ".join(f"{count} {kind}" for kind, count in self.kinds.most_common()) + " records"
+        if self._descs:
+            text += f" (tensor descs {name_numbers(sorted(self._descs))}{', ...' * (len(self._descs) > _MOST_LISTED)})"
+        if self._cores:
+            text += f" on {name_cores(self._cores)}"
+        runs = [run for run in self._runs if run not in ("", ".")]
+        return text + (f", in {'run' if len(runs) == 1 else f'{len(runs)} runs, such as'} {runs[-1]}" if runs else "")
+
+
+def _history(brokers: tuple[str, ...], config_path: Path | None, data: bool) -> Iterator[Record]:
+    raise AscdumpError("todo")

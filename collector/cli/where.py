@@ -1,0 +1,86 @@
+"""`ascdump where`"""
+
+import time
+from collections import defaultdict
+
+import click
+
+from collector.analysis.cores import counted, run_of
+from collector.analysis.where import Group, Sighting, Where, WhereResult
+from collector.cli.labels_option import labels_option
+from collector.cli.report import format_option, say, say_json, say_runs, say_warnings
+from collector.cli.selection import Selection, selection_options
+from collector.labels import Labels
+
+_MOST_ROWS = 10
+_VERBS = {"printf": "printed", "assert": "failed", "tensor": "dumped", "timestamp": "stamped", "meta": "reported"}
+
+
+@click.command()
+@selection_options
+@labels_option
+@format_option
+def command(selection: Selection, labels: Labels, output_format: str) -> None:
+    """Show where each core was last seen, the odd ones first.
+
+    Asserts, and each core's first NaN or Inf, come on top. A core that was last seen somewhere else than the rest may
+    be stuck there, but its output alone cannot prove that.
+    """
+    runs: defaultdict[str, Where] = defaultdict(lambda: Where(labels))
+    for record in selection.records():
+        if selection.filter.matches(record):
+            runs[run_of(record)].add(record)
+    selection.require_match()
+    for run, core, time_us in selection.last_writes():
+        if run in runs:
+            runs[run].note_time(core, time_us)
+    results = {run: where.result() for run, where in runs.items()}
+    if output_format == "json":
+        say_json({"runs": [{"run": run, **result} for run, result in results.items()]})
+    else:
+        say_runs(results, _report)
+
+
+def _report(result: WhereResult) -> None:
+    _list("Failed asserts", result["asserts"])
+    _list("First NaN or Inf", result["nonfinite"])
+    for group in result["groups"]:
+        say(_sentence(group), "yellow" if group["odd"] else None)
+        if "printed" in group:
+            say(f"    after printing `{group['printed']}`")
+        for member in group["exceptions"]:
+            say(f"    but {_who(member)}: `{member['text']}`", "yellow")
+        if group["count"] > 1:
+            say(f"    {group['cores']}")
+    if len(result["groups"]) == 1 and not result["groups"][0]["exceptions"] and result["groups"][0]["count"] > 1:
+        say("Every core was last seen at the same place.")
+    say_warnings(result["warnings"])
+
+
+def _list(title: str, sightings: list[Sighting]) -> None:
+    if sightings:
+        say(f"{title}, on {counted(len(sightings), 'core')}:", "red")
+        for sighting in sightings[:_MOST_ROWS]:
+            say(f"    {_who(sighting)}: {sighting['text']}")
+        if len(sightings) > _MOST_ROWS:
+            say(f"    and {len(sightings) - _MOST_ROWS} more; --format json lists them all")
+        say()
+
+
+def _sentence(group: Group) -> str:
+    who = _who(group["members"][0]) if group["count"] == 1 else f"{group['count']} cores"
+    what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
+    age = f", last seen {_age(group['time_us'])} ago" if "time_us" in group else ""
+    return f"{who} last {_VERBS[group['kind']]} {what}{' (numbers vary)' if group['varies'] else ''}{age}"
+
+
+def _who(sighting: Sighting) -> str:
+    return f"{sighting['core']} (block {sighting['block']})" if "block" in sighting else sighting["core"]
+
+
+def _age(time_us: int) -> str:
+    seconds = max(0, time.time() - time_us / 1e6)
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.0f} s"
