@@ -40,7 +40,7 @@ class Filter:
         desc: Iterable[str] = (),
         grep: str | None = None,
     ) -> "Filter":
-        """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs can be lists with commas."""
+        """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs may be lists."""
         if unknown := set(_items(kind)) - set(get_args(Kind)):
             raise AscdumpError(f"{min(unknown)!r} is no kind of record: choose from {', '.join(get_args(Kind))}")
         try:

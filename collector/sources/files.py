@@ -45,6 +45,17 @@ class FileView(NamedTuple):
         return data
 
 
+class ZeroPadded(NamedTuple):
+    """A file that may shrink or be missing, where a read must not fail half way. What it lacks reads as zeros."""
+
+    fd: int | None
+    size: int
+
+    def read(self, offset: int, count: int) -> bytes:
+        count = max(0, min(count, self.size - offset))
+        return (b"" if self.fd is None or not count else os.pread(self.fd, count, offset)).ljust(count, b"\0")
+
+
 class Unpacked(NamedTuple):
     file: IO[bytes]
     #: False if the gzip data ends early or is damaged; `file` then holds what came before.

@@ -13,7 +13,12 @@ from collector.wire.view import View
 def earlier_name(file_name: str) -> str | None:
     """The name of the file that may hold this one's first records."""
     core = core_in_name(file_name)
-    return file_name.replace("_aiv_", "_aic_") if core and core[0] == "aiv" else None
+    return other_name(file_name) if core and core[0] == "aiv" else None
+
+
+def other_name(file_name: str) -> str:
+    """The name of this core's other file, if it has two."""
+    return file_name.replace("_aiv_", "_aic_") if "_aiv_" in file_name else file_name.replace("_aic_", "_aiv_")
 
 
 def inherit(decoder: Decoder, view: View, earlier: View) -> Decoder:

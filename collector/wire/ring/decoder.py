@@ -114,7 +114,9 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
             return False
         fell_back = now.pack_idx < ring.pack_idx or ring.length != block.length
         fell_back |= block.has_slots and now.write < ring.read
-        fell_back |= self.consuming and now.read != ring.read and (now.read == 0 or ring.unreleased is not None)
+        # r is ours, so it can be behind us only if `release` found other bytes than we read.
+        unreleased = ring.unreleased and ring.unreleased.start
+        fell_back |= self.consuming and now.read != ring.read and now.read in (0, unreleased)
         if fell_back and ring.core.n == 0:
             # Blocks are set up one by one, so this can be the reset that began the present run.
             del self.rings[_key(block)]

@@ -1,0 +1,161 @@
+"""The files that we know in a watched folder, and the runs that they belong to.
+
+A file keeps its cursor when it or its folder is renamed. One that takes another's place starts the run's next
+generation, and so does the first file in a run whose files have all gone.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from uuid import uuid4
+
+from collector.sources import siblings
+from collector.sources.files import FileView
+from collector.sources.folder.follower import Follower
+from collector.sources.folder.opening import birth_ns, fingerprint, open_file
+from collector.sources.folder.state import Followed, Run
+from collector.sources.folder.tree import join
+from collector.sources.intake import Intake
+from collector.sources.runs import origin_of
+from collector.store import Store
+from collector.wire.stream.decoder import StreamDecoder, core_in_name
+
+_RUN = "run:"
+#: How long the cursor of a file that has gone is kept, in case it turns up under another name.
+_KEEP_GONE_S = 600
+
+
+class Catalog:
+    def __init__(self, root: Path, store: Store, intake: Intake) -> None:
+        self.intake, self.scratch = intake, store.state_dir
+        self._root, self._store = root, store
+        self.folders: dict[str, dict[str, Follower]] = {}
+        self._by_inode: dict[int, Follower] = {}
+        self._gone: set[Follower] = set()
+        self._runs: dict[str, Run] = {}
+        for key, state in intake.load(Followed | Run).items():
+            if isinstance(state, Run):
+                self._runs[key.removeprefix(_RUN)] = state
+            elif state.gone_at:
+                self._gone.add(follower := Follower(key, state))
+                self._by_inode.setdefault(state.inode, follower)
+            else:
+                self._place(Follower(key, state))
+
+    def __iter__(self) -> Iterator[Follower]:
+        for files in self.folders.values():
+            yield from files.values()
+
+    def at(self, path: str) -> Follower | None:
+        folder, _, name = path.rpartition("/")
+        return self.folders.get(folder, {}).get(name)
+
+    def identify(self, path: str, fd: int) -> Follower | None:
+        """The follower of a file that is new at `path`. None if it is a second link to a file that we follow."""
+        status = os.fstat(fd)
+        follower = self._by_inode.get(status.st_ino)
+        if follower and _is_same_file(follower, fd):
+            if self.at(follower.path) is follower and self._is_at(follower.path, status):
+                return None
+            self.remove(follower)
+            self._gone.discard(follower)
+            follower.state.path, follower.state.gone_at = os.fsencode(path), None
+            self._save(follower)
+        else:
+            follower = Follower(uuid4().hex, Followed(os.fsencode(path), status.st_ino, birth_ns(fd)))
+        self._place(follower)
+        return follower
+
+    def remove(self, follower: Follower) -> None:
+        """It is no longer at its path. It may have been renamed."""
+        folder, _, name = follower.path.rpartition("/")
+        if self.at(follower.path) is follower:
+            del self.folders[folder][name]
+            if not self.folders[folder]:
+                del self.folders[folder]
+        if run := self._runs.get(follower.state.run):
+            run.generation, run.changed_at = max(run.generation, follower.state.last_generation), time.time()
+            self.intake.save(_RUN + follower.state.run, run)
+
+    def bury(self, follower: Follower) -> None:
+        """It was removed, and has not turned up elsewhere."""
+        follower.state.gone_at = time.time()
+        self._gone.add(follower)
+        self._save(follower)
+
+    def forget_old(self) -> None:
+        now, max_age_s = time.time(), self._store.limits.max_age_s
+        for follower in [it for it in self._gone if now - (it.state.gone_at or 0) > min(_KEEP_GONE_S, max_age_s)]:
+            if follower.fd is None:
+                self._gone.remove(follower)
+                self.intake.save(follower.key, None)
+                if self._by_inode.get(follower.state.inode) is follower:
+                    del self._by_inode[follower.state.inode]
+        # By now its records have left the store too, so the name is free.
+        if old := {name for name, run in self._runs.items() if now - run.changed_at > max_age_s}:
+            for name in old - {follower.state.run for follower in self}:
+                del self._runs[name]
+                self.intake.save(_RUN + name, None)
+
+    def earlier_path(self, follower: Follower) -> str | None:
+        name = siblings.earlier_name(follower.name)
+        return name and join(follower.path.rpartition("/")[0], name)
+
+    def open_earlier(self, follower: Follower) -> int | None:
+        return open_file(self._root, path) if (path := self.earlier_path(follower)) else None
+
+    def enrol(self, follower: Follower, content: FileView) -> bool:
+        state, folder = follower.state, follower.path.rpartition("/")[0]
+        if state.gzipped and self._was_read_unpacked(follower.path.removesuffix(".gz"), content):
+            self.intake.save(follower.key, state)
+            return False
+        state.run = name = run_of(follower)
+        member = origin_of(follower.name)["run"]
+        run = self._runs.setdefault(name, Run())
+        others = (it.state for it in self.folders.get(folder, {}).values() if it is not follower)
+        if member in run.members or (run.members and not any(other.run == name for other in others)):
+            run.generation, run.members = run.generation + 1, set()
+        run.members.add(member)
+        state.generation, run.changed_at = run.generation, time.time()
+        self.intake.save(_RUN + name, run)
+        return True
+
+    def next_n(self, follower: Follower) -> int:
+        folder = follower.path.rpartition("/")[0]
+        other = self.folders.get(folder, {}).get(siblings.other_name(follower.name))
+        if other and isinstance(other.state.decoder, StreamDecoder) and other.state.origin == follower.state.origin:
+            return other.state.decoder.core.n
+        return 0
+
+    def _place(self, follower: Follower) -> None:
+        folder, _, name = follower.path.rpartition("/")
+        self.folders.setdefault(folder, {})[name] = self._by_inode[follower.state.inode] = follower
+
+    def _save(self, follower: Follower) -> None:
+        if follower.state.decoder or follower.state.gzipped:  # of an unrelated file there is nothing to keep
+            self.intake.save(follower.key, follower.state)
+
+    def _is_at(self, path: str, status: os.stat_result) -> bool:
+        try:
+            return os.path.samestat((self._root / path).lstat(), status)
+        except OSError:
+            return False
+
+    def _was_read_unpacked(self, path: str, content: FileView) -> bool:
+        candidates = filter(None, [self.at(path), *(it for it in self._by_inode.values() if it.path == path)])
+        this = False, content.size, fingerprint(content.fd, content.size)
+        return any(it.state.decoder and (it.state.gzipped, it.state.size, it.state.crc) == this for it in candidates)
+
+
+def run_of(follower: Follower) -> str:
+    """Stream files share their folder's run. Any other file is a run of its own."""
+    path = follower.path.rpartition("/")[0] or "." if core_in_name(follower.name) else follower.path
+    return origin_of(path)["run"]
+
+
+def _is_same_file(follower: Follower, fd: int) -> bool:
+    """Inodes are reused, and a job that is run again writes the same bytes, so those two prove nothing."""
+    state = follower.state
+    proven = state.birth_ns != 0 or follower.fd is not None or state.looks_like(os.fstat(fd))
+    return proven and state.is_open_as(fd)

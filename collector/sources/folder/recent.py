@@ -1,0 +1,48 @@
+"""The cores of the files that were active last, for the `cores` topic."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from heapq import nlargest
+
+from collector.sources.base import CoreStatus
+from collector.sources.folder.follower import Follower
+from collector.wire.core import core_key
+from collector.wire.stream.decoder import StreamDecoder
+
+#: A host with eight devices has 864 cores.
+_MAX_ROWS = 1024
+
+
+class RecentCores:
+    def __init__(self, followers: Iterable[Follower]) -> None:
+        latest = nlargest(_MAX_ROWS, followers, key=lambda follower: follower.state.activity.last_us)
+        self._followers = OrderedDict.fromkeys(reversed(latest))
+        self._rows: list[CoreStatus] | None = None
+
+    def note(self, follower: Follower) -> None:
+        if follower.state.decoder:
+            self._followers[follower] = self._rows = None
+            self._followers.move_to_end(follower)
+            if len(self._followers) > _MAX_ROWS:
+                self._followers.popitem(last=False)
+
+    def rows(self) -> list[CoreStatus]:
+        """The latest first. Of a core's two files, the later one speaks for it."""
+        if self._rows is None:
+            rows: dict[tuple[str, str], CoreStatus] = {}
+            for follower in reversed(self._followers):
+                if len(rows) < _MAX_ROWS:
+                    for row in _rows_of(follower):
+                        rows.setdefault((row["run"], core_key(row["core_type"], row["core_id"])), row)
+            self._rows = list(rows.values())[:_MAX_ROWS]
+        return self._rows
+
+
+def _rows_of(follower: Follower) -> list[CoreStatus]:
+    state, decoder = follower.state, follower.state.decoder
+    rows = state.activity.rows(state.origin, decoder) if decoder else []
+    if isinstance(decoder, StreamDecoder):
+        [row] = rows
+        row["read_offset"], row["laps"] = max(0, decoder.offset - decoder.inherited), decoder.planner.laps
+        row["write_offset"] = max(row["read_offset"], state.size)
+    return rows

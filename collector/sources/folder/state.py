@@ -1,0 +1,71 @@
+"""What the store keeps about a watched folder. The field names are the stored format."""
+
+import os
+
+from msgspec import Struct, field
+
+from collector.records import Origin
+from collector.sources.activity import Activity
+from collector.sources.folder.opening import birth_ns, fingerprint
+from collector.sources.runs import origin_of
+from collector.wire.detect import Decoder
+from collector.wire.stream.decoder import StreamDecoder
+
+
+class Followed(Struct, tag="file", omit_defaults=True):
+    """One file, whatever it is renamed to."""
+
+    #: Where it was last seen. Paths need not be UTF-8.
+    path: bytes
+    inode: int
+    birth_ns: int
+    #: As of the last read. `crc` is the fingerprint at that size.
+    size: int = 0
+    mtime_ns: int = 0
+    crc: int = 0
+    #: The rest is set once the content is recognised.
+    decoder: Decoder | None = None
+    gzipped: bool = False
+    run: str = ""
+    generation: int = 1
+    activity: Activity = field(default_factory=Activity)
+    #: There is nothing more to read unless it changes.
+    settled: bool = False
+    #: When it was found to be deleted or replaced, in seconds since the epoch.
+    gone_at: float | None = None
+
+    @property
+    def last_generation(self) -> int:
+        """A ring workspace can be initialised again within one file."""
+        return self.generation + (self.decoder.generation - 1 if self.decoder else 0)
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.run, self.last_generation)
+
+    @property
+    def only_grows(self) -> bool:
+        """A workspace may be filled in place, by a copy or by a device."""
+        return self.gzipped or isinstance(self.decoder, StreamDecoder)
+
+    def looks_like(self, status: os.stat_result) -> bool:
+        return (status.st_ino, status.st_size, status.st_mtime_ns) == (self.inode, self.size, self.mtime_ns)
+
+    def is_open_as(self, fd: int) -> bool:
+        return os.fstat(fd).st_ino == self.inode and birth_ns(fd) == self.birth_ns and self.is_intact(fd)
+
+    def is_intact(self, fd: int) -> bool:
+        """Whether what we have read of it is still there."""
+        if self.decoder is None:
+            return True
+        return fingerprint(fd, self.size) == self.crc if self.only_grows else os.fstat(fd).st_size >= self.size
+
+
+class Run(Struct, tag="run", omit_defaults=True):
+    """The latest generation of a run. It outlives its files, so that their successors are told from them."""
+
+    generation: int = 1
+    #: The names of its files, in this generation.
+    members: set[str] = set()
+    #: When a file last joined or left it, in seconds since the epoch.
+    changed_at: float = 0

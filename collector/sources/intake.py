@@ -1,0 +1,121 @@
+"""A source's way into the store: its records and changed states, committed together and in order."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from collector.records import Origin, Record, loss
+from collector.sources.checkpoint import Checkpoints
+from collector.store import Delivery, Store, StoreFull
+from collector.wire.core import Core, core_key
+
+_COMMIT_BYTES = 2 << 20
+_COMMIT_S = 0.1
+_RETRY_S = 0.5
+
+
+class Intake:
+    """Commit only while every changed state is resumable: it is saved as it stands then."""
+
+    def __init__(self, store: Store, source: str) -> None:
+        self._store, self._source = store, source
+        self._checkpoints = Checkpoints(store.cursors(source))
+        self._delivery = store.delivery(source)
+        self._changed: dict[str, object] = {}
+        self._committing: asyncio.Task[None] | None = None
+        self.turned_at = self._taken_at = time.monotonic()
+
+    @property
+    def size(self) -> int:
+        return self._delivery.size
+
+    @property
+    def is_due(self) -> bool:
+        """Whether to commit although there is more to read."""
+        return self.size >= _COMMIT_BYTES or time.monotonic() - self._taken_at > _COMMIT_S
+
+    def load(self, state_type: Any) -> dict[str, Any]:
+        return self._checkpoints.load(state_type)
+
+    def add(self, origin: Origin, records: list[Record]) -> None:
+        self._delivery.add(origin, records)
+
+    def save(self, key: str, state: object) -> None:
+        """None forgets the key."""
+        self._changed[key] = state
+
+    async def turn(self) -> None:
+        """Lets everything else run, and shows the watchdog that the source is alive."""
+        self.turned_at = time.monotonic()
+        await asyncio.sleep(0)
+
+    async def commit_or_wait(self) -> None:
+        """For input that can wait for room. It returns once the commit has begun, so decoding overlaps the disk."""
+        if self._committing:
+            await self._committing
+            self._committing = None
+        if self._changed or self._delivery.batches:
+            self._committing = asyncio.create_task(self._insist(self._take()))
+
+    async def commit_or_shed(self, cores_of: Callable[[str], Iterable[Core]]) -> None:
+        """For input that must be drained. Records with no room become a loss for each core, in the next commit.
+
+        `cores_of` gives the cores of a run that is still being decoded.
+        """
+        delivery = self._take()
+        try:
+            await self._store.commit(delivery)
+        except StoreFull:
+            self._delivery.cursors = delivery.cursors
+            for origin, records in _by_run(delivery):
+                self.add(origin, _as_losses(records, cores_of(origin["run"])))
+
+    def close(self) -> None:
+        """What is not committed is read again after a restart, since its cursors were not committed either."""
+        if self._committing:
+            self._committing.cancel()
+
+    def _take(self) -> Delivery:
+        delivery, self._delivery = self._delivery, self._store.delivery(self._source)
+        for key, state in self._changed.items():
+            self._checkpoints.save(key, state, delivery.cursors)
+        self._changed, self._taken_at = {}, time.monotonic()
+        return delivery
+
+    async def _insist(self, delivery: Delivery) -> None:
+        while True:
+            try:
+                return await self._store.commit(delivery)
+            except StoreFull:
+                self.turned_at = time.monotonic()
+                await asyncio.sleep(_RETRY_S)
+
+
+def _by_run(delivery: Delivery) -> Iterable[tuple[Origin, list[Record]]]:
+    runs: dict[tuple[str, int | None], tuple[Origin, list[Record]]] = {}
+    for batch in delivery.batches:
+        key = batch.origin["run"], batch.origin.get("device")
+        runs.setdefault(key, (batch.origin, []))[1].extend(batch.records())
+    return runs.values()
+
+
+def _as_losses(records: list[Record], cores: Iterable[Core]) -> list[Record]:
+    """Each core's records as one loss, which takes the `n` of the first so that the numbering has no gap."""
+    live = {core_key(core.type, core.id): core for core in cores if core.type}
+    kept: list[Record] = []
+    losses: dict[str, Record] = {}
+    for record in records:
+        if "core_type" not in record:
+            kept.append(record)
+            continue
+        core = live.get(key := core_key(record["core_type"], record["core_id"]), Core())
+        if key not in losses:
+            text = "the collector's store was full, and these were dropped so as not to hold up the kernel"
+            stand_in = Core(record["core_type"], record["core_id"], record["n"])
+            kept.append(losses.setdefault(key, stand_in.number(loss("store_full", text, count=0))))
+            core.n, core.losses = stand_in.n, core.losses + 1
+        is_loss = record["kind"] == "loss"
+        losses[key]["count"] += record.get("count", 1) if is_loss else record["kind"] != "notice"
+        core.losses -= is_loss
+    return kept
