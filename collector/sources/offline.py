@@ -55,7 +55,7 @@ def list_inputs(paths: Sequence[Path]) -> list[Input]:
                 found = [Path(folder, file) for file in sorted(files, key=_natural)]
                 inputs += [Input(file, name, False, file.stat().st_size) for file in found if file.is_file()]
     except OSError as error:
-        raise _unreadable(Path(error.filename), error) from None
+        raise unreadable(Path(error.filename), error) from None
     return _earlier_siblings_first(inputs)
 
 
@@ -81,7 +81,7 @@ class Reader:
                 with ExitStack() as files:
                     yield from self._read(item, files)
             except (OSError, Shrank) as error:
-                self._on_error(_unreadable(item.path, error))
+                self._on_error(unreadable(item.path, error))
             except AscdumpError as error:
                 if item.named or not isinstance(error, Unrecognised):
                     self._on_error(error)
@@ -91,7 +91,7 @@ class Reader:
                 yield origin_of(name, decoder.generation), records
 
     def _read(self, item: Input, files: ExitStack) -> Batches:
-        view, whole = _open(item.path, files)
+        view, whole = open_input(item.path, files)
         decoder, named_core = detect(view, item.path.name), core_in_name(item.path.name)
         run = item.folder if named_core else item.name
         if decoder is None and view.size and not named_core:
@@ -120,7 +120,7 @@ class Reader:
 
     def _read_whole(self, item: Input, run: str, decoder: Decoder, view: View, files: ExitStack) -> Batches:
         if (name := siblings.earlier_name(item.path.name)) and item.path.with_name(name).is_file():
-            earlier, _ = _open(item.path.with_name(name), files)
+            earlier, _ = open_input(item.path.with_name(name), files)
             decoder = siblings.inherit(decoder, view, earlier)
             if isinstance(decoder, StreamDecoder) and decoder.inherited:
                 view = Joined(earlier, view)
@@ -148,7 +148,7 @@ class _Metered:
         return self._view.read(offset, count)
 
 
-def _open(path: Path, files: ExitStack) -> tuple[View, bool]:
+def open_input(path: Path, files: ExitStack) -> tuple[View, bool]:
     """The file's content, and False if it is a gzip file that ends early."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     files.callback(os.close, fd)
@@ -175,7 +175,7 @@ def _natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
 
 
-def _unreadable(path: Path, error: Exception) -> AscdumpError:
+def unreadable(path: Path, error: Exception) -> AscdumpError:
     if isinstance(error, PermissionError):
         remedy = "the runtime makes its files private, so run this as the job's user, or with sudo"
     elif isinstance(error, FileNotFoundError):
