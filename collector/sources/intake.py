@@ -58,10 +58,10 @@ class Intake:
         if self._changed or self._delivery.batches:
             self._committing = asyncio.create_task(self._insist(self._take()))
 
-    async def commit_or_shed(self, cores_of: Callable[[str], Iterable[Core]]) -> None:
+    async def commit_or_shed(self, cores_of: Callable[[Origin], Iterable[Core]]) -> None:
         """For input that must be drained. Records with no room become a loss for each core, in the next commit.
 
-        `cores_of` gives the cores of a run that is still being decoded.
+        `cores_of` gives the cores of a run and device that is still being decoded.
         """
         delivery = self._take()
         try:
@@ -69,7 +69,7 @@ class Intake:
         except StoreFull:
             self._delivery.cursors = delivery.cursors
             for origin, records in _by_run(delivery):
-                self.add(origin, _as_losses(records, cores_of(origin["run"])))
+                self.add(origin, _as_losses(records, cores_of(origin)))
 
     def close(self) -> None:
         """What is not committed is read again after a restart, since its cursors were not committed either."""

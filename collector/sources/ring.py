@@ -139,8 +139,8 @@ class RingSource:
     def _origin(self) -> Origin:
         return origin_of(str(self._path), self._state.decoder.generation if self._state.decoder else 1)
 
-    def _cores_of(self, run: str) -> list[Core]:
-        return self._state.decoder.cores if self._state.decoder and run == self._origin()["run"] else []
+    def _cores_of(self, origin: Origin) -> list[Core]:
+        return self._state.decoder.cores if self._state.decoder and origin["run"] == self._origin()["run"] else []
 
     def _complain(self, problem: str) -> None:
         if problem != self._problem:
