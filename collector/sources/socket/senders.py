@@ -1,0 +1,198 @@
+"""What we remember of each sender, and how its frames reach the store.
+
+Senders share one of two lanes, a frame at a time. When the store is full one lane waits and the other sheds, so a
+waiting `push` never holds up a hook.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from msgspec import Struct, field
+
+from collector.protocol import Refused
+from collector.records import Origin, Record, notice
+from collector.sources.activity import Activity
+from collector.sources.base import CoreStatus
+from collector.sources.intake import COMMIT_BYTES, Intake
+from collector.sources.runs import origin_of
+from collector.sources.socket import extracts, snapshots
+from collector.sources.socket.frames import Data, Extracts, Hello
+from collector.store import Store
+from collector.wire.core import Core
+from collector.wire.detect import Decoder
+from collector.wire.limits import MAX_BLOCKS
+from collector.wire.ring.decoder import RingDecoder
+from collector.wire.view import Batch, View
+
+MAX_WORKSPACES = 1024
+_MAX_PER_SENDER = 64
+_MAX_ROWS = 1024
+
+
+class Workspace(Struct, omit_defaults=True):
+    sender: str
+    waits: bool
+    run: str
+    device: int | None
+    decoder: Decoder
+    #: The last frame for this workspace. The highest of a sender's is what its hello is told.
+    number: int = 0
+    seen_s: float = 0
+    activity: Activity = field(default_factory=Activity)
+
+    @property
+    def key(self) -> str:
+        return _key(self.sender, self.waits, self.run, self.device)
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.run, self.decoder.generation, self.device)
+
+    def belongs_to(self, hello: Hello) -> bool:
+        return self.sender == hello.sender and self.waits == hello.wait
+
+
+class Receipt(Struct):
+    """What a frame gave."""
+
+    run: str
+    records: int = 0
+    losses: int = 0
+
+
+class Senders:
+    def __init__(self, store: Store, source: str) -> None:
+        self._max_age_s = store.limits.max_age_s
+        self._intakes = {waits: Intake(store, source) for waits in (True, False)}
+        self._locks = {waits: asyncio.Lock() for waits in self._intakes}
+        self._workspaces: dict[str, Workspace] = {
+            key: workspace
+            for waits, intake in self._intakes.items()
+            for key, workspace in intake.load(Workspace).items()
+            if workspace.waits == waits
+        }
+
+    def last_number(self, hello: Hello) -> int:
+        return max((workspace.number for workspace in self._of(hello)), default=0)
+
+    def cores(self) -> list[CoreStatus]:
+        newest_first = sorted(self._workspaces.values(), key=lambda workspace: -workspace.seen_s)
+        rows = (workspace.activity.rows(workspace.origin, workspace.decoder) for workspace in newest_first)
+        return list(islice(chain.from_iterable(rows), _MAX_ROWS))
+
+    async def take(self, hello: Hello, frame: Data, body: View) -> Receipt:
+        """Returns once the frame is committed, or shed. If it raises Refused, nothing has changed."""
+        intake, receipt = self._intakes[hello.wait], Receipt(frame.run)
+        async with self._locks[hello.wait]:
+            workspace = self._workspaces.get(_key(hello.sender, hello.wait, frame.run, frame.device))
+            self._check_room(hello, workspace)
+            decoder, batches = _open(frame, body, workspace.decoder if workspace else None)
+            if decoder is None:
+                return receipt
+            workspace = self._place(hello, frame, workspace, decoder)
+            generation = decoder.generation
+            for batch in batches:
+                if decoder.generation != generation:
+                    generation = decoder.generation = self._generation_after(generation, hello, frame.run, workspace)
+                intake.add(workspace.origin, batch.records)
+                losses = sum(record["kind"] == "loss" for record in batch.records)
+                receipt.records, receipt.losses = receipt.records + len(batch.records), receipt.losses + losses
+                await intake.turn()
+                if batch.resumable and intake.size >= COMMIT_BYTES:
+                    # After a crash here the frame comes again, and the decoder knows which part it has had.
+                    await self._save(workspace)
+            workspace.number = frame.number
+            await self._save(workspace)
+        receipt.run = workspace.origin["run"]
+        return receipt
+
+    async def flush(self, waits: bool) -> None:
+        """Commits what is left over in a lane: losses that had no room, and what was forgotten."""
+        async with self._locks[waits]:
+            await self._commit(waits)
+
+    def forget(self, connected: set[str]) -> None:
+        """Senders whose records have aged out of the store, and the oldest while there are too many."""
+        seen_s: dict[str, float] = {}
+        for workspace in sorted(self._workspaces.values(), key=lambda workspace: workspace.seen_s):
+            seen_s[workspace.sender] = workspace.seen_s
+        for sender in sorted(seen_s.keys() - connected, key=seen_s.__getitem__):
+            if seen_s[sender] > time.time() - self._max_age_s and len(self._workspaces) <= MAX_WORKSPACES:
+                return
+            for workspace in [workspace for workspace in self._workspaces.values() if workspace.sender == sender]:
+                self._finish(workspace)
+                self._intakes[workspace.waits].save(workspace.key, None)
+                del self._workspaces[workspace.key]
+
+    def close(self) -> None:
+        for intake in self._intakes.values():
+            intake.close()
+
+    def _of(self, hello: Hello) -> list[Workspace]:
+        return [workspace for workspace in self._workspaces.values() if workspace.belongs_to(hello)]
+
+    def _check_room(self, hello: Hello, workspace: Workspace | None) -> None:
+        if workspace is None and len(self._of(hello)) >= _MAX_PER_SENDER:
+            raise Refused("too_large", f"a sender may have {_MAX_PER_SENDER} runs and devices; use a new sender id")
+        if workspace and len(workspace.decoder.cores) > 2 * MAX_BLOCKS:
+            raise Refused("too_large", f"the run has more than {2 * MAX_BLOCKS} cores; send under another run's name")
+
+    def _place(self, hello: Hello, frame: Data, workspace: Workspace | None, decoder: Decoder) -> Workspace:
+        if workspace is None:
+            decoder.generation = self._generation_after(0, hello, frame.run, None)
+            workspace = Workspace(hello.sender, hello.wait, frame.run, frame.device, decoder)
+            self._workspaces[workspace.key] = workspace
+        elif workspace.decoder is not decoder:
+            self._finish(workspace)
+            decoder.generation = self._generation_after(workspace.decoder.generation, hello, frame.run, workspace)
+            workspace.decoder, workspace.activity = decoder, Activity()
+            text = "another kind of workspace was sent, so a new run begins"
+            self._intakes[hello.wait].add(workspace.origin, [notice("reset", text)])
+        workspace.seen_s = time.time()
+        return workspace
+
+    def _generation_after(self, ended: int, hello: Hello, run: str, asking: Workspace | None) -> int:
+        """The devices of one sender share a run. Two senders never do, or a core's `n` would repeat."""
+        others = [other for other in self._workspaces.values() if other.run == run and other is not asking]
+        own = max((other.decoder.generation for other in others if other.belongs_to(hello)), default=0)
+        return own if own > ended else 1 + max([ended, *(other.decoder.generation for other in others)])
+
+    def _finish(self, workspace: Workspace) -> None:
+        decoder = workspace.decoder
+        records: list[Record] = decoder.finish() if isinstance(decoder, RingDecoder) else []
+        self._intakes[workspace.waits].add(workspace.origin, records)
+
+    async def _save(self, workspace: Workspace) -> None:
+        workspace.activity.note(workspace.decoder)
+        self._intakes[workspace.waits].save(workspace.key, workspace)
+        await self._commit(workspace.waits)
+
+    async def _commit(self, waits: bool) -> None:
+        intake = self._intakes[waits]
+        if waits:
+            await intake.commit_or_wait()
+            await intake.commit_or_wait()  # the first call begins the commit, and this one sees it end
+        else:
+            await intake.commit_or_shed(self._cores_of)
+
+    def _cores_of(self, origin: Origin) -> list[Core]:
+        for workspace in self._workspaces.values():
+            if workspace.device == origin.get("device") and workspace.origin["run"] == origin["run"]:
+                return workspace.decoder.cores
+        return []
+
+
+def _key(sender: str, waits: bool, run: str, device: int | None) -> str:
+    return json.dumps([sender, waits, run, device])
+
+
+def _open(frame: Data, body: View, present: Decoder | None) -> tuple[Decoder | None, Iterator[Batch]]:
+    """Checks the body. The decoder is not touched until the batches are asked for."""
+    if isinstance(frame, Extracts):
+        rings = present if isinstance(present, RingDecoder) else RingDecoder()
+        return rings, extracts.read(rings, extracts.split(body), body)
+    decoder = snapshots.decoder_for(body, present)
+    return decoder, snapshots.read(decoder, body) if decoder else iter(())
