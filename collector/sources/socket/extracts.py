@@ -36,7 +36,8 @@ def split(body: View) -> list[tuple[Extract, int]]:
     """Each extract, and where its bytes start."""
     if body.size > MAX_BLOCK:
         raise Refused("too_large", f"the extracts are past the limit of {MAX_BLOCK >> 20} MiB; send fewer in a frame")
-    extracts, at = [], 0
+    extracts: list[tuple[Extract, int]] = []
+    at = 0
     while at + EXTRACT.size <= body.size and len(extracts) < MAX_BLOCKS:
         extract = Extract(*EXTRACT.unpack(body.read(at, EXTRACT.size)))
         extracts.append((extract, at + EXTRACT.size))

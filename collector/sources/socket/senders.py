@@ -16,7 +16,7 @@ from collector.protocol import Refused
 from collector.records import Origin, Record, notice
 from collector.sources.activity import Activity
 from collector.sources.base import CoreStatus
-from collector.sources.intake import COMMIT_BYTES, Intake
+from collector.sources.intake import Intake
 from collector.sources.runs import origin_of
 from collector.sources.socket import extracts, snapshots
 from collector.sources.socket.frames import Data, Extracts, Hello
@@ -101,7 +101,7 @@ class Senders:
                 losses = sum(record["kind"] == "loss" for record in batch.records)
                 receipt.records, receipt.losses = receipt.records + len(batch.records), receipt.losses + losses
                 await intake.turn()
-                if batch.resumable and intake.size >= COMMIT_BYTES:
+                if batch.resumable and intake.is_due:
                     # After a crash here the frame comes again, and the decoder knows which part it has had.
                     await self._save(workspace)
             workspace.number = frame.number
