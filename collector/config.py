@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import socket
-import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -21,6 +20,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from collector.errors import AscdumpError
+from collector.toml_file import read_toml
 
 SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
 #: What may stand as one level of a topic, or as a file name.
@@ -171,12 +171,14 @@ def broker_address(url: str) -> Address:
         raise AscdumpError("a broker URL takes no login; set username and password_file under [broker] in the config")
     scheme, _, rest = url.partition("://")
     tls = scheme == "mqtts"
-    if scheme in ("mqtt", "mqtts") and (address := _address(rest.removesuffix("/"), 8883 if tls else 1883)):
+    address = _address(rest.removesuffix("/"), 8883 if tls else 1883)
+    if scheme in ("mqtt", "mqtts") and address and address.port:
         return address._replace(tls=tls)
     raise AscdumpError(f"'{url}' is not a broker URL; write mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")
 
 
 def http_address(text: str) -> Address:
+    """Port 0 stands for any free port."""
     if address := _address(text, None):
         return address
     raise AscdumpError(f"'{text}' is not an address to serve on; write HOST:PORT, as in 127.0.0.1:8080")
@@ -200,17 +202,12 @@ def _address(text: str, default_port: int | None) -> Address | None:
         valid = parts.netloc == text and parts.hostname and parts.hostname.encode("idna")
     except ValueError:
         return None
-    return Address(str(parts.hostname), port) if valid and port else None
+    return Address(str(parts.hostname), port) if valid and port is not None else None
 
 
 def _read(path: Path) -> Config:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return msgspec.convert(table, Config, dec_hook=partial(_convert, path.parent))
-    except OSError as error:
-        raise AscdumpError(f"cannot read {path}: {error.strerror}; name another file with --config") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise AscdumpError(f"{path} is not valid TOML: {error}") from None
+        return msgspec.convert(read_toml(path, "configuration file"), Config, dec_hook=partial(_convert, path.parent))
     except msgspec.ValidationError as error:
         raise AscdumpError(f"{path}: {_explain(str(error))}") from None
 

@@ -1,0 +1,1 @@
+"""The daemon: it runs the sources, the store and the publisher, and answers to its operator and to systemd."""

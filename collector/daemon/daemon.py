@@ -1,0 +1,149 @@
+"""The daemon's life: start, reload on SIGHUP, stop on SIGTERM.
+
+Nothing here is needed for correctness: whatever is committed survives a kill at any line. Stopping cleanly only spares
+readers a wait, by emptying the outbox and saying that we are offline.
+"""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from collector.config import Broker, Config
+from collector.daemon import logs, preflight, systemd
+from collector.daemon.sources import Sources
+from collector.daemon.vitals import Vitals
+from collector.errors import AscdumpError
+from collector.mqtt.publisher import Publisher
+from collector.store import Limits, Store, StoreDamaged
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 1.0
+_NEED_A_RESTART = ("name", "host", "state_dir", "http")
+
+
+async def serve(load: Callable[[], Config]) -> None:
+    """Runs until SIGTERM or SIGINT. `load` gives the configuration, at the start and at each reload."""
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    config = load()
+    preflight.check(config)
+    while True:
+        with Store(config.state_folder, str(config.host), str(config.name), _limits(config)) as store:
+            daemon = Daemon(config, store)
+            try:
+                return await daemon.run(load, signals)
+            except ExceptionGroup as errors:
+                if not errors.subgroup(StoreDamaged):
+                    raise _user_error(errors) or errors from None
+        config = daemon.config  # leaving the store has set it aside; go on with a new one
+
+
+class Daemon:
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config = config
+        self._store = store
+        self._sources = Sources(store)
+        self._publisher = Publisher(store, config.broker, self._sources.by_name, self._sources.rings)
+        self._vitals = Vitals(store, self._sources, self._publisher)
+        self._embedded = AsyncExitStack()
+        self._tasks = asyncio.TaskGroup()
+        #: What runs beside the sources, from the start until the outbox is flushed.
+        self._jobs = [self._publisher.run, self._keep_house]
+
+    async def run(self, load: Callable[[], Config], signals: asyncio.Queue[int]) -> None:
+        async with self._embedded, AsyncExitStack() as endpoint, self._tasks:
+            await self._embed(self.config.broker)
+            if self.config.http != "off":
+                from collector.daemon.endpoint import serving
+
+                await endpoint.enter_async_context(serving(self.config.http, self._vitals))
+            await self._sources.use(self.config.inputs, self._tasks)
+            jobs = [self._tasks.create_task(job()) for job in self._jobs]
+            log.info("ready as %s/%s, with its store in %s", self.config.host, self.config.name, self._store.state_dir)
+            systemd.ready()
+
+            while await signals.get() == signal.SIGHUP:
+                await self._reload(load)
+
+            systemd.stopping()
+            await self._sources.stop()
+            await self._publisher.say_goodbye()
+            for job in jobs:
+                job.cancel()
+        log.info("stopped")
+
+    async def _reload(self, load: Callable[[], Config]) -> None:
+        systemd.reloading()
+        try:
+            await self._change_to(load())
+        except AscdumpError as error:
+            self._vitals.reload_error = str(error)
+            log.error("the old configuration stays in force: %s", error, extra=logs.ALWAYS)
+        else:
+            self._vitals.reload_error = None
+            log.info("reloaded the configuration", extra=logs.ALWAYS)
+        systemd.status(self._vitals.summary())
+        systemd.ready()
+
+    async def _change_to(self, new: Config) -> None:
+        """All or nothing."""
+        old = self.config
+        preflight.check(new)
+        if fixed := [key for key in _NEED_A_RESTART if getattr(new, key) != getattr(old, key)]:
+            raise AscdumpError(f"a reload cannot change {' or '.join(fixed)}; restart the daemon instead")
+        try:
+            await self._sources.use(new.inputs, self._tasks)
+            if _embedded_port(new.broker) != _embedded_port(old.broker):
+                await self._embed(new.broker)
+        except AscdumpError:
+            await self._sources.use(old.inputs, self._tasks)
+            raise
+        if new.broker != old.broker:
+            self._publisher.use(new.broker)
+        self._store.limits = _limits(new)
+        self.config = new
+
+    async def _embed(self, broker: Broker) -> None:
+        """Starts the embedded broker if `broker` calls for it, and only then stops the one before."""
+        fresh = AsyncExitStack()
+        if port := _embedded_port(broker):
+            from collector.mqtt.embedded import embedded_broker
+
+            await fresh.enter_async_context(embedded_broker(port))
+            log.info("no broker is set, so the embedded one runs on mqtt://127.0.0.1:%d", port)
+        await self._embedded.aclose()
+        self._embedded.push_async_exit(fresh)
+
+    async def _keep_house(self) -> None:
+        """The watchdog is fed only when the store has answered and every source has come round since the last time."""
+        fed_at, told = 0.0, ""
+        while True:
+            await self._store.upkeep()
+            await self._vitals.refresh()
+            if not self._sources.idle_since(fed_at):
+                fed_at = time.monotonic()
+                systemd.feed_watchdog()
+            for name in self._vitals.stalled():
+                log.error("source %s is stuck; check the file system that it reads", name)
+            if (summary := self._vitals.summary()) != told:
+                systemd.status(told := summary)
+            await asyncio.sleep(_TICK_S)
+
+
+def _limits(config: Config) -> Limits:
+    return Limits(config.store.max_size, config.store.max_age, config.store.max_message)
+
+
+def _embedded_port(broker: Broker) -> int | None:
+    return None if broker.urls else broker.embedded_port
+
+
+def _user_error(error: BaseException) -> AscdumpError | None:
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_user_error, error.exceptions)), None)
+    return error if isinstance(error, AscdumpError) else None

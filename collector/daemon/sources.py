@@ -1,0 +1,77 @@
+"""The running sources, kept in step with the configuration."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+
+from collector.config import Input, Listen, Ring, Watch
+from collector.sources.base import Source
+from collector.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Sources:
+    """A source that raises ends `tasks`, and so the daemon: it does not look alive with one of them dead."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._running: dict[Input, asyncio.Task[None]] = {}
+        #: These two are changed in place, so others may keep them.
+        self.by_name: dict[str, Source] = {}
+        self.rings: set[str] = set()
+
+    async def use(self, inputs: Collection[Input], tasks: asyncio.TaskGroup) -> None:
+        """A source whose settings have not changed is not disturbed."""
+        for given in [given for given in self._running if given not in inputs]:
+            await self._stop([given])
+            del self.by_name[given.name]
+            self.rings.discard(given.name)
+            log.info("%s: no longer %s", given.name, describe(given))
+        for given in inputs:
+            if given not in self._running:
+                source = self.by_name[given.name] = _source(given, self._store)
+                self._running[given] = tasks.create_task(source.run(), name=given.name)
+                if isinstance(given, Ring):
+                    self.rings.add(given.name)
+                log.info("%s: %s", given.name, describe(given))
+
+    async def stop(self) -> None:
+        """They stay in `by_name`, for the last report of their cores."""
+        await self._stop(list(self._running))
+
+    def idle_since(self, moment: float) -> list[str]:
+        """The sources whose loop has not come round since `moment`, by `time.monotonic()`."""
+        return [name for name, source in self.by_name.items() if source.turned_at <= moment]
+
+    async def _stop(self, inputs: list[Input]) -> None:
+        if tasks := [self._running.pop(given) for given in inputs]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def describe(given: Input) -> str:
+    match given:
+        case Watch():
+            return f"watching {given.path}"
+        case Ring():
+            return f"{'observing' if given.mode == 'observe' else 'consuming'} the rings in {given.path}"
+        case Listen():
+            return f"listening on unix:{given.path}"
+
+
+def _source(given: Input, store: Store) -> Source:
+    match given:
+        case Watch():
+            from collector.sources.folder import FolderSource
+
+            return FolderSource(given.name, given.path, store)
+        case Ring():
+            from collector.sources.ring import RingSource
+
+            return RingSource(given.name, given.path, store, given.mode == "observe")
+        case Listen():
+            from collector.sources.socket import SocketSource
+
+            return SocketSource(given.name, given.path, store, given.mode)

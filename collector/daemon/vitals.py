@@ -1,0 +1,59 @@
+"""How the daemon is doing: the facts behind its status text, /healthz and /metrics."""
+
+import time
+from collections import Counter
+
+from collector.daemon.sources import Sources
+from collector.mqtt.publisher import Publisher
+from collector.store import TOPICS, Delivery, Store
+
+#: A source turns every second or so. One that has not for this long is stuck.
+_STALLED_S = 30
+
+
+class Vitals:
+    def __init__(self, store: Store, sources: Sources, publisher: Publisher) -> None:
+        self.store, self.sources, self.publisher = store, sources, publisher
+        #: By source and kind.
+        self.records: Counter[tuple[str, str]] = Counter()
+        #: By source and reason.
+        self.losses: Counter[tuple[str, str]] = Counter()
+        self.bytes: Counter[str] = Counter()
+        self.outbox_age_s = dict.fromkeys(TOPICS, 0.0)
+        #: Why the last reload was refused, if it was.
+        self.reload_error: str | None = None
+        store.listeners.append(self._count)
+
+    async def refresh(self) -> None:
+        """Asks the store now, so that a scrape is answered even while the disk hangs."""
+        self.outbox_age_s = {topic: await self.store.unsent_age_s(topic) for topic in TOPICS}
+
+    def stalled(self) -> list[str]:
+        return self.sources.idle_since(time.monotonic() - _STALLED_S)
+
+    def problems(self) -> list[str]:
+        """What keeps us from collecting. A missing broker does not."""
+        full = ["the store is full"] if self.store.full else []
+        return full + [f"source {name} is stuck" for name in self.stalled()]
+
+    def summary(self) -> str:
+        address = self.publisher.address
+        parts = [
+            *self.problems(),
+            f"connected to {address}" if address else "no broker",
+            f"records: {self.records.total():,}",
+            f"losses: {self.losses.total():,}",
+            f"messages unsent: {sum(len(self.store.unsent(topic)) for topic in TOPICS):,}",
+        ]
+        if self.reload_error:
+            parts.append(f"reload refused: {self.reload_error}")
+        return "; ".join(parts)
+
+    def _count(self, delivery: Delivery, _: object) -> None:
+        source = delivery.source
+        self.bytes[source] += delivery.size
+        for batch in delivery.batches:
+            for kind, count in batch.kinds.items():
+                self.records[source, kind] += count
+        for reason, count in delivery.losses.items():
+            self.losses[source, reason] += count
