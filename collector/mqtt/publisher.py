@@ -93,6 +93,8 @@ class Publisher:
                 log.warning("%s; collection goes on, and messages wait in the store", str(error))
             else:
                 await self._serve(link, dialer)
+            if not self._reporter.online:  # a TaskGroup swallows a cancellation that arrives with the link's end
+                return
             await dialer.pause()
 
     async def say_goodbye(self) -> None:
