@@ -1,4 +1,4 @@
-"""Finding a broker that answers: each in turn, MQTT 5 before 3.1.1, with a growing and jittered pause between rounds."""
+"""Finding a broker that answers: each in turn, MQTT 5 before 3.1.1, with a growing, jittered pause between rounds."""
 
 import asyncio
 import random

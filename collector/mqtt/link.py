@@ -74,9 +74,9 @@ class Link(aiomqtt.Client):
     async def open(self) -> None:
         try:
             await asyncio.to_thread(self._client_connect)
-            if connected := self._client.socket():
+            if isinstance(connected := self._client.socket(), socket.socket):
                 for option in self._socket_options:
-                    connected.setsockopt(*option)  # type: ignore[union-attr]
+                    connected.setsockopt(*option)
             async with asyncio.timeout(_TIMEOUT_S):
                 await self._settled.wait()
         except OSError as error:
@@ -116,11 +116,14 @@ class Link(aiomqtt.Client):
             self.abort()
 
     def abort(self, failure: LinkError | None = None) -> None:
-        self._failure = self._failure or failure or LinkError("closed")
+        self._fail(failure or LinkError("closed"))
+        self._client._sock_close()
+
+    def _fail(self, failure: LinkError) -> None:
+        self._failure = self._failure or failure
         self._waiting.clear()
         self._settled.set()
         self._ended.set()
-        self._client._sock_close()
 
     def _on_connect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
         if self._failure:  # it was given up while it connected
@@ -135,7 +138,8 @@ class Link(aiomqtt.Client):
     def _on_disconnect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
         kind = LinkError if self._settled.is_set() else WrongVersion
         plain = str(reason_code) in ("Unspecified error", "Normal disconnection")
-        self.abort(kind("it closed the connection" if plain else str(reason_code).lower()))
+        # paho closes the socket itself. Doing so in one of its callbacks would deadlock.
+        self._fail(kind("it closed the connection" if plain else str(reason_code).lower()))
 
     def _on_crash(self, disconnected: asyncio.Future[None]) -> None:
         self.abort(LinkError(repr(disconnected.exception())))
@@ -145,7 +149,7 @@ class Link(aiomqtt.Client):
             done(str(reason_code) if reason_code.is_failure else None)
 
     def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
-        self.on_message(Incoming(message.topic, message.payload, bool(message.retain)))
+        self.on_message(Incoming(message.topic, bytes(message.payload), bool(message.retain)))
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         # aiomqtt would register the descriptor's number, which by then may be closed, or another file's.
