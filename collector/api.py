@@ -1,7 +1,7 @@
 """The functions behind `import collector`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 from typing import NoReturn, cast
 
@@ -19,6 +19,32 @@ def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
         for record in records:
             record.update(cast("Record", origin))
             yield record
+
+
+async def subscribe(
+    *brokers: str,
+    config: str | os.PathLike[str] | None = None,
+    from_start: bool = False,
+    follow: bool = True,
+    data: bool = True,
+) -> AsyncGenerator[Record, None]:
+    """Every collector's records, once each and in order within each core, as `ascdump tail` gets them.
+
+    `brokers` are URLs and `config` is a configuration file; without them the broker is found as the commands find it.
+    With `from_start`, what is stored comes first; without `follow`, only that comes. Without `data`, tensors have no
+    bytes. What cannot be fetched any more is a `loss` record. If no broker answers at first, it raises `AscdumpError`.
+    """
+    from collector.config import load
+    from collector.mqtt.subscriber import Batch, Start, Subscriber
+
+    broker = load(None if config is None else Path(config), brokers).broker
+    start = Start(beginning=from_start or not follow)
+    async with Subscriber(broker, start=start, follow=follow, data=data) as subscriber:
+        async for event in subscriber:
+            if isinstance(event, Batch):
+                for record in event.records:
+                    record.update(cast("Record", event.origin))
+                    yield record
 
 
 def _raise(error: AscdumpError) -> NoReturn:

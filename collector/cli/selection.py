@@ -53,7 +53,10 @@ class Selection:
 
         if self.paths:
             return api.read(*self.paths)
-        return _history(self._brokers, self._config_path, data)
+        from collector import config
+        from collector.cli.history import history
+
+        return history(config.load(self._config_path, self._brokers).broker, self.filter, data)
 
     def matched(self, kind: Kind | None = None) -> bool:
         return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
@@ -130,7 +133,3 @@ class _Census:
             text += f" on {name_cores(self._cores)}"
         runs = [run for run in self._runs if run not in ("", ".")]
         return text + (f", in {'run' if len(runs) == 1 else f'{len(runs)} runs, such as'} {runs[-1]}" if runs else "")
-
-
-def _history(brokers: tuple[str, ...], config_path: Path | None, data: bool) -> Iterator[Record]:
-    raise AscdumpError("todo")

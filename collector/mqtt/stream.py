@@ -7,7 +7,8 @@ Every start is located by the daemon, as an age: even "live" means "since the re
 found late is read from the right place, and no clocks are compared.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from collector.mqtt.join import Join
@@ -51,6 +52,8 @@ class Start:
     beginning: bool = False
     since_s: float = 0
     last_records: int = 0
+    #: For these epochs, instead: the seq that an earlier subscriber read last.
+    after: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -87,6 +90,8 @@ class Stream:
         self._ask_at = 0.0
         self._request_id = -1
         self._deaf = False  # asking has failed, and nothing has changed since
+        if read_to := reader.start.after.get(epoch):
+            self._begin(read_to + 1, 0, read_to)
 
     @property
     def caught_up(self) -> bool:

@@ -32,6 +32,7 @@ __all__ = ["Batch", "CaughtUp", "Connection", "Cores", "Event", "Start", "Status
 
 _TICK_S = 0.1
 _QUIET_S = 0.2  # without a new collector for this long, the retained `status` messages are all in
+_GRACE_S = 3
 _MAX_FETCHING = 8
 _MAX_OUTAGE_S = 30  # for a reader that does not follow
 
@@ -91,7 +92,7 @@ class Subscriber:
     async def __aenter__(self) -> Self:
         credentials.check(self._broker)
         try:
-            await self._connect()
+            await self._connect_first()
         except LinkError as error:
             if not self._wait:
                 remedy = "check the address, the login and that it runs"
@@ -180,6 +181,15 @@ class Subscriber:
             found_all_at = max(self._router.found_at, self._link_changed_at) + _QUIET_S
         streams = self._router.streams.values()
         return bool(self._link) and now > found_all_at and all(stream.caught_up for stream in streams)
+
+    async def _connect_first(self) -> None:
+        """In `ascdump run & ascdump tail`, the embedded broker needs a moment."""
+        patient = self._reader.follow and not self._wait
+        while patient and time.monotonic() - self._reader.started_at < _GRACE_S:
+            with suppress(LinkError):
+                return await self._connect()
+            await asyncio.sleep(_QUIET_S)
+        return await self._connect()
 
     async def _connect(self) -> None:
         link = await self._dialer.connect()

@@ -30,8 +30,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, origin: Origin) -> "Place":
-        get = origin.get
-        return cls(get("host"), get("collector"), get("source"), get("run"), get("rank"), get("device"))
+        return cls._make(map(origin.get, cls._fields))
 
 
 #: Its place, core type, core id, style, and text without a newline. A plain tuple, since there are so many.

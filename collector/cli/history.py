@@ -1,0 +1,121 @@
+"""The subscriber for commands that block: on a pipe, or on their own arithmetic.
+
+Its event loop turns only while the caller waits for the next event. So memory is bounded however slow the caller is,
+and what the broker dropped meanwhile is replayed.
+"""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple, cast
+
+from collector.config import NAME, Broker
+from collector.filters import Filter
+from collector.mqtt.subscriber import Batch, Event, Start, Subscriber
+from collector.records import Origin, Record
+
+_IDLE_S = 0.1
+_WIDEN_BY = 16
+
+
+def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:
+    """With a None for every short while in which nothing comes."""
+    ready: deque[Event] = deque()
+    arrived, wanted = asyncio.Event(), asyncio.Event()
+
+    async def pump() -> None:
+        try:
+            async with subscriber:
+                async for event in subscriber:
+                    ready.append(event)
+                    wanted.clear()
+                    arrived.set()
+                    await wanted.wait()
+        finally:
+            arrived.set()
+
+    async def turn() -> None:
+        arrived.clear()
+        wanted.set()
+        timer = asyncio.get_running_loop().call_later(_IDLE_S, arrived.set)
+        await arrived.wait()
+        timer.cancel()
+
+    with asyncio.Runner() as runner:
+        pumping = runner.get_loop().create_task(pump())
+        while ready or not pumping.done():
+            if not ready:
+                runner.run(turn())
+            yield ready.popleft() if ready else None
+        pumping.result()
+
+
+def history(broker: Broker, record_filter: Filter, data: bool) -> Iterator[Record]:
+    """All that the collectors have stored, unfiltered but for what the broker can leave out."""
+    start = Start(beginning=True)
+    for event in events(Subscriber(broker, host=only_host(record_filter), start=start, follow=False, data=data)):
+        if isinstance(event, Batch):
+            for record in event.records:
+                record.update(cast("Record", event.origin))
+                yield record
+
+
+def only_host(record_filter: Filter) -> str | None:
+    """One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us."""
+    hosts = record_filter.hosts
+    return hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
+
+
+class Latest(NamedTuple):
+    records: list[tuple[Origin, Record]]
+    #: For each epoch, the last seq that was looked at.
+    read_to: dict[str, int]
+
+
+def latest(broker: Broker, record_filter: Filter, data: bool, count: int) -> Latest:
+    """The last `count` records that pass the filter. The daemon cannot filter, so we look ever further back."""
+    depth = count
+    while True:
+        start = Start(last_records=depth)
+        search = _Search(record_filter, count)
+        subscriber = Subscriber(broker, host=only_host(record_filter), start=start, follow=False, data=data)
+        with closing(events(subscriber)) as stream:
+            for event in stream:
+                if isinstance(event, Batch):
+                    search.add(*event)
+        if not search.may_find_more(depth):
+            return search.result()
+        depth *= _WIDEN_BY
+
+
+class _Search:
+    def __init__(self, record_filter: Filter, count: int) -> None:
+        self._filter, self._count = record_filter, count
+        self._found: defaultdict[str, deque[tuple[int, Origin, Record]]] = defaultdict(lambda: deque(maxlen=count))
+        self._unanswered: list[tuple[Origin, Record]] = []
+        self._seen: Counter[str] = Counter()
+        self._read_to: dict[str, int] = {}
+        self._time_us: dict[str, int] = {}
+
+    def add(self, origin: Origin, records: list[Record]) -> None:
+        epoch = origin["epoch"]
+        # A collector's order holds even where its clock stepped back.
+        time_us = self._time_us[epoch] = max(origin.get("time_us", 0), self._time_us.get(epoch, 0))
+        if "seq" in origin:
+            self._read_to[epoch] = origin["seq"]
+        if not self._filter.matches_origin({"host": origin["host"]}):
+            return
+        self._seen[epoch] += len(records)
+        for record in self._filter.select(origin, records)[-self._count :]:
+            if record.get("reason") == "unavailable":  # it may stand for the very latest
+                self._unanswered.append((origin, record))
+            else:
+                self._found[epoch].append((time_us, origin, record))
+
+    def may_find_more(self, depth: int) -> bool:
+        return any(seen >= depth and len(self._found[epoch]) < self._count for epoch, seen in self._seen.items())
+
+    def result(self) -> Latest:
+        found = sorted((item for items in self._found.values() for item in items), key=lambda item: item[0])
+        return Latest([item[1:] for item in found[-self._count :]] + self._unanswered, self._read_to)

@@ -1,0 +1,83 @@
+"""A collector without sources: the real store and publisher on a thread, fed with whatever records a test makes."""
+
+import asyncio
+import threading
+from contextlib import suppress
+
+from collector.config import Broker
+from collector.mqtt.publisher import Publisher
+from collector.store import TOPICS, Store
+from tests.support.processes import PATIENCE_S, wait_until
+
+
+def printf(text, core_id=0, **fields):
+    return {"kind": "printf", "core_type": "aiv", "core_id": core_id, "text": text, **fields}
+
+
+def numbered(numbers):
+    return [printf(f"line {n}\n", n=n) for n in numbers]
+
+
+def tensor(data, desc=7, core_id=0, n=0, **fields):
+    where = {"core_type": "aiv", "core_id": core_id, "n": n, "position": "UB", "addr": 0}
+    return {"kind": "tensor", **where, "desc": desc, "dtype": "uint8", "count": len(data), "data": data, **fields}
+
+
+class Collector:
+    """`broker` is a URL or the broker's settings. Leaving the context is a crash, unless `stop` came first."""
+
+    def __init__(self, folder, broker, host="node", limits=None):
+        self.store = Store(folder / host, host, "main", limits)
+        self._broker = Broker((broker,)) if isinstance(broker, str) else broker
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        self._call(self._start())
+        return self
+
+    def __exit__(self, *_):
+        if self._thread.is_alive():
+            try:
+                self._call(self._cancel())
+            finally:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._thread.join()
+                self.store.__exit__()
+                self._loop.close()
+
+    def stop(self):
+        self._call(self.publisher.say_goodbye())
+        self.__exit__()
+
+    def commit(self, *record_lists, **origin):
+        """Each list commits by itself."""
+        for records in record_lists:
+            delivery = self.store.delivery("test")
+            delivery.add({"run": "job", **origin}, records)
+            self._call(self.store.commit(delivery))
+        return self
+
+    def upkeep(self):
+        self._call(self.store.upkeep())
+
+    def wait_connected(self):
+        wait_until(lambda: self.publisher.address, "the publisher to connect")
+        return self
+
+    def wait_sent(self):
+        wait_until(lambda: not any(map(self.store.unsent, TOPICS)), "the outbox to empty")
+        return self
+
+    def _call(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE_S)
+
+    async def _start(self):
+        self.publisher = Publisher(self.store, self._broker, {}, ())
+        self._running = asyncio.create_task(self.publisher.run())
+
+    async def _cancel(self):
+        self._running.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._running
