@@ -51,6 +51,9 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+DEFAULT_HTTP = Address("127.0.0.1", 9883)
+
+
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
@@ -116,7 +119,7 @@ class Config(_Table, frozen=True):
     name: Name = Name("main")
     host: Name = msgspec.field(default_factory=lambda: _as_name(socket.gethostname()))
     state_dir: Path | None = None
-    #: HOST:PORT or "off". None is the default port, if it is free.
+    #: HOST:PORT or "off". None is DEFAULT_HTTP, if that is free.
     http: str | None = None
     broker: Broker = Broker()
     store: StoreLimits = StoreLimits()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from collector import config
+from collector import config, protocol
 from collector.config import Config, Listen, Ring, Watch, absolute
 from collector.errors import AscdumpError
 
@@ -111,7 +111,7 @@ def command(
 
 
 def _socket_path(address: str) -> Path:
-    scheme, _, path = address.partition(":")
-    if scheme != "unix" or not path:
-        raise AscdumpError(f"'{address}' is not a socket address; write unix:PATH")
-    return absolute(path)
+    try:
+        return absolute(protocol.socket_path(address))
+    except ValueError as error:
+        raise AscdumpError(str(error)) from None

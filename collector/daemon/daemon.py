@@ -31,7 +31,7 @@ async def serve(load: Callable[[], Config]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     config = load()
-    preflight.check(config)
+    _check(config)
     while True:
         with Store(config.state_folder, str(config.host), str(config.name), _limits(config)) as store:
             daemon = Daemon(config, store)
@@ -93,7 +93,7 @@ class Daemon:
     async def _change_to(self, new: Config) -> None:
         """All or nothing."""
         old = self.config
-        preflight.check(new)
+        _check(new)
         if fixed := [key for key in _NEED_A_RESTART if getattr(new, key) != getattr(old, key)]:
             raise AscdumpError(f"a reload cannot change {' or '.join(fixed)}; restart the daemon instead")
         try:
@@ -133,6 +133,15 @@ class Daemon:
             if (summary := self._vitals.summary()) != told:
                 systemd.status(told := summary)
             await asyncio.sleep(_TICK_S)
+
+
+def _check(config: Config) -> None:
+    if not config.inputs:
+        raise AscdumpError(
+            "there is nothing to collect; give --watch DIR, --ring FILE or --listen unix:PATH, or add a [[watch]], "
+            "[[ring]] or [[listen]] table to the configuration file"
+        )
+    preflight.check(config)
 
 
 def _limits(config: Config) -> Limits:

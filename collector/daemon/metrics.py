@@ -11,7 +11,7 @@ from collector.records import REQUIRED_FIELDS
 from collector.store import TOPICS
 
 #: These start at 0, since `increase()` cannot see the step with which a series appears.
-_USUAL_LOSSES = ("overrun", "overflow", "corrupt", "truncated", "unknown_type")
+_USUAL_LOSSES = ("overrun", "overflow", "corrupt", "truncated", "unknown_type", "store_full")
 
 
 class Metrics(Collector):

@@ -11,11 +11,6 @@ _MAX_SOCKET_PATH = 107
 
 
 def check(config: Config) -> None:
-    if not config.inputs:
-        raise AscdumpError(
-            "there is nothing to collect; give --watch DIR, --ring FILE or --listen unix:PATH, or add a [[watch]], "
-            "[[ring]] or [[listen]] table to the configuration file"
-        )
     for given in config.inputs:
         _check_input(given)
     credentials.check(config.broker)
