@@ -80,7 +80,7 @@ class Catalog:
 
     def bury(self, follower: Follower) -> None:
         """It was removed, and has not turned up elsewhere."""
-        follower.state.gone_at = time.time()
+        follower.state.gone_at = follower.state.gone_at or time.time()
         self._gone.add(follower)
         self._save(follower)
 

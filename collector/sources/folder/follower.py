@@ -2,9 +2,6 @@
 
 A stream file is read as it grows. Anything else may be a copy in progress: it is read once it has been quiet for a
 moment, and what it then lacks is a loss only after a much longer quiet.
-
-The file is held open only while we owe it a read. That way one that is deleted at once is still read to its end,
-and we do not keep a job from removing its folder on NFS.
 """
 
 import asyncio
@@ -86,6 +83,11 @@ class Follower:
     def is_reading(self) -> bool:
         return self._batches is not None
 
+    @property
+    def is_holding(self) -> bool:
+        """Whether records in doubt are waiting for more bytes."""
+        return self.fd is not None and self._hold_until is not None
+
     def quiet_at(self) -> float:
         """When to read a file that has just changed and may be a copy in progress. One that never rests is read too."""
         now = time.monotonic()
@@ -133,7 +135,7 @@ class Follower:
         due = self._after_read()
         self._stop_reading()
         if state.looks_like(os.fstat(self.fd)):
-            return due
+            return 0 if state.gone_at and self._ending is not Ending.FINAL else due
         return 0 if self.is_live else self.quiet_at()
 
     def write_off(self) -> list[Record]:

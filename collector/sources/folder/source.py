@@ -5,8 +5,10 @@ All state changes in the one loop of `_work`, between turns, so that whatever it
 
 import asyncio
 import os
+import resource
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +23,10 @@ from collector.sources.intake import Intake
 from collector.sources.runs import origin_of
 from collector.store import Store
 
-_MAX_OPEN = 256
+_MAX_OPEN = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+#: A stream file stays open this long after its last bytes, so that one that is appended to and deleted at once is
+#: still read to its end. Not where there are no birth times, as on NFS: there it would keep its folder from going.
+_LINGER_S = 10.0
 _RETRY_S = 2.0
 _EXAMINED_AT_ONCE = 256
 
@@ -133,6 +138,8 @@ class FolderSource:
     def _lose(self, follower: Follower) -> None:
         self._catalog.remove(follower)
         self._missing[follower] = time.monotonic()
+        if follower.fd is not None:
+            self._queue(follower, self._fresh)
 
     def _tidy(self, scanned_from: float) -> None:
         self._scanned_from = None
@@ -158,22 +165,25 @@ class FolderSource:
             self._queue_at(follower, time.monotonic() + _RETRY_S)
             return
         self._recent.note(follower)
-        if due is None and not (follower.state.gone_at and not follower.state.settled and follower.state.decoder):
-            self._close(follower)
-        else:
-            self._queue_at(follower, 0 if follower.state.gone_at else due or 0)
+        state = follower.state
+        if due is not None:
+            self._queue_at(follower, 0 if state.gone_at else due)
             self._make_room(follower)
+        elif follower.is_live and state.birth_ns and not state.gone_at and len(self._open) < _MAX_OPEN:
+            _set_timer(follower, _LINGER_S, self._close, follower)
+        else:
+            self._close(follower)
 
     def _yields_to_earlier(self, follower: Follower) -> bool:
         """A core's `aic` file is read before its `aiv` file, so that its records stay in order."""
-        if follower.state.decoder or not (path := self._catalog.earlier_path(follower)):
+        if follower.state.decoder or follower.state.gone_at or not (path := self._catalog.earlier_path(follower)):
             return False
         if self._catalog.at(path) is None or path in self._suspects:
             self._examine(path, self._suspects.pop(path, True))
         earlier = self._catalog.at(path)
         if earlier is None or not earlier.is_live:
             return False
-        if not (earlier in self._fresh or earlier in self._backlog or (earlier.timer and earlier.fd is not None)):
+        if not (earlier in self._fresh or earlier in self._backlog or earlier.is_holding):
             return False
         earlier.hurry()
         self._queue(earlier, self._backlog)
@@ -184,11 +194,13 @@ class FolderSource:
         if self._catalog.at(follower.path) is not follower or (fd := open_file(self._root, follower.path)) is None:
             return False
         self._hold(follower, fd)
-        return follower.state.is_open_as(fd)
+        if not follower.state.is_open_as(fd):
+            self._release(follower)
+        return follower.fd is not None
 
     def _abandon(self, follower: Follower) -> None:
         """Its bytes are out of reach, at least under this name."""
-        if follower.is_reading or follower.state.gone_at:
+        if follower.fd is not None or follower.state.gone_at:
             records = follower.write_off()
             self._intake.add(follower.state.origin if follower.state.run else origin_of(run_of(follower)), records)
             self._catalog.remove(follower)
@@ -217,8 +229,7 @@ class FolderSource:
         if (wait_s := due - time.monotonic()) <= 0:
             self._queue(follower, self._backlog)
         else:
-            _cancel_timer(follower)
-            follower.timer = asyncio.get_running_loop().call_later(wait_s, self._queue, follower, self._fresh)
+            _set_timer(follower, wait_s, self._queue, follower, self._fresh)
 
     def _hold(self, follower: Follower, fd: int) -> None:
         follower.fd = fd
@@ -231,6 +242,11 @@ class FolderSource:
     def _close(self, follower: Follower) -> None:
         _cancel_timer(follower)
         self._release(follower)
+
+
+def _set_timer(follower: Follower, wait_s: float, action: Callable[..., None], *arguments: object) -> None:
+    _cancel_timer(follower)
+    follower.timer = asyncio.get_running_loop().call_later(wait_s, action, *arguments)
 
 
 def _cancel_timer(follower: Follower) -> None:
