@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import click
@@ -46,6 +46,11 @@ def say_runs(results: dict[str, _Result], report: Callable[[_Result], None]) -> 
 
 
 def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> None:
+    for line in table_lines(head, rows, right):
+        say(line)
+
+
+def table_lines(head: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> Iterator[str]:
     """The columns numbered in `right` are aligned to the right."""
     from rich.cells import cell_len
 
@@ -53,4 +58,4 @@ def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], right: Iter
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        say("  ".join(gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(line)).rstrip())
+        yield "  ".join(gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(line)).rstrip()
