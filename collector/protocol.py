@@ -16,6 +16,8 @@ VERSION = 1
 PREFIX = struct.Struct("<4sHHQ")
 MAX_HEADER = 4096
 MAX_BODY = 1 << 30
+#: The daemon holds a body up to this size in memory, and so takes it even when its disk is full.
+IN_MEMORY = 1 << 20
 MAX_NAME = 256
 MAX_DEVICE = (1 << 32) - 1
 

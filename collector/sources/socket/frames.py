@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from collector import protocol
-from collector.protocol import MAX_BODY, MAX_HEADER, PREFIX, Refused
+from collector.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
 from collector.sources.files import FileView
 from collector.store.files import spare_bytes
 from collector.wire.view import BytesView, View
@@ -23,10 +23,9 @@ from collector.wire.view import BytesView, View
 #: How long a frame may take to arrive, and then a second more for each `_SLOWEST_RATE` bytes that have come.
 PATIENCE_S = 10.0
 _SLOWEST_RATE = 1 << 20
-#: A longer body goes to a file.
-_IN_MEMORY = 256 << 10
+_CHUNK = 256 << 10
 _MAX_SPOOLED = 2 * MAX_BODY
-_ZEROS = bytes(_IN_MEMORY)
+_ZEROS = bytes(_CHUNK)
 
 
 class Hello(Struct, tag="hello"):
@@ -102,7 +101,7 @@ class Peer:
     @asynccontextmanager
     async def body(self, size: int) -> AsyncIterator[View]:
         deadline = self._loop.time() + PATIENCE_S
-        if size <= _IN_MEMORY:
+        if size <= IN_MEMORY:
             yield BytesView(await self._read(size, deadline))
             return
         spool, taken, file = self._spool, 0, None
@@ -110,8 +109,8 @@ class Peer:
             try:
                 file = tempfile.TemporaryFile(dir=spool.folder)  # noqa: SIM115
                 file.truncate(size)
-                for offset in range(0, size, _IN_MEMORY):
-                    chunk = await self._read(min(_IN_MEMORY, size - offset), deadline + offset / _SLOWEST_RATE)
+                for offset in range(0, size, _CHUNK):
+                    chunk = await self._read(min(_CHUNK, size - offset), deadline + offset / _SLOWEST_RATE)
                     if _ZEROS.startswith(chunk):  # most of a linear workspace
                         continue
                     if spool.used + len(chunk) > _MAX_SPOOLED:

@@ -21,7 +21,7 @@ from collector.text import escape
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 128
+MAX_CONNECTIONS = 64
 _TICK_S = 0.5
 
 

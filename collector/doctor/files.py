@@ -1,0 +1,90 @@
+"""Checks of ASCEND_DUMP_PATH and of what the runtime has written."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from collector.doctor.finding import Finding
+from collector.sources.folder.opening import open_file
+from collector.watched import VARIABLE, dump_path
+from collector.wire.head import HEAD_BYTES, find_head
+from collector.wire.stream.decoder import core_in_name
+
+PRIVATE = (
+    "the runtime makes its folders 0700 and its files 0600, so run the daemon as the job's user or with "
+    "CAP_DAC_READ_SEARCH"
+)
+#: A second process's head is looked for in the start of the newest files.
+_FILES_SEARCHED, _BYTES_SEARCHED = 128, 2 << 20
+
+
+class StreamFile(NamedTuple):
+    modified: float
+    #: Below the folder.
+    path: str
+
+
+class Survey(NamedTuple):
+    folder: Path
+    newest_first: list[StreamFile]
+    unreadable: list[str]
+
+
+def survey(folder: Path) -> Survey:
+    files: list[StreamFile] = []
+    errors: list[OSError] = []
+    for parent, _, names in os.walk(folder, onerror=errors.append):
+        for path in (Path(parent, name) for name in names if core_in_name(name)):
+            try:
+                if stat.S_ISREG((status := path.lstat()).st_mode):
+                    os.close(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
+                    files.append(StreamFile(status.st_mtime, str(path.relative_to(folder))))
+            except OSError as error:
+                errors.append(error)
+    unreadable = [str(error.filename) for error in errors if isinstance(error, PermissionError)]
+    return Survey(folder, sorted(files, reverse=True), unreadable)
+
+
+def check_variable(watched: list[Path], *, silent: bool) -> Finding:
+    """Unset, it is a problem only where nothing has come: `ascdump exec` sets it for the job alone."""
+    if (path := dump_path()) is None:
+        remedy = f"start the job with 'ascdump exec -- COMMAND', or export {VARIABLE} before it starts"
+        return Finding("problem" if silent else "note", f"{VARIABLE} is not set in this shell", remedy)
+    if watched and not any(path.resolve().is_relative_to(folder.resolve()) for folder in watched):
+        remedy = f"point it at {watched[0]}, or start the job with 'ascdump exec -- COMMAND'"
+        return Finding("problem", f"{VARIABLE} is {path}, which is not in a watched folder", remedy)
+    return Finding("ok", f"{VARIABLE} is {path}")
+
+
+def check_files(found: Survey, *, silent: bool) -> Iterator[Finding]:
+    folder, files, unreadable = found
+    if unreadable:
+        more = f" and {len(unreadable) - 1} more" if len(unreadable) > 1 else ""
+        yield Finding("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
+    if files:
+        yield Finding("ok", f"{folder} holds stream files: {len(files)}, the newest {files[0].path}")
+    elif not unreadable:
+        yield Finding(
+            "problem" if silent else "note",
+            f"there are no stream files in {folder} yet{'' if folder.is_dir() else ', nor is there such a folder'}",
+            f"they appear when a kernel first prints; set {VARIABLE} before the job starts, and do not build the "
+            "kernel with ASCENDC_DUMP=0",
+        )
+    if shared := next((file for file in files[:_FILES_SEARCHED] if _has_second_head(folder, file.path)), None):
+        yield Finding(
+            "problem",
+            f"several ranks or devices share files, such as {folder / shared.path}, so their records are mixed",
+            "give each rank its own folder: put 'ascdump exec --' inside the launcher, as in "
+            "'torchrun --no-python ascdump exec -- python job.py'",
+        )
+
+
+def _has_second_head(folder: Path, path: str) -> bool:
+    with suppress(OSError):
+        if (fd := open_file(folder, path)) is not None:
+            with open(fd, "rb") as file:
+                return find_head(file.read(_BYTES_SEARCHED), HEAD_BYTES) is not None
+    return False
