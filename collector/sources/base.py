@@ -27,9 +27,10 @@ class CoreStatus(TypedDict):
 
 class Source(Protocol):
     name: str
-    #: `time.monotonic()` when the source's loop last came round. It turns every second or so, also when it is idle
-    #: or waits for room in the store.
-    turned_at: float
+
+    @property
+    def turned_at(self) -> float:
+        """`time.monotonic()` when its loop last came round: every second or so, also when idle or waiting for room."""
 
     async def run(self) -> None:
         """Collect until cancelled."""
