@@ -98,7 +98,12 @@ def _inflate(view: FileView) -> Iterator[bytes]:
                 if not any(data):
                     break
                 inflater = zlib.decompressobj(wbits=31)
-            yield inflater.decompress(data, _CHUNK)
+            before = inflater.copy()
+            try:
+                yield inflater.decompress(data, _CHUNK)
+            except zlib.error:  # go over it again in small steps, to keep what lies before the damage
+                yield from (before.decompress(data[at : at + 1]) for at in range(len(data)))
+                raise
             data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
     yield inflater.flush()
     if not inflater.eof:
