@@ -9,12 +9,13 @@ MAX_ELEMENTS = (1 << 63) - 1
 #: Of one printf as rendered, in bytes; it bounds widths and precisions too.
 MAX_TEXT = 128 << 10
 MAX_ARGUMENTS = 1024
-#: How far we look for the first used slot of a linear workspace.
+#: How far we look for the first used slot of a linear workspace whose size does not show where its slots are.
 MAX_LEADING_ZEROS = 128 << 20
-MAX_OPERATOR_HEADER = 16 << 20
+MAX_OPERATOR_HEADER = 4 << 20
 
-#: About how many bytes one batch of records comes from.
+#: About how many bytes one batch of records comes from. A batch ends early if wide conversions make more text.
 BATCH_BYTES = 256 << 10
+BATCH_TEXT = 16 * BATCH_BYTES
 
 
 class Malformed(Exception):

@@ -11,10 +11,11 @@ from collector.wire import tlv
 from collector.wire.bodies import SCALAR, Body, Dialect, Fragment, Shape
 from collector.wire.core import Assembly, Core, Damage, Piece
 from collector.wire.hot import take_printfs
-from collector.wire.limits import BATCH_BYTES, Malformed
+from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
 #: The head and first fields of the smallest record. Padding is shorter.
 _SMALLEST = 24
+_MAX_UNKNOWN_IN_A_ROW = 64
 
 
 def parse(core: Core, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
@@ -38,22 +39,42 @@ def read_body(dialect: Dialect, buf: bytes, at: int) -> tuple[Body, int]:
     if length < least or length % 8 or end > len(buf):
         raise Malformed("a record has an impossible length")
     body, used = reader(buf, at, end)
-    if end - used > _SMALLEST and dialect.framing.find(buf, used, end - _SMALLEST) is not None:
+    if end - used > _SMALLEST and _hides_record(dialect, buf, used, end):
         raise Malformed("a record's length takes in the record after it")
     return body, end
 
 
 def _unknown(dialect: Dialect, buf: bytes, at: int, code: int, end: int) -> Record:
-    framed = code != 0 and (end - at) % 8 == 0 and end <= len(buf) and dialect.framing.plausible(buf, end)
-    if not framed or dialect.framing.find(buf, at + 8, end - _SMALLEST) is not None:
+    if not _leads_to_record(dialect, buf, at) or _hides_record(dialect, buf, at + 8, end):
         raise Malformed("bytes that are no record")
     return loss("unknown_type", f"a record of the unknown type {code:#x}", count=1, size=end - at)
+
+
+def _leads_to_record(dialect: Dialect, buf: bytes, at: int) -> bool:
+    """Whether heads of unknown types run from `at` to a record that we know, or to the end."""
+    for _ in range(_MAX_UNKNOWN_IN_A_ROW):
+        code, length = tlv.HEAD.unpack_from(buf, at)
+        at += 8 + length
+        if code == 0 or code in dialect.readers or length % 8 or at > len(buf):
+            return False
+        if dialect.framing.plausible(buf, at):
+            return True
+    return True
+
+
+def _hides_record(dialect: Dialect, buf: bytes, start: int, end: int) -> bool:
+    """Whether a record that a wrong length took in starts in `[start, end)`. It would be aligned as `end` is, and
+    the old data in a tensor's padding is too short to hold such a head."""
+    while (found := dialect.framing.find(buf, start, end - _SMALLEST)) is not None and (end - found) % 8:
+        start = found + 1
+    return found is not None
 
 
 def _parse_some(core: Core, dialect: Dialect, buf: bytes, at: int, records: list[Record]) -> int:
     stop = min(len(buf), at + BATCH_BYTES)
     tensors: list[Record] = []
-    while at < stop:
+    text_size = 0
+    while at < stop and text_size < BATCH_TEXT:
         if core.damage:
             found = dialect.framing.find(buf, at, stop)
             resume = stop if found is None else found
@@ -72,6 +93,8 @@ def _parse_some(core: Core, dialect: Dialect, buf: bytes, at: int, records: list
             continue
         if core.damage:
             records += core.end_damage()
+        if isinstance(body, dict):
+            text_size += len(body.get("text", ""))
         _apply(core, body, records, tensors)
     if tensors:
         from collector.tensors.stats import add_stats  # numpy takes longer to load than a small file to decode

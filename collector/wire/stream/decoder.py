@@ -83,8 +83,8 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
             bounds = dialect.framing.walk(buf, 0)
             buf = buf[: bounds[-2]] if len(bounds) > 2 else view.read(start, step.end - start)
         records = self.core.report(step.note) if step.note else []
-        for more in parse(self.core, dialect, buf):
-            if len(buf) > 2 * BATCH_BYTES:
+        for index, more in enumerate(parse(self.core, dialect, buf)):
+            if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
                 yield Batch(records, resumable=False)
                 records = []
             records += more
