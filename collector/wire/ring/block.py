@@ -13,12 +13,30 @@ from msgspec import Struct
 from collector.records import Record
 from collector.wire import tlv
 from collector.wire.core import Core
-from collector.wire.head import HEAD_BYTES, RingHead
+from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
+from collector.wire.limits import MAX_BLOCKS
 from collector.wire.view import View
 
 READ_OFFSET_AT = 64
 RING_AT = 80
 INFO = struct.Struct("<IIQQ")
+_READ_INFO, _WRITE_INFO = tlv.HEAD.pack(tlv.READ_INFO, 16), tlv.HEAD.pack(tlv.WRITE_INFO, 16)
+
+
+def block_length(view: View) -> int | None:
+    """The length of the blocks, if `view` is a ring workspace. If its first head is damaged, its last one tells."""
+    if length := _length_at(view, 0):
+        return length
+    if view.size < BLOCK_OVERHEAD or view.read(view.size - INFO.size, 8) != _WRITE_INFO:
+        return None
+    lengths = (view.size // count for count in range(2, MAX_BLOCKS + 1) if view.size % count == 0)
+    return next((length for length in lengths if _length_at(view, view.size - length) == length), None)
+
+
+def _length_at(view: View, at: int) -> int | None:
+    start = view.read(at, HEAD_BYTES + 8)
+    head = read_head(start)
+    return head.ring_length + BLOCK_OVERHEAD if head and start[HEAD_BYTES:] == _READ_INFO else None
 
 
 class Pointers(NamedTuple):
@@ -77,6 +95,9 @@ class Ring(Struct, omit_defaults=True):
     #: Steps that may be missing from `counted` because packIdx was lagging when we took it on trust.
     slack: int = 0
     laps: int = 0
+    #: The consumer's r at the last look, and a checksum of what we read last. Both serve to tell a reset.
+    released: int = 0
+    mark: int = 0
     #: The unread bytes at the last look.
     unread: int = 0
     unreleased: Unreleased | None = None

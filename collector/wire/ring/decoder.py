@@ -12,8 +12,8 @@ from collector.wire.core import Core, core_key
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
 from collector.wire.limits import MAX_BLOCKS
 from collector.wire.parser import parse
-from collector.wire.ring import scalar, simt
-from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased
+from collector.wire.ring import reset, scalar, simt
+from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased, block_length
 from collector.wire.tlv import U64
 from collector.wire.view import Batch, Ending, View, Window
 
@@ -48,9 +48,10 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
     def read(self, view: View, ending: Ending) -> Iterator[Batch]:
         blocks = self._blocks(view)
         looks = [(place, block, block and block.pointers()) for place, block in enumerate(blocks)]
-        if any(block and now and self._was_reset(block, now) for _, block, now in looks):
+        valid = [(block, now) for _, block, now in looks if block and now]
+        if any(self._was_reset(block, now) for block, now in valid):
             yield Batch(self.finish())
-            self.generation, self.rings = self.generation + 1, {}
+            self._begin_run(valid)
             yield Batch([notice("reset", "the workspace was initialised again, so a new run begins")])
         for place, block, now in looks:
             if block and now:
@@ -99,42 +100,49 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
 
     def _blocks(self, view: View) -> list[Block | None]:
         """None stands for a block whose head is not valid."""
-        if first := read_head(view.read(0, HEAD_BYTES)):
-            self.block_length = first.ring_length + BLOCK_OVERHEAD
+        self.block_length = block_length(view) or self.block_length
         blocks: list[Block | None] = []
         for place in range(min(view.size // self.block_length, MAX_BLOCKS) if self.block_length else 0):
             window = Window(view, place * self.block_length, self.block_length)
             head = read_head(window.read(0, HEAD_BYTES))
             blocks.append(Block(window, head) if head and head.ring_length + BLOCK_OVERHEAD == window.size else None)
-        return blocks
+        # A core has one block. If a damaged id names it twice, the block that stands in its place is the real one.
+        owners = {_key(block): place for place, block in reversed(list(enumerate(blocks))) if block}
+        owners |= {_key(block): place for place, block in enumerate(blocks) if block and block.head.core_id == place}
+        return [block if block and owners[_key(block)] == place else None for place, block in enumerate(blocks)]
 
     def _was_reset(self, block: Block, now: Pointers) -> bool:
         ring = self.rings.get(_key(block))
-        if ring is None or ring.read is None:
+        if ring is None or not reset.has_happened(ring, block, now, consuming=self.consuming):
             return False
-        fell_back = now.pack_idx < ring.pack_idx or ring.length != block.length
-        fell_back |= block.has_slots and now.write < ring.read
-        # r is ours, so it can be behind us only if `release` found other bytes than we read.
-        unreleased = ring.unreleased and ring.unreleased.start
-        fell_back |= self.consuming and now.read != ring.read and now.read in (0, unreleased)
-        if fell_back and ring.core.n == 0:
+        if ring.core.n == 0:
             # Blocks are set up one by one, so this can be the reset that began the present run.
-            del self.rings[_key(block)]
-            return False
-        return fell_back
+            self.rings[_key(block)] = _new_ring(block, read=0)
+        return ring.core.n > 0
+
+    def _begin_run(self, looks: list[tuple[Block, Pointers]]) -> None:
+        """A ring that has moved is new from offset 0, so what another consumer took of it since is a loss. One that
+        has not may still be the old process's."""
+        old, self.rings = self.rings, {}
+        self.generation += 1
+        for block, now in looks:
+            ring = old.get(_key(block))
+            if ring and ring.read is not None and (now.write, now.pack_idx) != (ring.write, ring.pack_idx):
+                self.rings[_key(block)] = _new_ring(block, read=0)
 
     def _read_block(self, place: int, block: Block, now: Pointers) -> Iterator[Batch]:
         head, key = block.head, _key(block)
         self.places[place] = key
-        ring = self.rings.get(key) or self.rings.setdefault(key, Ring(Core(head.core_type, head.core_id), block.length))
+        ring = self.rings.get(key) or self.rings.setdefault(key, _new_ring(block))
         ring.core.type, ring.quarantined = head.core_type, False
         if now == (ring.read, ring.read, ring.pack_idx):
-            ring.unread = 0
+            ring.unread, ring.released = 0, now.read
             return
         taken = (simt if block.has_slots else scalar).take(ring, block, now, consuming=self.consuming)
         if taken is None:
             return
-        ring.write, ring.pack_idx = now.write, now.pack_idx
+        ring.released, ring.write, ring.pack_idx = now
+        ring.mark = 0 if self.consuming else reset.mark(ring, block)
         if self.consuming and ring.read is not None and ring.read != now.read:
             ring.unreleased = Unreleased(now.read, _crc(block, now.read, ring.read))
         if taken.missed:
@@ -157,6 +165,10 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
 
 def _key(block: Block) -> str:
     return core_key(block.head.core_type, block.head.core_id)
+
+
+def _new_ring(block: Block, read: int | None = None) -> Ring:
+    return Ring(Core(block.head.core_type, block.head.core_id), block.length, read)
 
 
 def _crc(block: Block, start: int, end: int) -> int:

@@ -4,12 +4,16 @@ r and w lie in 0..L. Records never straddle the end: a SKIP fills it, unless 0 o
 writes into `[r, w)`, but what another consumer has released may be overwritten at any moment.
 """
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 from collector.records import loss
 from collector.wire import tlv
 from collector.wire.chain import Chain, Stop, Walker
 from collector.wire.ring.block import Block, Pointers, Ring, Taken
+
+#: A VF flush moves w over all of its records, and only then packIdx.
+_FLUSH_BYTES = 2048
 
 
 class _Span(NamedTuple):
@@ -18,6 +22,8 @@ class _Span(NamedTuple):
     #: The steps that its records, shapes and SKIP took of packIdx.
     steps: int
     intact: bool
+    #: How many of the last steps packIdx may have yet to count. It is far less than a lap, which it could hide.
+    recent: int
 
 
 def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken | None:
@@ -29,13 +35,19 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
     if not consuming and span.pieces and not _survived(block, span.start, now):
         return None
     if ring.read is None or missed is not None or not span.intact:
-        ring.counted, ring.slack = now.pack_idx, span.steps + 1
+        ring.counted, ring.slack = now.pack_idx, span.recent + 1
     elif span.steps or now.pack_idx != ring.pack_idx:
         ring.counted, ring.slack = max(ring.counted + span.steps, now.pack_idx), 0
     ring.laps += now.write < (span.start if ring.read is None else ring.read)
     ring.read, ring.unread = now.write, _distance(now.read, now.write, block.length)
     text = "the ring was overwritten before we read it"
     return Taken(loss("overrun", text, count=missed) if missed else None, span.pieces)
+
+
+def is_first_lap(block: Block, now: Pointers) -> bool:
+    """Whether the records before w account for all of packIdx."""
+    bounds = tlv.SCALAR.walk(block.ring(0, now.write), 0)
+    return now.read <= now.write == bounds[-1] and len(bounds) - 1 == now.pack_idx
 
 
 def ranges(block: Block, start: int, end: int) -> list[tuple[int, int]]:
@@ -55,10 +67,12 @@ def _catch_up(ring: Ring, read: int, block: Block, now: Pointers) -> tuple[_Span
             return span, None
     elif now.read == read or _leads_to(block, now, read):
         return span, None  # damage, which the parser reports
+    del span  # a ring can be large
     if 0 < now.read <= now.write:  # this lap's start is still there, although the consumer has had it
         span = _span(block, 0, now.write)
         if span.intact and span.steps <= steps:
             return span, steps - span.steps
+        del span
     span = _span(block, now.read, now.write)
     return span, max(0, steps - span.steps)
 
@@ -70,7 +84,7 @@ def _leads_to(block: Block, now: Pointers, offset: int) -> bool:
 
 
 def _span(block: Block, start: int, end: int) -> _Span:
-    pieces, steps, intact = [], 0, True
+    pieces, steps, intact, recent = [], 0, True, 0
     for first, last in ranges(block, start, end):
         buf = block.ring(first, last)
         walker = Walker(tlv.SCALAR, buf, block.length, impatient=True)
@@ -79,18 +93,20 @@ def _span(block: Block, start: int, end: int) -> _Span:
         if (size := _without_filler(chain, len(buf), ends_lap)) is None:
             intact, chain = False, walker.follow_past_damage(0)
             size = _without_filler(chain, len(buf), ends_lap)
-        steps += len(chain.bounds) - 1 + (chain.stop is Stop.SKIP)
+        steps += len(chain.bounds) - 1 + (chain.stop is Stop.SKIP and chain.reach == len(buf))
         if size != 0:
+            recent = len(chain.bounds) - bisect_left(chain.bounds, chain.last - min(_FLUSH_BYTES, block.length // 4))
+            del chain
             pieces.append(buf[:size])
-    return _Span(start, pieces, steps, intact)
+    return _Span(start, pieces, steps, intact, recent)
 
 
 def _without_filler(chain: Chain, size: int, ends_lap: bool) -> int | None:
     """Where the records end, if `chain` accounts for all `size` bytes. The last 8 of a lap can be old data."""
-    if chain.stop is Stop.SKIP:
-        return chain.last if ends_lap and chain.reach == size else None
     if ends_lap and size - 8 in chain.bounds[-2:]:
         return size - 8
+    if chain.stop is Stop.SKIP:
+        return chain.last if ends_lap and chain.reach == size else None
     return size if chain.last == size else None
 
 

@@ -5,7 +5,9 @@ zeroes what it has read, and packIdx counts finished records exactly.
 """
 
 from collector.records import loss
+from collector.wire import tlv
 from collector.wire.bodies import dialect_of
+from collector.wire.limits import BATCH_BYTES
 from collector.wire.ring.block import Block, Pointers, Ring, Taken
 from collector.wire.slots import slots_from
 
@@ -16,7 +18,8 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
     buf = _copy(block, start, max(start, min(now.write, now.read + block.length)))
     size, count, behind = _finished(block, buf)
     # The first copy may hold a final type beside a body read before it was written, or half zeroed by the consumer.
-    if size and _copy(block, start, start + size) != buf[:size]:
+    parts = range(0, size, BATCH_BYTES)
+    if not all(buf.startswith(_copy(block, start + at, start + min(size, at + BATCH_BYTES)), at) for at in parts):
         return None
     if not consuming and ((after := block.pointers()) is None or after.read > start):
         return None
@@ -31,6 +34,11 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
     ring.read, ring.unread = start + size, min(now.write - now.read, block.length)
     ring.laps = ring.read // block.length
     return Taken(missed, [buf[:size]] if size else [])
+
+
+def is_untouched(block: Block, now: Pointers) -> bool:
+    """Whether no consumer has begun to zero the ring's first lap."""
+    return now.read == 0 and any(block.ring(0, 8))
 
 
 def ranges(block: Block, start: int, end: int) -> list[tuple[int, int]]:
@@ -51,8 +59,9 @@ def _finished(block: Block, buf: bytes) -> tuple[int, int, int]:
     while True:
         bounds = framing.walk(buf, size)
         size, count = bounds[-1], count + len(bounds) - 1
-        slots = list(slots_from(framing, buf, size, block.length))
-        if size == len(buf) or (slots and not slots[0].finished):
+        # The type alone says so: a warp may have written the slot's length already, or not yet.
+        if size == len(buf) or tlv.U32.unpack_from(buf, size)[0] in (0, tlv.WAIT):
+            slots = slots_from(framing, buf, size, block.length)
             return size, count, sum(slot.finished and slot.end <= len(buf) for slot in slots)
         # Damage would stall the device for ever if we waited on it, so it goes to the parser.
         found = framing.find(buf, size + 8, len(buf))
