@@ -21,7 +21,7 @@ class Stats(TypedDict, total=False):
 
 
 class Slot(TypedDict):
-    """The head of a linear workspace's slot, as it stood when its `meta` was read."""
+    """The head of a linear workspace's slot, as it stood when its `meta`, or its thread's first record, was read."""
 
     #: Counts from 0 among the slots of its core type.
     index: int

@@ -1,4 +1,4 @@
-"""What the CANN console prints, for scripts that read it. The console has no words for a loss, so those go to stderr."""
+"""What the CANN console prints, for scripts that read it. Losses and notices go to stderr, in our own words."""
 
 import math
 import sys
@@ -12,7 +12,9 @@ from collector.text import escape
 
 _PER_LINE = 30
 #: A shape can declare far more elements than were dumped, and the console prints a dash for each.
-_MAX_DASHES = 1 << 20
+_MAX_DASHES = 1 << 16
+_OVERFLOWED = 7
+_NO_ROOM = "Remain block space is not enough, printing information may be incomplete!\n"
 
 
 class VendorConsole(Formatter):
@@ -27,21 +29,26 @@ class VendorConsole(Formatter):
 def _console_text(record: Record) -> str:
     match record["kind"]:
         case "printf" | "assert":
-            return record["text"]
+            return _thread_head(record) + record["text"] if "slot" in record else record["text"]
         case "tensor":
             return "".join(_tensor(record))
         case "timestamp":
             entry = f", entry is {record['entry']}" if "entry" in record else ""
-            return f"descId is {record['desc']}, rsv is 0, timeStamp is {record['cycle']}, pcPtr is {record['pc']}{entry}.\n"
+            stamp = f"timeStamp is {record['cycle']}, pcPtr is {record['pc']}{entry}"
+            return f"descId is {record['desc']}, rsv is 0, {stamp}.\n"
         case "meta":
             return _slot_head(record) if "slot" in record else ""
-    print(escape(f"ascdump: {core_name(record)} {summarise(record)}"), file=sys.stderr)
+    print("ascdump:", escape(f"{core_name(record)} {summarise(record)}".lstrip()), file=sys.stderr)
     return ""
+
+
+def _thread_head(record: Record) -> str:
+    return f"blockId={record['block'][0]}, threadId={record['thread'][0]}\n"
 
 
 def _slot_head(meta: Record) -> str:
     slot, core_type = meta["slot"], meta.get("core_type", "").upper()
-    return (
+    return _NO_ROOM * (slot["flag"] == _OVERFLOWED) + (
         f"DumpHead: {core_type}-{slot['index']}, CoreType={'MIX' if meta['mix'] else core_type}, "
         f"block dim={meta['block_num']}, total_block_num={slot['blocks']}, block_remain_len={slot['remaining']}, "
         f"block_initial_space={slot['length']}, rsv={slot['flag']}, magic=5aa5bccd\n"
@@ -62,6 +69,8 @@ def _tensor(tensor: Record) -> Iterator[str]:
     if "data" not in tensor:
         return
     cells = [_cell(value) for value in to_array(tensor).ravel().tolist()]
+    if tensor["dtype"].startswith("float8"):  # the console's tables for these have one NaN, with no sign
+        cells = ["nan" if cell == "-nan" else cell for cell in cells]
     shape = tensor.get("shape", [])
     wanted = math.prod(shape)
     if shape and wanted != len(cells):

@@ -24,9 +24,11 @@ from collector.wire.view import Batch, Ending, View
 _HEAD = struct.Struct("<IIII4sI8x")
 _MAGIC = tlv.U32.pack(0x5AA5BCCD)
 _OVERFLOWED = 7
+_SLOT_COUNTS = (75, 108)
 _SLOTS_BEFORE_SIMT = 108
 _THREAD_SLOT = 2048
 _DEFAULT_SLOT = 1 << 20
+_FULL_SIZE = _SLOTS_BEFORE_SIMT * _DEFAULT_SLOT + 72 * 2048 * _THREAD_SLOT
 _SCAN_BYTES = 1 << 20
 
 
@@ -49,13 +51,30 @@ class _Place(NamedTuple):
 
 def slot_length(view: View) -> int | None:
     """The length of the slots, if `view` is a linear workspace with a used one."""
-    for at in _magics(view, 0, min(view.size, MAX_LEADING_ZEROS)):
-        head = _Head(*_HEAD.unpack(view.read(at, _HEAD.size)))
-        if head.length % 8 == 0 and 2 * _HEAD.size <= head.length <= MAX_BLOCK and head.number * head.length == at:
-            return head.length
-        if head.length == _THREAD_SLOT and at % _THREAD_SLOT == 0 and at >= _SLOTS_BEFORE_SIMT * _DEFAULT_SLOT:
-            return _DEFAULT_SLOT
-    return None
+    for count in _SLOT_COUNTS:  # the size of a whole workspace shows where to look
+        length, rest = divmod(view.size, count)
+        if not rest and any(_length_by(_head_at(view, at), at) == length for at in range(0, view.size, length or 1)):
+            return length
+    by_first = None
+    for at in _magics(view, 0, view.size if view.size == _FULL_SIZE else min(view.size, MAX_LEADING_ZEROS)):
+        head = _head_at(view, at)
+        if at == 0:
+            by_first = _length_by(head, at)  # any length suits slot 0, a damaged one too
+        elif found := _length_by(head, at):
+            return found
+        elif head.length == _THREAD_SLOT and at >= _SLOTS_BEFORE_SIMT * (length := by_first or _DEFAULT_SLOT):
+            return length
+    return by_first
+
+
+def _head_at(view: View, at: int) -> _Head:
+    return _Head(*_HEAD.unpack(view.read(at, _HEAD.size).ljust(_HEAD.size, b"\0")))
+
+
+def _length_by(head: _Head, at: int) -> int | None:
+    """The length of the slots, if `head` is a slot's and says that it stands at `at`."""
+    sized = head.length % 8 == 0 and 2 * _HEAD.size <= head.length <= MAX_BLOCK
+    return head.length if head.magic == _MAGIC and sized and head.number * head.length == at else None
 
 
 def _magics(view: View, start: int, end: int) -> Iterator[int]:
@@ -104,6 +123,14 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
                 yield from self._read_slot(f"{space}:{place.at}", place, ending)
         if dump and dump.missing and ending is Ending.FINAL:
             yield Batch([loss("truncated", "the operator dump ends before its last space does", size=dump.missing)])
+        elif not dump and ending is Ending.FINAL and self._is_cut_between_records(view):
+            yield Batch([loss("truncated", "the workspace ends within a slot, so any later slots are missing")])
+
+    def _is_cut_between_records(self, view: View) -> bool:
+        length = self.slot_length
+        if not length or view.size % length == 0 or view.size > min(_SLOT_COUNTS) * length:
+            return False
+        return not any("truncated" in progress.reported for progress in self.slots.values())
 
     def _places(self, view: View) -> Iterator[_Place]:
         self.slot_length = length = slot_length(view) or 0
@@ -118,7 +145,7 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
                 yield _Place(view, at, length, at // length)
 
     def _read_slot(self, key: str, place: _Place, ending: Ending) -> Iterator[Batch]:
-        head = _Head(*_HEAD.unpack(place.view.read(place.at, _HEAD.size)))
+        head = _head_at(place.view, place.at)
         valid = head.length == place.length and head.remaining <= place.length - _HEAD.size
         used = place.length - head.remaining if valid else _HEAD.size
         buf = place.view.read(place.at + _HEAD.size, used - _HEAD.size)
@@ -137,12 +164,15 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
         is_thread = place.number is None
         thread = tlv.U32.unpack_from(buf, 8)[0] if is_thread and _has_meta(buf) else None
         start = max(done, 16) if thread is not None else done
+        opens_slot = done <= 16
         for records in parse(core, LINEAR, buf[start:end]):
             for record in records:
                 if record["kind"] == "meta":
                     record["slot"] = _describe(place, head, core)
                 elif thread is not None and record["kind"] in ("printf", "assert"):
                     record["block"], record["thread"] = [head.number, 0, 0], [thread, 0, 0]
+                    if opens_slot:  # a thread has no meta to carry this
+                        record["slot"], opens_slot = _describe(place, head, core), False
             yield Batch(records, resumable=False)
         progress.used, progress.crc = _HEAD.size + end, zlib.crc32(memoryview(buf)[done:end], progress.crc)
         records = core.end_damage()
@@ -168,7 +198,7 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
 
 def _is_unchanged(place: _Place, head: _Head, buf: bytes) -> bool:
     """Whether no new launch began while we were copying a live slot."""
-    after = _Head(*_HEAD.unpack(place.view.read(place.at, _HEAD.size)))
+    after = _head_at(place.view, place.at)
     parts = range(0, len(buf), _SCAN_BYTES)
     again = (place.view.read(place.at + _HEAD.size + at, min(_SCAN_BYTES, len(buf) - at)) for at in parts)
     return after.remaining <= head.remaining and all(map(buf.startswith, again, parts))
