@@ -15,26 +15,26 @@ _SLICE_BYTES = 1 << 20
 
 def add_stats(tensors: Iterable[Record]) -> None:
     """Give each tensor of a known dtype its `stats`. Like ones go through numpy together, as calls cost the most."""
-    groups: defaultdict[tuple[str, int], list[Record]] = defaultdict(list)
+    groups: defaultdict[tuple[str, int, int], list[Record]] = defaultdict(list)
     for tensor in tensors:
         if tensor["dtype"] in BY_NAME:
-            groups[tensor["dtype"], len(tensor["data"])].append(tensor)
-    for (dtype, size), group in groups.items():
-        count = group[0]["count"]
+            groups[tensor["dtype"], len(tensor["data"]), tensor["count"]].append(tensor)
+    for (dtype, size, count), group in groups.items():
         if size > _SLICE_BYTES or not count or count * BY_NAME[dtype].bits != size * 8:
             for tensor in group:
-                tensor["stats"] = _in_slices(tensor["data"], dtype)
+                tensor["stats"] = _in_slices(tensor["data"], dtype, count)
         else:
             rows = decode_values(b"".join([tensor["data"] for tensor in group]), dtype).reshape(len(group), count)
             for tensor, stats in zip(group, _of_rows(rows), strict=True):
                 tensor["stats"] = stats
 
 
-def _in_slices(data: bytes, dtype: str) -> Stats:
+def _in_slices(data: bytes, dtype: str, count: int) -> Stats:
     total: Stats = {"nan": 0, "inf": 0, "zero": 0}
     parts: list[tuple[Stats, int]] = []
     for start in range(0, len(data), _SLICE_BYTES):
-        values = decode_values(data[start : start + _SLICE_BYTES], dtype)
+        values = decode_values(data[start : start + _SLICE_BYTES], dtype)[:count]
+        count -= values.size
         if values.size:
             [part] = _of_rows(values.reshape(1, -1))
             for key in ("nan", "inf", "zero"):

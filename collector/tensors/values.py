@@ -29,11 +29,14 @@ _ML_DTYPES_NAMES = {
 
 def to_array(record: Record) -> Array:
     """A tensor record's values: in its declared shape if they fill it exactly, and otherwise flat."""
+    if record["kind"] != "tensor":
+        raise AscdumpError(f"a {record['kind']} record has no values: pass one whose kind is 'tensor'")
     if "data" not in record:
-        raise AscdumpError(f"this {record['kind']} record has no tensor bytes: subscribe with data=True to get them")
-    values = decode_values(record["data"], record["dtype"])
+        raise AscdumpError("this record has no tensor bytes: subscribe with data=True to get them")
+    # The last byte of a packed type can be partly padding.
+    values = decode_values(record["data"], record["dtype"])[: record.get("count")]
     shape = record.get("shape")
-    return values.reshape(shape) if shape and math.prod(shape) == values.size else values
+    return values.reshape(shape) if shape and values.size and math.prod(shape) == values.size else values
 
 
 def decode_values(data: bytes | memoryview, dtype_name: str) -> Array:
@@ -71,8 +74,10 @@ def _table(name: str) -> Array:
     import ml_dtypes
 
     narrow = getattr(ml_dtypes, _ML_DTYPES_NAMES[name])
-    codes = np.arange(256, dtype=np.uint8) & ((1 << ml_dtypes.finfo(narrow).bits) - 1)
-    return codes.view(narrow).astype(np.float32)
+    bits = int(name.removeprefix("float")[0])
+    codes = np.arange(256, dtype=np.uint8) & ((1 << bits) - 1)
+    values: Array = codes.view(narrow).astype(np.float32)
+    return values
 
 
 def _hifloat8(code: int) -> float:
