@@ -16,6 +16,9 @@ from collector.text import escape
 
 #: Less than this takes about a second.
 _LONG_INPUT = 32 << 20
+_PATIENCE_S = 1.0
+#: A small record can declare a large shape, which takes far more to print.
+_TENSORS_AT_ONCE = 256
 
 
 @click.command("decode")
@@ -31,10 +34,12 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
     errors: list[AscdumpError] = []
     inputs = list_inputs(paths)
     reader = Reader(inputs, errors.append)
-    with _progress_bar(sum(item.size for item in inputs)) as show_progress:
+    with _progress_bar(sum(item.size for item in inputs)) as show:
         for origin, records in reader:
-            write(formatter.format(origin, record_filter.select(origin, records), now=0))
-            show_progress(reader.bytes_done)
+            selected = record_filter.select(origin, records)
+            step = _TENSORS_AT_ONCE if formatter.needs_data else len(records)
+            for start in range(0, len(selected) or 1, step or 1):
+                show(reader.bytes_done, formatter.format(origin, selected[start : start + step], now=0))
     write(formatter.flush())
     for error in errors:
         click.echo(f"ascdump: {escape(str(error))}", err=True)
@@ -46,10 +51,13 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
 
 
 @contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
-    """Records that scroll past on the terminal are progress enough, and a bar would garble them."""
-    if not sys.stderr.isatty() or sys.stdout.isatty():
-        yield lambda done: None
+def _progress_bar(total: int) -> Iterator[Callable[[int, bytes], None]]:
+    """Gives a function that takes the bytes done and the output to write.
+
+    Records that scroll past on the terminal are progress enough, so there the bar shows only while none do.
+    """
+    if not sys.stderr.isatty():
+        yield lambda done, output: write(output)
         return
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
@@ -61,15 +69,24 @@ def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
         transient=True,
         redirect_stdout=False,
     )
-    task, started = progress.add_task("decoding", total=total), time.monotonic()
+    task, shares_terminal = progress.add_task("decoding", total=total), sys.stdout.isatty()
+    show_at = time.monotonic() + (_PATIENCE_S if total < _LONG_INPUT else 0)
 
-    def show(done: int) -> None:
+    def hide() -> None:
+        if progress.live.is_started:
+            progress.stop()
+
+    def show(done: int, output: bytes) -> None:
+        nonlocal show_at
         progress.update(task, completed=done)
-        if total >= _LONG_INPUT or time.monotonic() - started > 1:
+        if output and shares_terminal:
+            hide()
+            show_at = time.monotonic() + _PATIENCE_S
+        elif time.monotonic() >= show_at:
             progress.start()
+        write(output)
 
     try:
         yield show
     finally:
-        if progress.live.is_started:
-            progress.stop()
+        hide()
