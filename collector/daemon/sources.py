@@ -7,6 +7,7 @@ from collections.abc import Collection
 from collector.config import Input, Listen, Ring, Watch
 from collector.sources.base import Source
 from collector.store import Store
+from collector.watched import announce
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +36,13 @@ class Sources:
                 if isinstance(given, Ring):
                     self.rings.add(given.name)
                 log.info("%s: %s", given.name, describe(given))
+                await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
+        announce(self._store.state_dir, inputs)
 
     async def stop(self) -> None:
         """They stay in `by_name`, for the last report of their cores."""
         await self._stop(list(self._running))
+        announce(self._store.state_dir, ())
 
     def idle_since(self, moment: float) -> list[str]:
         """The sources whose loop has not come round since `moment`, by `time.monotonic()`."""
