@@ -67,10 +67,14 @@ class Publisher:
         """Of `connections`, and of messages `refused`, `oversize`, `replayed` and `shed` by `offer`."""
         return self._counts + self._session.counts() if self._session else self._counts
 
-    def offer(self, leaf: str, payload: bytes, *, retain: bool = False) -> bool:
-        """Publishes under our topics at QoS 0, unless that could slow `records`: then it is dropped, and False."""
+    def offer(self, leaf: str, payload: bytes, *, urgent: bool = False) -> bool:
+        """Publishes under our topics at QoS 0, unless that could slow `records`: then it is dropped, and False.
+
+        `urgent` is for the few small messages that must get through a backlog too.
+        """
         session = self._session
-        if not session or session.offered_bytes > _MAX_OFFERED or not session.window.has_spare(payload):
+        has_room = session and (session.window.fits if urgent else session.window.has_spare)(payload)
+        if not session or not has_room or session.offered_bytes > _MAX_OFFERED * (2 if urgent else 1):
             self._counts["shed"] += 1
             return False
         cost = len(payload) + 1024  # which bounds their number too
@@ -79,9 +83,7 @@ class Publisher:
             session.offered_bytes -= cost
 
         session.offered_bytes += cost
-        session.link.send(
-            topic_of(self._store.host, self._store.collector, leaf), payload, written, qos=0, retain=retain
-        )
+        session.link.send(topic_of(self._store.host, self._store.collector, leaf), payload, written, qos=0)
         return True
 
     async def run(self) -> None:
