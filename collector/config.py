@@ -20,6 +20,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from collector.errors import AscdumpError
+from collector.filters import Filter
 from collector.toml_file import read_toml
 
 SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
@@ -113,6 +114,36 @@ class Listen(_Input, frozen=True):
 
 
 Input = Watch | Ring | Listen
+_Choices = str | int | tuple[str | int, ...]
+_VIEW_LEVEL = r"(?:[A-Za-z0-9_.-]|\{(?:kind|core|desc)\})+"
+
+
+class View(_Table, frozen=True):
+    """Copies of the records that pass the filters of `tail`, on a topic below `view/`."""
+
+    topic: Annotated[str, Meta(max_length=64)]
+    format: Literal["msgpack", "json", "text"] = "msgpack"
+    run: _Choices = ()
+    core: _Choices = ()
+    kind: _Choices = ()
+    desc: _Choices = ()
+    grep: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(f"{_VIEW_LEVEL}(?:/{_VIEW_LEVEL})*", self.topic):
+            raise ValueError(
+                f"'{self.topic}' is not a topic; use letters, digits, '_', '.', '-', {{kind}}, {{core}} and {{desc}}, "
+                'as in "printf/{core}"'
+            )
+        try:
+            self.filter()
+        except AscdumpError as error:
+            raise ValueError(str(error)) from None
+
+    def filter(self) -> Filter:
+        given = self.run, self.core, self.kind, self.desc
+        run, core, kind, desc = (map(str, it if isinstance(it, tuple) else [it]) for it in given)
+        return Filter.parse(run=run, core=core, kind=kind, desc=desc, grep=self.grep)
 
 
 class Config(_Table, frozen=True):
@@ -126,6 +157,7 @@ class Config(_Table, frozen=True):
     watch: tuple[Watch, ...] = ()
     ring: tuple[Ring, ...] = ()
     listen: tuple[Listen, ...] = ()
+    view: tuple[View, ...] = ()
 
     @property
     def inputs(self) -> tuple[Input, ...]:

@@ -15,6 +15,7 @@ from collector.config import Broker, Config
 from collector.daemon import logs, preflight, systemd
 from collector.daemon.sources import Sources
 from collector.daemon.vitals import Vitals
+from collector.dashboards import Dashboards
 from collector.errors import AscdumpError
 from collector.mqtt.publisher import Publisher
 from collector.store import Limits, Store, StoreDamaged
@@ -50,10 +51,11 @@ class Daemon:
         self._sources = Sources(store)
         self._publisher = Publisher(store, config.broker, self._sources.by_name, self._sources.rings)
         self._vitals = Vitals(store, self._sources, self._publisher)
+        self._dashboards = Dashboards(store, self._publisher, self._sources.by_name, config.view)
         self._embedded = AsyncExitStack()
         self._tasks = asyncio.TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.
-        self._jobs = [self._publisher.run, self._keep_house]
+        self._jobs = [self._publisher.run, self._keep_house, self._dashboards.run]
 
     async def run(self, load: Callable[[], Config], signals: asyncio.Queue[int]) -> None:
         async with self._embedded, AsyncExitStack() as endpoint, self._tasks:
@@ -105,6 +107,7 @@ class Daemon:
             raise
         if new.broker != old.broker:
             self._publisher.use(new.broker)
+        self._dashboards.views.use(new.view)
         self._store.limits = _limits(new)
         self.config = new
 
