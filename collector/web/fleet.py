@@ -1,0 +1,130 @@
+"""Every collector and run that the broker tells of, within fixed budgets of memory."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from collector.labels import Labels
+from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
+from collector.records import Record
+from collector.sources.base import CoreStatus
+from collector.web.run import Run, run_id
+from collector.web.shelf import trim
+
+_MOST_RUNS = 256
+_MOST_COLLECTORS = 1024
+_TICK_S = 1.0
+_TRIM_EVERY_S = 0.1
+_LINE_BYTES = 64 << 20
+_TENSOR_BYTES = 128 << 20
+_STATS_BYTES = 32 << 20
+_INTERVAL_BYTES = 16 << 20
+
+
+@dataclass
+class Collector:
+    status: Status | None = None
+    rings: dict[str, list[CoreStatus]] = field(default_factory=dict)
+    #: The latest losses and notices that belong to no run.
+    remarks: deque[Record] = field(default_factory=lambda: deque(maxlen=3))
+    #: The epoch and seq of the last message that we read.
+    read: tuple[str, int] = ("", 0)
+    #: What had been sent by the heartbeat before the last, and so should have been read by now.
+    due: int = 0
+
+    @property
+    def behind(self) -> int:
+        """How many messages this server has yet to read."""
+        return max(0, self.due - self.read[1]) if self.status and self.status.epoch == self.read[0] else 0
+
+
+class Fleet:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.connection = Connection(False, "connecting")
+        self.caught_up = False
+        self.skipped = self.forgotten_runs = 0
+        self.collectors: dict[tuple[str, str], Collector] = {}
+        self.runs: dict[str, Run] = {}
+        self._trim_at = 0.0
+
+    async def follow(self, subscriber: Subscriber) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_time(subscriber))
+            async for event in subscriber:
+                self.take(event, time.monotonic())
+
+    def take(self, event: Event, now: float) -> None:
+        match event:
+            case Batch():
+                self._take_batch(event, now)
+            case CaughtUp():
+                self.caught_up = True
+            case Connection():
+                self.connection = event
+            case Status():
+                collector = self._collector(event.host, event.collector)
+                before, collector.status = collector.status, event
+                collector.due = before.records.sent if before and before.epoch == event.epoch else 0
+                collector.rings = {name: rows for name, rows in collector.rings.items() if name in event.sources}
+            case Cores():
+                self._collector(event.host, event.collector).rings[event.source] = event.cores
+
+    def find(self, wanted: str) -> Run | None:
+        """With no name, the run that began last."""
+        if wanted:
+            return self.runs.get(wanted)
+        return max(self.runs.values(), key=lambda run: run.origin["time_us"], default=None)
+
+    def rings_of(self, run: Run) -> list[CoreStatus]:
+        origin = run.origin
+        collector = self.collectors.get((origin["host"], origin["collector"]))
+        rows = collector.rings.get(origin["source"], []) if collector else []
+        return [row for row in rows if (row["run"], row.get("device")) == (origin.get("run"), origin.get("device"))]
+
+    def _take_batch(self, batch: Batch, now: float) -> None:
+        origin, records = batch
+        name = origin["host"], origin["collector"]
+        collector = self._collector(*name)
+        if "seq" in origin:
+            collector.read = origin["epoch"], origin["seq"]
+        if "run" not in origin:
+            # That a collector is late in answering shows in its state, which unlike a notice is taken back.
+            collector.remarks.extend(record for record in records if record.get("reason") not in (None, "delayed"))
+            # Nobody knows whose records a missing message held, so no run of this collector can claim to be whole.
+            if losses := [record for record in records if record["kind"] == "loss"]:
+                for run in self.runs.values():
+                    if (run.origin["host"], run.origin["collector"]) == name:
+                        run.add(losses, run.last_us, now)
+            return
+        if (key := run_id(origin)) not in self.runs:
+            if len(self.runs) >= _MOST_RUNS:
+                del self.runs[min(self.runs.values(), key=lambda run: run.last_us).id]
+                self.forgotten_runs += 1
+            self.runs[key] = Run(origin, self.labels)
+        self.runs[key].add(records, origin["time_us"], now)
+        if now >= self._trim_at:
+            self._trim_at = now + _TRIM_EVERY_S
+            self._trim()
+
+    def _collector(self, host: str, name: str) -> Collector:
+        if (host, name) not in self.collectors and len(self.collectors) >= _MOST_COLLECTORS:
+            online = {key: bool(it.status and it.status.online) for key, it in self.collectors.items()}
+            del self.collectors[min(online, key=online.__getitem__)]
+        return self.collectors.setdefault((host, name), Collector())
+
+    def _trim(self) -> None:
+        runs = self.runs.values()
+        trim([run.log.shelf for run in runs], _LINE_BYTES)
+        trim([run.tensors.data for run in runs], _TENSOR_BYTES)
+        trim([run.tensors.records for run in runs], _STATS_BYTES)
+        trim([run.stages.shelf for run in runs], _INTERVAL_BYTES)
+
+    async def _keep_time(self, subscriber: Subscriber) -> None:
+        while True:
+            before, live = time.monotonic(), self.caught_up
+            await asyncio.sleep(_TICK_S)
+            now, self.skipped = time.monotonic(), subscriber.skipped
+            for run in self.runs.values():
+                run.tick(now, now - before, live=live)

@@ -1,0 +1,97 @@
+"""A run's lines. They are kept packed, a message at a time, which takes a third of the memory."""
+
+import asyncio
+import time
+from itertools import groupby, takewhile
+from operator import itemgetter
+from typing import NamedTuple, TypedDict
+
+import msgspec
+
+from collector.labels import Labels
+from collector.output.lines import Line, Lines
+from collector.records import CoreType, Kind, Record
+from collector.web.query import Cores, Query, kinds_of
+from collector.web.shelf import Shelf
+
+PAGE = 400
+_LONGEST_LINE = 4000
+_TURN_S = 0.005
+
+#: Its number in the run, when it was collected, core type, core id, kind and text.
+Row = tuple[int, int, CoreType | None, int | None, Kind, str]
+
+
+class Page(TypedDict):
+    rows: list[Row]
+    #: Whether the range holds earlier lines, which may match too.
+    more: bool
+    #: Whether lines at the start of the range are no longer kept.
+    forgotten: bool
+
+
+class _Chunk(NamedTuple):
+    end: int
+    time_us: int
+    packed: bytes
+
+
+class Log:
+    def __init__(self, labels: Labels) -> None:
+        self.shelf: Shelf[_Chunk] = Shelf()
+        #: The number that the next line gets.
+        self.end = 0
+        self._lines = Lines("none", labels)
+        self._time_us = 0
+
+    def add(self, records: list[Record], time_us: int, now: float) -> None:
+        self._time_us = time_us
+        self._keep(
+            [(kind, self._lines.add({}, list(same), now)) for kind, same in groupby(records, itemgetter("kind"))]
+        )
+
+    def flush(self, now: float) -> None:
+        self._keep([("printf", self._lines.flush(now))])
+
+    def _keep(self, groups: list[tuple[Kind, list[Line]]]) -> None:
+        # A record of another kind first pushes out the printf line that its core had begun.
+        rows = [
+            (core_type, core_id, "printf" if style == "plain" else kind, text)
+            for kind, lines in groups
+            for _, core_type, core_id, style, text in lines
+        ]
+        if rows:
+            packed = msgspec.msgpack.encode(rows)
+            self.shelf.put(self.end, _Chunk(self.end + len(rows), self._time_us, packed), len(packed))
+            self.end += len(rows)
+
+    async def page(self, query: Query, start: int, stop: int) -> Page:
+        """The last lines that match, of those numbered from `start` up to `stop`. A long search takes turns."""
+        cores, kinds, needle = Cores(query), kinds_of(query), query.search.lower()
+        chunks = list(takewhile(lambda entry: entry[1].end > start, self.shelf.newest_first()))
+        forgotten = (chunks[-1][0] if chunks else self.end) > start
+        rows: list[Row] = []
+        turn_ends = time.monotonic() + _TURN_S
+        for first, chunk in chunks:
+            if first < stop:
+                rows[:0] = [
+                    (number, chunk.time_us, core_type, core_id, kind, _clipped(text))
+                    for number, (core_type, core_id, kind, text) in enumerate(
+                        msgspec.msgpack.decode(chunk.packed), first
+                    )
+                    if (not needle or needle in text.lower() or kind == "loss")
+                    and (not kinds or kind in kinds)
+                    and start <= number < stop
+                    and (core_type, core_id) in cores
+                ]
+            if len(rows) > PAGE:
+                break
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(_TURN_S)
+                turn_ends = time.monotonic() + _TURN_S
+        return {"rows": rows[-PAGE:], "more": len(rows) > PAGE, "forgotten": forgotten}
+
+
+def _clipped(text: str) -> str:
+    extra = len(text) - _LONGEST_LINE
+    return text if extra <= 0 else f"{text[:_LONGEST_LINE]} … and {extra} more characters"

@@ -1,0 +1,135 @@
+"""What is known of one run on one device. Every record counts here, however few of them a page shows."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from collector.analysis.timing import TimingResult
+from collector.analysis.where import Where, WhereResult
+from collector.labels import Labels
+from collector.records import CoreType, Origin, Record
+from collector.web.log import Log
+from collector.web.stages import Stages
+from collector.web.tensors import Tensors
+
+_MOST_CORES = 512
+_ANSWER_EVERY_S = 1.0
+_ANSWER_SHARE = 0.05  # of the server's time, at most
+
+
+@dataclass(slots=True)
+class CoreCounts:
+    core_type: CoreType
+    core_id: int
+    records: int = 0
+    losses: int = 0
+    asserts: int = 0
+    #: Tensors with a NaN or an infinity.
+    nonfinite: int = 0
+    last_us: int = 0
+    #: When we read its latest record, by our own monotonic clock.
+    read_at: float = 0
+
+
+class Answers(NamedTuple):
+    where: WhereResult
+    timing: TimingResult
+
+
+def run_id(origin: Origin) -> str:
+    name = "/".join(origin.get(key, "") for key in ("host", "collector", "source", "run"))  # type: ignore[misc]
+    return f"{name}@{origin['device']}" if "device" in origin else name
+
+
+class Run:
+    def __init__(self, origin: Origin, labels: Labels) -> None:
+        self.id, self.origin = run_id(origin), origin
+        self.log, self.tensors, self.stages = Log(labels), Tensors(labels), Stages(labels)
+        #: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
+        self.cores: dict[int | tuple[str, int], CoreCounts] = {}
+        #: Of `records`, `asserts`, `nonfinite` and `losses`; and of records that are `unmapped`.
+        self.counts: Counter[str] = Counter()
+        self.loss_reasons: Counter[str] = Counter()
+        #: Whether the run began before the history that we read.
+        self.partial = False
+        self.last_us = origin["time_us"]
+        self.rate = 0.0
+        self._where = Where(labels)
+        self._counted = 0
+        self._answers = Answers(self._where.result(), self.stages.timing.result())
+        self._answered, self._answer_at = 0, 0.0
+
+    def add(self, records: list[Record], time_us: int, now: float) -> None:
+        self.last_us = max(self.last_us, time_us)
+        self.counts["records"] += len(records)
+        lines: list[Record] = []
+        timed: list[Record] = []
+        for record in records:
+            kind, core = record["kind"], self._core(record)
+            if core:
+                core.records += 1
+                core.last_us, core.read_at = time_us, now
+            elif "core_id" in record:
+                self.counts["unmapped"] += 1
+                continue
+            record["time_us"] = time_us
+            if kind == "printf":
+                lines.append(record)
+            elif kind == "tensor":
+                if self._add_tensor(record, core):
+                    lines.append(record)
+            else:
+                timed.append(record)
+                if kind not in ("timestamp", "meta"):
+                    lines.append(record)
+                    self._count_problem(record, core)
+            self._where.add(record)
+        self.log.add(lines, time_us, now)
+        self.stages.add(timed)
+
+    def tick(self, now: float, elapsed: float, *, live: bool) -> None:
+        self.log.flush(now)
+        self.rate = (self.counts["records"] - self._counted) / elapsed if live else 0
+        self._counted = self.counts["records"]
+
+    def answers(self) -> Answers:
+        """Shared by all browsers, and about a second old at most unless they are slow to work out."""
+        if self._answered != self.counts["records"] and (began := time.monotonic()) >= self._answer_at:
+            self._answers = Answers(self._where.result(), self.stages.timing.result())
+            self._answered = self.counts["records"]
+            self._answer_at = began + max(_ANSWER_EVERY_S, (time.monotonic() - began) / _ANSWER_SHARE)
+        return self._answers
+
+    def _core(self, record: Record) -> CoreCounts | None:
+        if "core_type" not in record or "core_id" not in record:
+            return None
+        core_type, core_id = record["core_type"], record["core_id"]
+        key = core_id if core_type in ("aiv", "aic") else (core_type, core_id)
+        if core := self.cores.get(key):
+            core.core_type = core_type
+        elif len(self.cores) < _MOST_CORES:
+            core = self.cores[key] = CoreCounts(core_type, core_id)
+            self.partial |= record.get("n", 0) > 0
+        return core
+
+    def _add_tensor(self, record: Record, core: CoreCounts | None) -> bool:
+        """Returns whether it holds a NaN or an infinity."""
+        nonfinite = "stats" in record and bool(record["stats"]["nan"] or record["stats"]["inf"])
+        self.tensors.add(record, nonfinite=nonfinite, pin=nonfinite and not (core and core.nonfinite))
+        if nonfinite:
+            self.counts["nonfinite"] += 1
+            if core:
+                core.nonfinite += 1
+        return nonfinite
+
+    def _count_problem(self, record: Record, core: CoreCounts | None) -> None:
+        if record["kind"] == "assert":
+            self.counts["asserts"] += 1
+            if core:
+                core.asserts += 1
+        elif record["kind"] == "loss":
+            self.counts["losses"] += 1
+            self.loss_reasons[record["reason"]] += 1
+            if core:
+                core.losses += 1

@@ -1,0 +1,86 @@
+// The answer of `ascdump timing`: each stage between two timestamps, and each core's mean in it.
+
+import { box, prepare } from "./canvas.js";
+import { $, h, show } from "./dom.js";
+import { coreFilter, sentence, visible, whole } from "./format.js";
+import { MARKS, slotsOf } from "./map.js";
+import { address, choices, go, link, view } from "./view.js";
+
+const CLOCKS = { a2: "A2, A3: 50 MHz", 950: "950: 1 GHz" };
+const CYCLES_PER_US = { a2: 50, 950: 1000 };
+
+let stages = [];
+
+export function drawTiming(panel, run) {
+  stages = panel.stages;
+  const warnings = panel.warnings.map((text) => h("p.warning", null, sentence(visible(text))));
+  if (!stages.length) {
+    const remedy = ["Kernels write them only if built with ", h("code", null, "ASCENDC_TIME_STAMP_ON"), "."];
+    return show($("timing"), warnings, h("div.empty", null, h("p", null, "No two timestamps on one core so far."), h("p", null, remedy)));
+  }
+  const known = Object.hasOwn(CLOCKS, view.soc);
+  const soc = known ? view.soc : slotsOf(run) === 108 ? "950" : "a2";
+  const figures = view.core ? ["Count", "Mean", "Max", "All cores, p50"] : ["Count", "p50", "p99", "Max"];
+  show(
+    $("timing"),
+    h(
+      "div.bar",
+      null,
+      h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, soc)),
+      h("span.faint", null, known ? "Cycles, and µs by this clock" : "The clock is a guess from the number of cores"),
+      h("a.button.end", { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" }, "Download Perfetto trace"),
+    ),
+    warnings,
+    h(
+      "table",
+      null,
+      h("thead", null, h("tr", null, h("th", null, "Stage"), figures.map((name) => h("th.number", null, name)), h("th.wide", null, "Mean on each core"), h("th", null, "Slowest"))),
+      h("tbody", null, stages.map((stage, index) => row(stage, index, CYCLES_PER_US[soc]))),
+    ),
+  );
+  $("timing").querySelectorAll("canvas").forEach((canvas, index) => drawBars(canvas, stages[index]));
+}
+
+function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, perUs) {
+  const time = (value, rounded) =>
+    h("td.number", null, value === undefined ? "–" : [`${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / perUs).toFixed(2)} µs`)]);
+  const times = view.core
+    ? [time(chosen?.mean), time(chosen?.max), time(cycles.p50, !exact)]
+    : [time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
+  const ratio = slowest.ratio && `${slowest.ratio.toFixed(1)}×`;
+  const slow = outliers.length > 0 && `${MARKS.slow.sign} ${outliers.length > 1 ? `${outliers.length} slow` : ratio}`;
+  return h(
+    "tr",
+    null,
+    h("th", { scope: "row" }, visible(name).replace(" -> ", " → ")),
+    h("td.number", null, whole(view.core ? (chosen?.count ?? 0) : count)),
+    times,
+    h("td", null, h("canvas", { "data-stage": index, "aria-hidden": "true" })),
+    h("td.slowest", null, link("a", { core: coreFilter(slowest.core) }, null, slowest.core), " ", slow ? h("span.badge.slow", null, slow) : h("span.faint", null, ratio)),
+  );
+}
+
+function drawBars(canvas, { cores, outliers }) {
+  const { pen, width, height } = prepare(canvas);
+  const [most, step] = [Math.max(1, ...cores.map((core) => core.mean)), Math.min(14, width / cores.length)];
+  const slow = new Set(outliers.map((it) => it.core));
+  cores.forEach(({ type, id, mean, chosen }, index) => {
+    const size = Math.max(1, (mean / most) * height);
+    const shade = slow.has(`${type} ${id}`) ? "slow" : view.core && chosen ? "accent" : "band";
+    box(pen, shade, index * step, height - size, step > 3 ? step - 1 : step, size);
+  });
+}
+
+function coreAt({ target, offsetX }) {
+  const cores = stages[target.dataset.stage]?.cores;
+  return cores?.[Math.floor(offsetX / Math.min(14, target.clientWidth / cores.length))];
+}
+
+$("timing").addEventListener("pointermove", (event) => {
+  const core = coreAt(event);
+  $("timing").title = core ? `${core.type} ${core.id}: ${whole(core.mean)} cycles` : "";
+});
+$("timing").addEventListener("click", (event) => {
+  const core = coreAt(event);
+  if (core?.type) go({ core: `${core.type}:${core.id}` });
+});

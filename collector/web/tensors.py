@@ -1,0 +1,79 @@
+"""A run's tensors: totals for each desc, the latest dumps' statistics, and as many of their bytes as there is room for.
+
+Each core's first dump with a NaN or an infinity is the last to be forgotten.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from collector.labels import Labels
+from collector.records import Record, core_name
+from collector.web.query import Cores, Query, core_of
+from collector.web.shelf import Shelf
+
+_MOST_DESCS = 500
+_MOST_POINTS = 2000
+_RECORD_BYTES = 1100
+
+
+@dataclass
+class _Totals:
+    dtype: str
+    shape: list[int]
+    dumps: int = 0
+    nonfinite: int = 0
+
+
+class Tensors:
+    def __init__(self, labels: Labels) -> None:
+        self.records: Shelf[Record] = Shelf()
+        self.data: Shelf[bytes] = Shelf()
+        self.count = 0
+        self._labels = labels
+        self._descs: dict[int, _Totals] = {}
+        self._unlisted = 0
+
+    def add(self, record: Record, *, nonfinite: bool, pin: bool) -> None:
+        """Takes the bytes out of the record."""
+        self.count += 1
+        data, totals = record.pop("data", None), self._descs.get(record["desc"])
+        if not totals:
+            if len(self._descs) >= _MOST_DESCS:
+                self._unlisted += 1
+                return
+            totals = self._descs[record["desc"]] = _Totals(record["dtype"], record.get("shape", [record["count"]]))
+        totals.dumps += 1
+        totals.nonfinite += nonfinite
+        self.records.put(self.count, record, _RECORD_BYTES, pin=pin)
+        if data is not None:
+            self.data.put(self.count, data, len(data), pin=pin)
+
+    def find(self, number: int) -> Record | None:
+        """With its bytes, if they are still kept."""
+        record, data = self.records.get(number), self.data.get(number)
+        return record if record is None or data is None else record | {"data": data}
+
+    def panel(self, query: Query) -> dict[str, object]:
+        """The descs, and the dumps of one: the chosen, or else the first with a NaN or an infinity, or the first."""
+        descs = sorted(self._descs)
+        desc = query.desc
+        if desc not in self._descs:
+            desc = min(descs, key=lambda desc: not self._descs[desc].nonfinite, default=None)
+        cores = Cores(query)
+        kept = (it for it in self.records.newest_first() if it[1]["desc"] == desc and core_of(it[1]) in cores)
+        dumps = sorted(islice(kept, _MOST_POINTS))
+        return {
+            "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **vars(self._descs[it])} for it in descs],
+            "unlisted": self._unlisted,
+            "desc": desc,
+            "partial": len(dumps) == _MOST_POINTS or self.records.dropped > 0,
+            "dumps": [
+                {
+                    "number": number,
+                    "core": core_name(record),
+                    "block": record.get("block_idx"),
+                    **record.get("stats", {}),
+                }
+                for number, record in dumps
+            ],
+        }
