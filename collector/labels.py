@@ -90,8 +90,11 @@ class Labels:
             overrides |= {"padded": None, "records": overrides.get("records")}
         return replace(self, overrides=overrides)
 
-    def names_only(self) -> Self:
-        return replace(self, tensors={desc: TensorLabel(label.name) for desc, label in self.tensors.items()})
+    def without_shapes(self) -> Self:
+        shapeless = {"layout": None, "shape": None, "padded": None}
+        return replace(
+            self, tensors={desc: msgspec.structs.replace(label, **shapeless) for desc, label in self.tensors.items()}
+        )
 
 
 def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -> dict[int, _Value]:

@@ -1,12 +1,15 @@
 """A dumped tensor as its label says to read it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from collector.errors import AscdumpError
-from collector.labels import TensorLabel
+from collector.labels import RecordView, TensorLabel
 from collector.records import Record
 from collector.tensors.layouts import Layout, c0_of
+from collector.tensors.sorting import view_records
 from collector.tensors.values import Array, to_array
 
 
@@ -19,15 +22,13 @@ class Arranged(NamedTuple):
 def arrange(record: Record, label: TensorLabel) -> Arranged:
     """In logical order and shape. With nothing in the label, as the kernel declared it."""
     values = to_array(record)
-    try:
+    with _about(record):
         if layout := _layout(record, label):
             return Arranged(layout.to_logical(values), layout.axes)
         if label.shape and (needed := math.prod(label.shape)) != values.size:
             raise AscdumpError(
                 f"shape {list(label.shape)} needs {needed} elements, but the dump has {values.size}; correct the shape"
             )
-    except AscdumpError as error:
-        raise AscdumpError(f"desc {record['desc']}, {record['dtype']}: {error}") from error
     return Arranged(values.reshape(label.shape) if label.shape else values)
 
 
@@ -35,8 +36,23 @@ def elements_needed(record: Record, label: TensorLabel) -> int:
     """How many elements the dump must hold to fill its label's shape; 0 if the label has none."""
     if not label.shape:
         return 0
-    layout = _layout(record, label)
+    with _about(record):
+        layout = _layout(record, label)
     return layout.stored_count if layout else math.prod(label.shape)
+
+
+def sort_records(record: Record, view: RecordView) -> Array:
+    with _about(record):
+        return view_records(record["data"], record["dtype"], view)
+
+
+@contextmanager
+def _about(record: Record) -> Iterator[None]:
+    """Says in an error which tensor it is about."""
+    try:
+        yield
+    except AscdumpError as error:
+        raise AscdumpError(f"desc {record['desc']}, {record['dtype']}: {error}") from error
 
 
 def _layout(record: Record, label: TensorLabel) -> Layout | None:

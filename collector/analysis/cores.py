@@ -5,14 +5,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 from collector.records import Record
+from collector.wire.core import core_key
 
-#: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
-CoreKey = tuple[int | None, str, int | None]
+#: A device, if the data names one, and the decoder's key for a core on it.
+Writer = tuple[int | None, str]
 
 
-def core_key(record: Record) -> CoreKey:
-    core_type = record.get("core_type", "")
-    return record.get("device"), "scalar" if core_type in ("aic", "aiv") else core_type, record.get("core_id")
+def writer_of(record: Record) -> Writer:
+    """Unlike a `Core`, it stays the same when the device first calls a core `aic` and then `aiv`."""
+    return record.get("device"), core_key(record["core_type"], record["core_id"]) if "core_id" in record else ""
 
 
 class Core(NamedTuple):

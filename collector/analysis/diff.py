@@ -105,7 +105,7 @@ def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
     for names in runs.values():
         if len(names) > 1:
             listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
-            raise AscdumpError(f"{name} holds {len(names)} runs ({listed}); name one of them")
+            raise AscdumpError(f"{name} holds {len(names)} runs ({listed}); name one by its path, or with --run")
     return list(runs)
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from collector.analysis.cores import CoreKey, block_of, core_key, run_of
+from collector.analysis.cores import Writer, block_of, counted, run_of, writer_of
 from collector.analysis.gaps import Gaps
-from collector.analysis.where import BLOCK_HEAD
+from collector.analysis.where import BLOCK_HEAD, MOST_BLOCKS
 from collector.errors import AscdumpError
 from collector.labels import Labels
 from collector.records import Record
@@ -23,19 +23,25 @@ _SCHEMA = """
         id INTEGER PRIMARY KEY, rank, device, core_type, block, tag, run, core,
         launch,  -- the cycle at which the core's latest stamped launch began
         dated,   -- whether that launch ran this block, and so is the dump's own
-        size, form
+        size, form, selected,
+        kept     -- whether its bytes are there
     );
-    CREATE TABLE body (id INTEGER PRIMARY KEY, selected, record, data);
+    CREATE TABLE body (id INTEGER PRIMARY KEY, record, data);
 """
 _IN_ORDER = """
     SELECT rank, device, core_type, block, tag,
         row_number() OVER (PARTITION BY run, device, core_type, block, tag ORDER BY launch, id) - 1 AS occurrence,
-        row_number() OVER (PARTITION BY run, device, core_type, block ORDER BY launch, id), id
+        row_number() OVER (PARTITION BY run, device, core_type, block ORDER BY launch, id), id, selected, kept
     FROM dump ORDER BY rank, device, run, core_type, block, tag, occurrence
 """
 _UNORDERED = """
     SELECT block FROM dump GROUP BY run, device, core_type, block, tag HAVING min(core) < max(core) AND NOT min(dated)
 """
+_SHARES = """
+    SELECT rank, device, core_type, block, count(*), sum(size) FROM dump WHERE tag = ?
+    GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+"""
+_MIXED = "SELECT tag, count(DISTINCT form), min(form), max(form) FROM dump GROUP BY tag HAVING min(form) < max(form)"
 _MOST_WARNINGS = 10
 
 
@@ -61,8 +67,13 @@ class Dump(NamedTuple):
     repeats: bool
 
 
+class Share(NamedTuple):
+    dumps: int
+    elements: int
+
+
 @contextmanager
-def collect_dumps(records: Iterable[Record], select: Callable[[Record], bool] | None = None) -> Iterator["Dumps"]:
+def collect_dumps(records: Iterable[Record], select: Callable[[Record], bool]) -> Iterator["Dumps"]:
     """Tensors that `select` refuses are kept and marked, as they count among the occurrences."""
     database = sqlite3.connect("")
     try:
@@ -78,17 +89,20 @@ def collect_dumps(records: Iterable[Record], select: Callable[[Record], bool] | 
 
 
 class Dumps:
-    def __init__(self, database: sqlite3.Connection, select: Callable[[Record], bool] | None) -> None:
+    def __init__(self, database: sqlite3.Connection, select: Callable[[Record], bool]) -> None:
         self._database, self._select = database, select
         self._gaps = Gaps()
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
-        self._launches: dict[tuple[str, CoreKey], tuple[int, int]] = {}
+        self._launches: dict[tuple[str, Writer], tuple[int, int]] = {}
         self._slots: defaultdict[str, set[int]] = defaultdict(set)
         self._block_counts: dict[str, int] = {}
+        self._dumped_as_aic: set[tuple[str, Writer]] = set()
 
     def add(self, record: Record) -> None:
         self._gaps.add(record)
         core_type = record.get("core_type", "")
+        if core_type == "aiv" and self._dumped_as_aic:
+            self._correct_core_type(record)
         if record["kind"] == "tensor":
             self._add_tensor(record)
         elif record["kind"] == "meta":
@@ -96,79 +110,86 @@ class Dumps:
         elif record["kind"] == "printf" and (head := BLOCK_HEAD.match(record["text"])):
             self._block_counts[core_type] = int(head[1])
         elif "entry" in record:
-            core = run_of(record), core_key(record)
+            core = run_of(record), writer_of(record)
             # Never backwards, so that sorting by launch cannot reorder what one core wrote.
             self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
 
+    def _correct_core_type(self, record: Record) -> None:
+        """A vector core passes for `aic` until its first scalar write, for a time that differs from run to run."""
+        if (core := (run_of(record), writer_of(record))) in self._dumped_as_aic:
+            self._dumped_as_aic.remove(core)
+            self._database.execute(
+                "UPDATE dump SET core_type = 'aiv' WHERE core_type = 'aic' AND (run, device, core) = (?, ?, ?)",
+                (ascii(core[0]), record.get("device", -1), record["core_id"]),
+            )
+
     def _add_tensor(self, record: Record) -> None:
-        if "data" not in record:
-            return  # The subscriber reports a loss for bytes that are gone.
+        """One whose bytes the store has dropped still counts among the occurrences."""
         run, block = run_of(record), block_of(record)
-        launch, launched_block = self._launches.get((run, core_key(record)), (0, -1))
+        if record.get("core_type") == "aic":
+            self._dumped_as_aic.add((run, writer_of(record)))
+        launch, launched_block = self._launches.get((run, writer_of(record)), (0, -1))
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
         form = f"{record['dtype']} {record.get('shape') or [record['count']]}"
         order = ascii(run), record.get("core_id"), float(launch), launched_block == block
         self._database.execute(
-            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)", (*place, *order, record["count"], form)
+            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            (*place, *order, record["count"], form, self._select(record), "data" in record),
         )
         fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
-        selected = not self._select or self._select(record)
-        self._database.execute("INSERT INTO body VALUES (NULL,?,?,?)", (selected, fields, record["data"]))
+        self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))
 
     def __iter__(self) -> Iterator[Dump]:
         """In the order of their places, run by run."""
-        previous = b""
-        for *place, step, row_id in self._database.execute(_IN_ORDER):
-            record, selected = self._body(row_id)
-            yield Dump(Place(*place), step, record, selected, place[-1] > 0 and record["data"] == previous)
+        previous = None
+        for *place, step, row_id, selected, kept in self._database.execute(_IN_ORDER):
+            record = self._body(row_id)
+            if kept:
+                yield Dump(Place(*place), step, record, bool(selected), place[-1] > 0 and record["data"] == previous)
             previous = record["data"]
 
-    def _body(self, row_id: int) -> tuple[Record, bool]:
-        query = "SELECT selected, record, data FROM body WHERE id = ?"
-        [(selected, fields, data)] = self._database.execute(query, (row_id,))
+    def _body(self, row_id: int) -> Record:
+        [(fields, data)] = self._database.execute("SELECT record, data FROM body WHERE id = ?", (row_id,))
         record: Record = marshal.loads(fields)
         record["data"] = data
-        return record, bool(selected)
+        return record
 
     def runs(self) -> dict[tuple[int, int], list[str]]:
         """The runs that have tensors, by rank and device."""
         runs = defaultdict(list)
         for rank, device, row_id in self._database.execute("SELECT rank, device, min(id) FROM dump GROUP BY 1, 2, run"):
-            runs[rank, device].append(run_of(self._body(row_id)[0]))
+            runs[rank, device].append(run_of(self._body(row_id)))
         return runs
 
     def descs(self) -> list[int]:
-        return [desc for (desc,) in self._database.execute("SELECT DISTINCT tag FROM dump ORDER BY tag")]
+        return [desc for (desc,) in self._database.execute("SELECT DISTINCT tag FROM dump WHERE kept ORDER BY tag")]
 
     def largest(self, desc: int) -> Record:
-        [(row_id, _)] = self._database.execute("SELECT id, max(size) FROM dump WHERE tag = ?", (desc,))
-        return self._body(row_id)[0]
+        [(row_id, _)] = self._database.execute("SELECT id, max(size) FROM dump WHERE tag = ? AND kept", (desc,))
+        return self._body(row_id)
 
-    def counts(self, desc: int) -> dict[tuple[int, int, str], dict[int, int]]:
-        """How often each block dumped `desc`, by rank, device and core type."""
-        counts: defaultdict[tuple[int, int, str], dict[int, int]] = defaultdict(dict)
-        query = "SELECT rank, device, core_type, block, count(*) FROM dump WHERE tag = ? GROUP BY 1, 2, 3, 4"
-        for rank, device, core_type, block, count in self._database.execute(query, (desc,)):
-            counts[rank, device, core_type][block] = count
-        return counts
+    def shares(self, desc: int) -> dict[tuple[int, int, str], dict[int, Share]]:
+        """What each block dumped of `desc`, in the order of the blocks, by rank, device and core type."""
+        shares: defaultdict[tuple[int, int, str], dict[int, Share]] = defaultdict(dict)
+        for rank, device, core_type, block, *share in self._database.execute(_SHARES, (desc,)):
+            shares[rank, device, core_type][block] = Share(*share)
+        return shares
 
     def launched_blocks(self, core_type: str, seen: Iterable[int]) -> list[int]:
         """The blocks that the kernel had, as far as the run tells, with those that dumped nothing."""
         if self._slots[core_type]:
             return sorted(self._slots[core_type] | set(seen))
-        return list(range(max(min(self._block_counts.get(core_type, 0), 1 << 16), max(seen) + 1)))
+        return list(range(max(min(self._block_counts.get(core_type, 0), MOST_BLOCKS), max(seen) + 1)))
 
-    def warnings(self, labels: Labels) -> list[str]:
+    def warnings(self, labels: Labels, only_desc: int | None = None) -> list[str]:
         """Whatever makes it doubtful that a place means the same thing in another run."""
-        mixed = self._database.execute(
-            "SELECT tag, count(*), min(form), max(form) FROM (SELECT DISTINCT tag, form FROM dump) "
-            "GROUP BY tag HAVING count(*) > 1 LIMIT ?",
-            (_MOST_WARNINGS,),
-        )
-        warnings = [f"{gap}, which may shift the occurrences after that" for gap in self._gaps.warnings()] + [
+        mixed = [row for row in self._database.execute(_MIXED) if only_desc in (None, row[0])]
+        warnings = [f"{gap}; later occurrences may be shifted" for gap in self._gaps.warnings()] + [
             f"{labels.describe(desc, 'tensor')} is used with {count} dtypes or shapes, such as {one} and {other}"
-            for desc, count, one, other in mixed
+            for desc, count, one, other in mixed[:_MOST_WARNINGS]
         ]
+        if unlisted := mixed[_MOST_WARNINGS:]:
+            warnings.append(f"that goes for {counted(len(unlisted), 'more desc')}")
         if found := self._database.execute(_UNORDERED).fetchone():
             warnings.append(
                 f"block {found[0]} ran on more than one core, and with no timestamp before each dump the order of "

@@ -17,13 +17,12 @@ from typing import TypedDict
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from collector.analysis.arrange import arrange
+from collector.analysis.arrange import arrange, sort_records
 from collector.analysis.cores import Core, run_of
 from collector.analysis.dumps import Dump, collect_dumps
 from collector.errors import AscdumpError
 from collector.labels import Labels
 from collector.records import Record
-from collector.tensors.sorting import view_records
 
 _INDEX, _TIMESTAMPS = "index.csv", "timestamps.csv"
 _ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"
@@ -74,6 +73,7 @@ class _Exporter:
         self._text_size = 0
 
     def write(self, records: Iterable[Record]) -> ExportResult:
+        tensors = 0
         with (
             collect_dumps(self._write_all_but_tensors(records), self._select) as dumps,
             _csv(self._root / _INDEX, _INDEX_COLUMNS) as write_row,
@@ -81,10 +81,11 @@ class _Exporter:
             for dump in dumps:
                 if dump.selected:
                     write_row(self._write_tensor(dump))
+                    tensors += 1
             warnings = dumps.warnings(self._labels)
         counts = self._counts
         texts = counts["printf"] + counts["assert"]
-        return {"tensors": counts["tensor"], "texts": texts, "timestamps": counts["timestamp"], "warnings": warnings}
+        return {"tensors": tensors, "texts": texts, "timestamps": counts["timestamp"], "warnings": warnings}
 
     def _write_all_but_tensors(self, records: Iterable[Record]) -> Iterator[Record]:
         with _csv(self._root / _TIMESTAMPS, _TIMESTAMP_COLUMNS) as write_row:
@@ -125,8 +126,8 @@ class _Exporter:
             shape = record.get("shape", [])
             path.write_bytes(record["data"])
         else:
-            view = label.records and repack_fields(view_records(record["data"], record["dtype"], label.records))
-            values = arrange(record, label).values if view is None else view
+            view = label.records
+            values = repack_fields(sort_records(record, view)) if view else arrange(record, label).values
             shape = list(values.shape)
             np.save(path, values, allow_pickle=False)
         return {
@@ -172,4 +173,4 @@ def _csv(path: Path, columns: str) -> Iterator[_WriteRow]:
 
 def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell) else cell

@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from collector.analysis.arrange import arrange, elements_needed, plain_number
+from collector.analysis.arrange import arrange, elements_needed, plain_number, sort_records
 from collector.analysis.cores import Core
 from collector.analysis.dumps import Dump, Place
-from collector.labels import TensorLabel
+from collector.labels import RecordView, TensorLabel
 from collector.tensors.compare import Tolerance, measure, mismatches
-from collector.tensors.sorting import view_records
 from collector.tensors.values import Array, to_array
 
 _MOST_ROW_RANGES = 16
@@ -43,15 +42,13 @@ class Pair(NamedTuple):
     a: Side | None
     b: Side | None
 
-    def by_field(self, view: str) -> "Pair":
+    def by_field(self, view: RecordView) -> "Pair":
         """Sort records as rows of their fields, without the unused bytes, which hold anything."""
         a, b = self.a, self.b
         if not (a and b and a.dump) or (a.values.size, a.values.dtype) != (b.values.size, b.values.dtype):
             return self
-        a_rows, b_rows = (
-            structured_to_unstructured(view_records(side.values.tobytes(), a.dump.record["dtype"], view), np.float64)
-            for side in (a, b)
-        )
+        records = (sort_records(a.dump.record | {"data": side.values.tobytes()}, view) for side in (a, b))
+        a_rows, b_rows = (structured_to_unstructured(side, np.float64) for side in records)
         return self._replace(a=Side(a_rows, a.dump, ["record", "field"]), b=Side(b_rows, b.dump))
 
 

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 
-from collector.analysis.cores import Core, name_cores
+from collector.analysis.cores import Core, counted, name_cores
 from collector.records import Record
+
+_LONGEST_CORE_LIST = 60
 
 
 class Gaps:
@@ -17,5 +19,11 @@ class Gaps:
             self._cores["some records may be repeats that the runtime sent twice"].add(Core.of(record))
 
     def warnings(self) -> list[str]:
-        named = {what: name_cores(core for core in cores if core.core_type) for what, cores in self._cores.items()}
-        return [f"{what} on {cores}" if cores else what for what, cores in named.items()]
+        return [what + _on([core for core in cores if core.core_type]) for what, cores in self._cores.items()]
+
+
+def _on(cores: list[Core]) -> str:
+    names = name_cores(cores)
+    if len(names) > _LONGEST_CORE_LIST:
+        names = f"{counted(len(cores), 'core')}, such as {min(cores)}"
+    return f" on {names}" if names else ""

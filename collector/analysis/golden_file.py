@@ -14,12 +14,16 @@ from collector.tensors.values import Array, decode_values
 GOLDEN_SUFFIXES = (".npy", ".bin", ".raw")
 
 
+def golden_candidates(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.suffix in GOLDEN_SUFFIXES)
+
+
 def golden_files(folder: Path, labels: Labels) -> dict[int, Path]:
     """The files in `folder` that are named after a desc, by its number or its label."""
     files: dict[int, Path] = {}
-    for path in sorted(folder.glob("*")):
+    for path in golden_candidates(folder):
         desc = labels.desc_named(path.stem)
-        if desc is not None and path.suffix in GOLDEN_SUFFIXES and files.setdefault(desc, path) != path:
+        if desc is not None and files.setdefault(desc, path) != path:
             raise AscdumpError(f"both {files[desc]} and {path} are golden data for desc {desc}; keep one")
     return files
 
@@ -35,6 +39,7 @@ class GoldenFile:
             raise AscdumpError(f"the golden file {path} is not raw, but in numpy's format; rename it to .npy")
         self.shape = mapped.shape if self._is_npy else (self._dtype.count(mapped.size),)
         self.size = math.prod(self.shape)
+        self._type_name = str(mapped.dtype) if self._is_npy else f"raw {dtype}"
         is_opaque = mapped.dtype == np.dtype(f"V{self._dtype.bits // 8}")
         if mapped.dtype.kind not in "biufc" and not is_opaque:
             raise AscdumpError(f"the golden file {path} holds {mapped.dtype}, not numbers; save it as {dtype} or wider")
@@ -42,6 +47,9 @@ class GoldenFile:
             raise AscdumpError(
                 f"the golden file {path} has {mapped.size} bytes, not whole {dtype} values; check its type"
             )
+
+    def __str__(self) -> str:
+        return f"{self.path.name}, {self._type_name} {list(self.shape)},"
 
     def flat(self, start: int, stop: int) -> Array:
         if self._is_npy:

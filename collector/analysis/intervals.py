@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collector.analysis.cores import Core, CoreKey, core_key
+from collector.analysis.cores import Core, Writer, writer_of
 from collector.labels import Labels
 from collector.records import Record
 
@@ -34,29 +34,34 @@ class Intervals:
 
     def __init__(self, select: Callable[[Record], bool] | None = None) -> None:
         self._select = select
-        self._previous: dict[CoreKey, Record] = {}
+        self._previous: dict[Writer, Record] = {}
 
     def add(self, record: Record) -> Interval | None:
         """The interval that this record ends, if any."""
         if record["kind"] == "loss" and "core_id" not in record:
             self._previous.clear()
         elif record["kind"] in ("loss", "meta") or record.get("reason") == "reset":
-            self._previous.pop(core_key(record), None)
+            self._previous.pop(writer_of(record), None)
         elif record["kind"] == "timestamp":
             return self._add_stamp(record)
         return None
 
     def _add_stamp(self, stamp: Record) -> Interval | None:
-        key = core_key(stamp)
-        if key in self._previous and not _same_launch(self._previous[key], stamp):
-            del self._previous[key]
+        key = writer_of(stamp)
+        if previous := self._previous.get(key):
+            goes_back = stamp["cycle"] < previous["cycle"]
+            if _opens_launch(stamp) or previous.get("entry") != stamp.get("entry"):
+                del self._previous[key]
+            elif goes_back and "entry" in stamp:
+                return None  # A launch's clock cannot go back: the runtime sent this stamp twice.
+            elif goes_back:
+                del self._previous[key]
         if self._select and not self._select(stamp):
             return None
         previous, self._previous[key] = self._previous.get(key), stamp
         return Interval(previous, stamp) if previous else None
 
 
-def _same_launch(previous: Record, stamp: Record) -> bool:
-    # A linear workspace's stamps have no `entry`; there, the desc alone marks a launch.
-    opens_launch = stamp["desc"] == _LAUNCH_DESC and stamp.get("entry", stamp["cycle"]) == stamp["cycle"]
-    return not opens_launch and previous.get("entry") == stamp.get("entry") and previous["cycle"] <= stamp["cycle"]
+def _opens_launch(stamp: Record) -> bool:
+    """A linear workspace's stamps have no `entry`; there, the desc alone marks a launch."""
+    return stamp["desc"] == _LAUNCH_DESC and stamp.get("entry", stamp["cycle"]) == stamp["cycle"]

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from collector.analysis.arrange import Arranged, arrange, plain_number
+from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records
 from collector.analysis.dumps import Dump
 from collector.errors import AscdumpError
 from collector.labels import TensorLabel
 from collector.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
-from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order, view_records
+from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order
 from collector.tensors.stats import add_stats
 from collector.tensors.values import Array
 
@@ -62,7 +62,7 @@ def show(dump: Dump, label: TensorLabel, dtype: str | None, part: str | None, in
         record = _reinterpret(record, dtype)
         add_stats([record])
     if label.records and not in_hex:
-        whole = view_records(record["data"], record["dtype"], label.records)
+        whole = sort_records(record, label.records)
         run_length = DEFAULT_RUN_LENGTHS[label.records] if label.run_length is None else label.run_length
         wrong = out_of_order(whole["score"], run_length).tolist()
         # Statistics would count indices and unused bytes as scores.

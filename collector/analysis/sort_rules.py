@@ -60,7 +60,7 @@ def _check_merge(call: SortCall) -> Iterator[Breach]:
     for name, operand in call.operands.items():
         alignment = 16 if half_proposals else 8 if call.api == "MrgSort" and name != "dst" else 32
         yield from _check_placement(name, operand, alignment)
-        yield from _check_fit(name, operand, call.arch)
+    yield from _check_fit("dst", call.operands["dst"], call.arch)
     lists = [operand for name, operand in call.operands.items() if name != "dst"]
     valid = _LISTS_BY_VALID_BIT.get(call.valid_bit or 0)
     if valid is None:
@@ -81,6 +81,7 @@ def _check_merge_sizes(call: SortCall, lists: list[Operand]) -> Iterator[Breach]
     if not call.stop_on_exhaustion:
         yield from _check_size("dst", call.operands["dst"], _Least(8 * sum(lengths) * call.repeat, unit))
     for index, (operand, length) in enumerate(zip(lists, lengths, strict=True)):
+        yield from _check_fit(f"lists[{index}]", operand, call.arch)
         yield from _check_size(f"lists[{index}]", operand, _Least(8 * ((repeats - 1) * sum(lengths) + length), unit))
 
 

@@ -42,6 +42,9 @@ class Stage(TypedDict):
     us: NotRequired[Durations]
     #: False where the percentiles are rounded, by at most 0.1%.
     exact: bool
+    #: The core that took the maximum.
+    max_on: str
+    #: The core with the highest mean.
     slowest: CoreTime
     #: The cores that stand out, slowest first.
     outliers: list[CoreTime]
@@ -56,6 +59,7 @@ class TimingResult(TypedDict):
 class _StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
+        self.max_on: Core | None = None
         self._totals: Counter[Core] = Counter()
         self._counts: Counter[Core] = Counter()
         #: By clock rate, how often each core took as long as a wait on a full ring.
@@ -63,6 +67,8 @@ class _StageTimes:
 
     def add(self, interval: Interval, rates: list[float]) -> None:
         core, cycles = interval.core, interval.cycles
+        if self.max_on is None or cycles > self.histogram.max:
+            self.max_on = core
         self.histogram.add(cycles)
         self._totals[core] += cycles
         self._counts[core] += 1
@@ -124,6 +130,7 @@ class Timing:
             "count": histogram.count,
             "cycles": {"p50": p50, "p99": p99, "max": longest},
             "exact": histogram.exact,
+            "max_on": str(times.max_on),
             "slowest": cores[0],
             "outliers": [core for core in cores if core.get("ratio", 0) >= _OUTLIER_RATIO],
         }

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
-from collector.analysis.cores import Core, CoreKey, core_key, name_cores
+from collector.analysis.cores import Core, Writer, name_cores, name_numbers, writer_of
 from collector.analysis.gaps import Gaps
 from collector.labels import Labels
 from collector.records import Kind, Record
 
-BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d+/(\d+)\] ")
+BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
+MOST_BLOCKS = 1 << 16
 
 
 class Sighting(TypedDict):
@@ -21,6 +23,11 @@ class Sighting(TypedDict):
     #: The line or assert without its block head, or a description of any other record.
     text: str
     block: NotRequired[int]
+    thread: NotRequired[list[int]]
+    #: What tells one tensor, timestamp or assert from another.
+    desc: NotRequired[int]
+    file: NotRequired[str]
+    line: NotRequired[int]
     n: NotRequired[int]
     time_us: NotRequired[int]
 
@@ -51,6 +58,8 @@ class WhereResult(TypedDict):
     nonfinite: list[Sighting]
     #: Odd ones first.
     groups: list[Group]
+    #: Blocks that were launched and wrote nothing though most did, such as `aiv block 17 of 75`.
+    silent: list[str]
     warnings: list[str]
 
 
@@ -80,8 +89,11 @@ class Where:
 
     def __init__(self, labels: Labels | None = None) -> None:
         self._labels = labels or Labels()
-        self._cores: dict[CoreKey, _CoreState] = {}
+        self._cores: dict[Writer, _CoreState] = {}
         self._gaps = Gaps()
+        #: By core type: the blocks that wrote, and how many the latest line says were launched.
+        self._blocks: defaultdict[str, set[int]] = defaultdict(set)
+        self._launched: dict[str, int] = {}
 
     def add(self, record: Record) -> None:
         self._gaps.add(record)
@@ -90,12 +102,17 @@ class Where:
         if "data" in record:
             record = record.copy()
             del record["data"]
-        key = core_key(record)
+        key = writer_of(record)
         if key not in self._cores:
             self._cores[key] = _CoreState(record)
         self._cores[key].add(record)
+        if "block_idx" in record and "core_type" in record:
+            # No device has more blocks, and damage must not make the set grow for ever.
+            self._blocks[record["core_type"]].add(min(record["block_idx"], MOST_BLOCKS))
+            if head := BLOCK_HEAD.match(record.get("text", "")):
+                self._launched[record["core_type"]] = int(head[1])
 
-    def note_time(self, core: CoreKey, time_us: int) -> None:
+    def note_time(self, core: Writer, time_us: int) -> None:
         """When the core last wrote, for records that do not say when they were collected."""
         if state := self._cores.get(core):
             state.last = state.last.copy()
@@ -114,13 +131,21 @@ class Where:
             "asserts": [self._sighting(state.first_assert) for state in states if state.first_assert],
             "nonfinite": [self._sighting(state.first_nonfinite) for state in states if state.first_nonfinite],
             "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
+            "silent": list(self._silent()),
             "warnings": self._gaps.warnings(),
         }
+
+    def _silent(self) -> Iterator[str]:
+        """Where most blocks are silent, the kernel prints from chosen ones only."""
+        for core_type, launched in sorted(self._launched.items()):
+            seen = self._blocks[core_type]
+            if launched < 2 * len(seen) and (silent := [block for block in range(launched) if block not in seen]):
+                yield f"{core_type} block{'s' * (len(silent) > 1)} {name_numbers(silent)} of {launched}"
 
     def _group(self, states: list[_CoreState], largest: Counter[str | None]) -> Group:
         members = [self._sighting(state.last, state.line) for state in states]
         [(text, agreeing)] = Counter(member["text"] for member in members).most_common(1)
-        nearly_all_agree = agreeing >= 0.9 * len(members)
+        nearly_all_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 10)
         group: Group = {
             "cores": name_cores(Core.of(state.last) for state in states),
             "count": len(members),
@@ -142,7 +167,7 @@ class Where:
         sighting: Sighting = {"core": str(Core.of(record)), "kind": record["kind"], "text": text}
         if "block_idx" in record:
             sighting["block"] = record["block_idx"]
-        for field in ("n", "time_us"):
+        for field in ("thread", "desc", "file", "line", "n", "time_us"):
             if field in record:
                 sighting[field] = record[field]
         return sighting

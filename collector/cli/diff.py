@@ -16,8 +16,6 @@ from collector.filters import Filter
 from collector.labels import Labels
 
 if TYPE_CHECKING:
-    from collector.analysis.diff import DiffResult
-    from collector.analysis.dumps import Dumps
     from collector.analysis.golden import Tiling
 
 
@@ -64,26 +62,35 @@ def command(
     Dumps are matched by logical block, desc and occurrence. A value passes if |A - B| <= atol + rtol * |B|. Exits 1 on
     a difference.
     """
-    from collector.analysis.diff import compare, pair_runs
+    from collector.analysis.diff import compare, one_run_each, pair_runs
     from collector.analysis.dumps import collect_dumps
+    from collector.analysis.golden import Golden
     from collector.cli.diff_report import report
 
     labels = labels.overridden(**label_flags)
     run, reference = (Selection((source,), record_filter, brokers, config_path) for source in (a, b))
-    if _is_golden(run, labels):
+    if _is_golden(run):
         raise AscdumpError(f"{a} holds no dumps; give the run first, and golden data second")
-    against_golden = _is_golden(reference, labels)
+    against_golden = _is_golden(reference)
     with collect_dumps(run.records(data=True), record_filter.matches) as dumps:
-        warnings = [f"in A, {warning}" for warning in dumps.warnings(labels)]
         if against_golden:
             run.require_match("tensor")
-            result, notes = _against_golden(dumps, Path(b), record_filter, labels, tiling, rtol, atol)
+            one_run_each(dumps, "A")
+            files, ignored = _golden_files(Path(b), dumps.descs(), record_filter, labels)
+            golden = Golden(dumps, files, labels, tiling)
+            # Which core would have written a dump that is not there, nobody can say.
+            result = compare(golden.pairs(with_missing=not record_filter.cores), labels, rtol, atol)
+            if not result["descs"]:
+                raise AscdumpError(f"{b} has no golden file for the chosen cores' tensors; widen the filters")
+            notes, warnings = golden.notes, dumps.warnings(labels) + ignored
         else:
+            run.require_run()
             with collect_dumps(reference.records(data=True), record_filter.matches) as expected:
+                reference.require_run()
                 if not reference.matched("tensor"):
                     run.require_match("tensor")
-                result, notes = compare(pair_runs(dumps, expected, labels), labels, rtol, atol), []
-                warnings += [f"in B, {warning}" for warning in expected.warnings(labels)]
+                result = compare(pair_runs(dumps, expected, labels), labels, rtol, atol)
+                notes, warnings = [], _attribute(dumps.warnings(labels), expected.warnings(labels))
     result["warnings"][:0] = warnings
     if output_format == "json":
         say_json({**result, "golden": notes})
@@ -92,36 +99,43 @@ def command(
     return 0 if result["equal"] else 1
 
 
-def _is_golden(source: Selection, labels: Labels) -> bool:
-    from collector.analysis.golden_file import GOLDEN_SUFFIXES, golden_files
+def _attribute(in_a: list[str], in_b: list[str]) -> list[str]:
+    return [
+        f"in {'B' if warning not in in_a else 'A and B' if warning in in_b else 'A'}, {warning}"
+        for warning in dict.fromkeys(in_a + in_b)
+    ]
+
+
+def _is_golden(source: Selection) -> bool:
+    """Dump files end in .bin too, so only the content tells."""
+    from collector.analysis.golden_file import GOLDEN_SUFFIXES, golden_candidates
 
     if not source.paths:
         return False
     [path] = source.paths
-    looks_golden = golden_files(path, labels) if path.is_dir() else path.suffix in GOLDEN_SUFFIXES
-    return path.suffix == ".npy" or (bool(looks_golden) and not source.holds_dumps())
+    may_be_golden = bool(golden_candidates(path)) if path.is_dir() else path.suffix in GOLDEN_SUFFIXES
+    return may_be_golden and ((path.suffix == ".npy" and not path.is_dir()) or not source.holds_dumps())
 
 
-def _against_golden(
-    dumps: "Dumps", path: Path, wanted: Filter, labels: Labels, tiling: "Tiling", rtol: float | None, atol: float | None
-) -> tuple["DiffResult", list[str]]:
-    from collector.analysis.diff import compare, one_run_each
-    from collector.analysis.golden import Golden
-    from collector.analysis.golden_file import golden_files
+def _golden_files(path: Path, descs: list[int], wanted: Filter, labels: Labels) -> tuple[dict[int, Path], list[str]]:
+    """The file for each wanted desc, and warnings about whatever is left out of the comparison."""
+    from collector.analysis.golden_file import golden_candidates, golden_files
 
-    one_run_each(dumps, "A")
-    files = golden_files(path, labels) if path.is_dir() else {_desc_of(path, dumps.descs(), labels): path}
-    files = {desc: file for desc, file in files.items() if wanted.matches_content({"kind": "tensor", "desc": desc})}
-    golden = Golden(dumps, files, labels, tiling)
-    # Which core would have written a dump that is not there, nobody can say.
-    result = compare(golden.pairs(with_missing=not wanted.cores), labels, rtol, atol)
-    if not result["descs"]:
-        raise AscdumpError(f"{path} has no golden file for the chosen tensors; name each after its desc, as in 2.npy")
-    return result, golden.notes
-
-
-def _desc_of(file: Path, descs: list[int], labels: Labels) -> int:
-    named = descs[0] if len(descs) == 1 else labels.desc_named(file.stem)
-    if named is None or named not in descs:
-        raise AscdumpError(f"A has descs {name_numbers(descs)}; say with --desc which one {file} is for")
-    return named
+    if not path.is_dir():
+        desc = descs[0] if len(descs) == 1 else labels.desc_named(path.stem)
+        if desc is None or desc not in descs:
+            raise AscdumpError(f"A has descs {name_numbers(descs)}; say with --desc which one {path} is for")
+        return {desc: path}, []
+    named = golden_files(path, labels)
+    files = {desc: file for desc, file in named.items() if wanted.matches_content({"kind": "tensor", "desc": desc})}
+    if not files:
+        raise AscdumpError(
+            f"{path} has no golden file for desc {name_numbers(descs)}; name each after its desc, as in "
+            f"{descs[0]}.npy, or after its name in --labels"
+        )
+    warnings = []
+    if uncovered := [desc for desc in descs if desc not in files]:
+        warnings.append(f"not compared, for lack of a golden file: desc {name_numbers(uncovered)}")
+    if unused := [file.name for file in golden_candidates(path) if file not in named.values()]:
+        warnings.append(f"not compared, as no desc or label has that name: {', '.join(unused)}")
+    return files, warnings

@@ -35,6 +35,8 @@ def _row(desc: DescSummary, labels: Labels) -> list[object]:
 
 def _place(finding: Finding) -> str:
     producer = "".join(f"{field} {finding[field]}, " for field in ("rank", "device") if field in finding)
+    if not (finding["core_type"] or finding["a"] or finding["b"]):
+        return "any block"
     block = f"{finding['core_type']} block {finding['block']}".strip()
     return f"{producer}{block}, occurrence {finding['occurrence']}"
 
@@ -74,9 +76,18 @@ def _value_details(values: Values) -> list[tuple[str, str]]:
     return [
         region,
         ("values", f"{values['mismatched']} out of tolerance, {100 * values['share']:.3g}% ({tolerance})"),
-        ("first", f"at {index}: {values['a']} in A, {values['b']} in B"),
+        ("first", "at {}: {} in A, {} in B".format(index, *_told_apart(values["a"], values["b"]))),
         ("error", ", ".join(errors)),
     ]
+
+
+def _told_apart(*pair: float | str) -> list[str]:
+    """With six digits, or as many more as it takes."""
+    for digits in range(6, 18):
+        a, b = (f"{value:.{digits}g}" if isinstance(value, float) else str(value) for value in pair)
+        if a != b:
+            break
+    return [a, b]
 
 
 def _span(span: list[int]) -> str:

@@ -1,7 +1,7 @@
 """Gives the analysis commands their records: from dump files, or from the history on the broker."""
 
 import inspect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import wraps
@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
-from collector.analysis.cores import Core, CoreKey, core_key, name_cores, name_numbers
+from collector.analysis.cores import Core, Writer, counted, name_cores, name_numbers, run_of, writer_of
 from collector.cli.options import Command, broker_options, filter_options
 from collector.errors import AscdumpError
 from collector.filters import Filter
 from collector.records import Kind, Record
 
 _ON_BROKER = "run:"
-_MOST_LISTED = 12
+_MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
 
 
 class Selection:
@@ -32,21 +32,29 @@ class Selection:
         if self.paths and runs:
             raise AscdumpError("files and runs on the broker cannot be read together; give one or the other")
         self._named = Filter(runs=runs)
-        self._name = ", ".join(sources) or "the broker"
+        self._name = ", ".join(sources) if self.paths else "the broker"
         self._census = _Census()
         self._matched: set[Kind] = set()
+        #: Every run that was read, and whether it is among the chosen.
+        self._runs: dict[str, bool] = {}
 
     def records(self, data: bool = False) -> Iterator[Record]:
         """More than the filter matches: other cores and kinds stay, since launches and occurrences are told by them."""
         descs = replace(self.filter, kinds=frozenset(), pattern=None)
         for record in self._read(data):
-            self._census.add(record)
-            if not (self._named.matches_origin(record) and self.filter.matches_origin(record)):
+            if not self._is_chosen(record):
                 continue
+            self._census.add(record)
             if record["kind"] not in self._matched and self.filter.matches(record):
                 self._matched.add(record["kind"])
             if record["kind"] != "tensor" or descs.matches_content(record):
                 yield record
+
+    def _is_chosen(self, record: Record) -> bool:
+        """`run:NAME` may begin with the host, collector and source, which tell runs of one name apart."""
+        if (run := run_of(record)) not in self._runs:
+            self._runs[run] = self._named.matches_origin({"run": run}) and self.filter.matches_origin(record)
+        return self._runs[run]
 
     def _read(self, data: bool) -> Iterator[Record]:
         from collector import api
@@ -61,13 +69,22 @@ class Selection:
     def matched(self, kind: Kind | None = None) -> bool:
         return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
 
+    def require_run(self) -> None:
+        """After `records`."""
+        if not self._runs:
+            remedy = "was ASCEND_DUMP_PATH set before the job started?" if self.paths else "is 'ascdump run' running?"
+            raise AscdumpError(f"{self._name} holds no records; {remedy}")
+        if not any(self._runs.values()):
+            latest = ", ".join(list(self._runs)[-_MOST_RUNS_LISTED:])
+            runs = counted(len(self._runs), "run") + (", such as" if len(self._runs) > _MOST_RUNS_LISTED else ":")
+            raise AscdumpError(f"no run matches: {self._name} holds {runs} {latest}; check the name and --host")
+
     def require_match(self, kind: Kind | None = None, why_none: str = "") -> None:
         """After `records`: an answer about nothing is no answer, so say what there was instead."""
         if self.matched(kind):
             return
-        if not self._census.kinds:
-            raise AscdumpError(f"{self._name} holds no records; was ASCEND_DUMP_PATH set before the job started?")
-        holds = f"{self._name} holds {self._census}"
+        self.require_run()
+        holds = f"{self._name if all(self._runs.values()) else 'the chosen run'} holds {self._census}"
         if kind and not self._census.kinds[kind]:
             raise AscdumpError(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
         raise AscdumpError(f"no {kind or 'record'} matches: {holds}; widen the filters")
@@ -75,11 +92,11 @@ class Selection:
     def holds_dumps(self) -> bool:
         from collector.sources.offline import Reader, list_inputs
 
-        reader = Reader(list_inputs(self.paths), on_error=lambda _error: None)
+        reader = Reader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
         next(iter(reader), None)
         return reader.recognised > 0
 
-    def last_writes(self) -> Iterator[tuple[str, CoreKey, int]]:
+    def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
         """When each stream file was last appended to, oldest first, with its run and core."""
         from collector.sources.offline import list_inputs
         from collector.sources.runs import origin_of
@@ -88,7 +105,7 @@ class Selection:
         files = [(item.path.stat().st_mtime_ns // 1000, item) for item in list_inputs(self.paths)]
         for time_us, item in sorted(files):
             if core := core_in_name(item.path.name):
-                key = core_key({"kind": "printf", "core_type": core[0], "core_id": core[1]})
+                key = writer_of({"kind": "printf", "core_type": core[0], "core_id": core[1]})
                 yield origin_of(item.folder)["run"], key, time_us
 
 
@@ -113,23 +130,22 @@ class _Census:
 
     def __init__(self) -> None:
         self.kinds: Counter[Kind] = Counter()
-        self._runs: dict[str, None] = {}
         self._cores: set[Core] = set()
-        self._descs: set[int] = set()
+        self._descs: defaultdict[Kind, set[int]] = defaultdict(set)
 
     def add(self, record: Record) -> None:
         self.kinds[record["kind"]] += 1
-        self._runs[record.get("run", "")] = None
         if "core_id" in record:
             self._cores.add(Core.of(record))
-        if record["kind"] == "tensor" and len(self._descs) <= _MOST_LISTED:
-            self._descs.add(record["desc"])
+        if "desc" in record and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED:
+            descs.add(record["desc"])
 
     def __str__(self) -> str:
-        text = ", ".join(f"{count} {kind}" for kind, count in self.kinds.most_common()) + " records"
-        if self._descs:
-            text += f" (tensor descs {name_numbers(sorted(self._descs))}{', ...' * (len(self._descs) > _MOST_LISTED)})"
-        if self._cores:
-            text += f" on {name_cores(self._cores)}"
-        runs = [run for run in self._runs if run not in ("", ".")]
-        return text + (f", in {'run' if len(runs) == 1 else f'{len(runs)} runs, such as'} {runs[-1]}" if runs else "")
+        kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())
+        return f"{kinds} records" + (f" on {name_cores(self._cores)}" if self._cores else "")
+
+    def _name_descs(self, kind: Kind) -> str:
+        if not (descs := sorted(self._descs[kind])):
+            return ""
+        names = ", ".join(map(hex, descs)) if kind == "timestamp" else name_numbers(descs)
+        return f" (desc {names}{', ...' * (len(descs) > _MOST_DESCS_LISTED)})"

@@ -56,10 +56,10 @@ def command(
     with collect_dumps(selection.records(data=True), selection.filter.matches) as dumps:
         selection.require_match("tensor")
         dump, matching = _choose(dumps, block, occurrence)
-        warnings = dumps.warnings(labels)
+        warnings = dumps.warnings(labels, dump.place.desc)
     if dtype and bits_of(dtype) != bits_of(dump.record["dtype"]):
         # A label's shape counts elements of the dumped width.
-        labels = labels.names_only()
+        labels = labels.without_shapes()
     shown = show(dump, labels.overridden(**label_flags).tensor(dump.place.desc), dtype, part, in_hex)
     shown.warnings += warnings
     if output_format == "json":

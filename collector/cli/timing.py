@@ -100,17 +100,18 @@ def _report(result: TimingResult) -> None:
     if stages:
         times = ["p50", "p99", "max"]
         head = ["stage", "count", "cycles p50", *times[1:], *(["us p50", *times[1:]] if "us" in stages[0] else [])]
-        say_table([*head, "slowest core"], map(_row, stages), right=range(1, len(head)))
-        say()
+        say_table([*head, "max on", "slowest core"], map(_row, stages), right=range(1, len(head)))
     else:
         say("No launch has two timestamps on one core, so there is nothing to time.")
+    if any("ratio" in stage["slowest"] for stage in stages):
+        say()
+        if not any(stage["outliers"] for stage in stages):
+            say("No core stands out.")
     for stage in stages:
         if outliers := stage["outliers"]:
             more = f" and {len(outliers) - _MOST_OUTLIERS} more" if len(outliers) > _MOST_OUTLIERS else ""
             cores = ", ".join(map(_core, outliers[:_MOST_OUTLIERS]))
             say(f"{stage['name']} is slow on {cores}{more}, against the typical core's mean.", "yellow")
-    if any("ratio" in stage["slowest"] for stage in stages) and not any(stage["outliers"] for stage in stages):
-        say("No core stands out.")
     say_warnings(result["warnings"])
 
 
@@ -118,7 +119,7 @@ def _row(stage: Stage) -> list[object]:
     cycles, about = stage["cycles"], "" if stage["exact"] else "~"
     us = [f"{value:.2f}" for value in stage.get("us", {}).values()]
     cells = [f"{about}{cycles['p50']}", f"{about}{cycles['p99']}", cycles["max"], *us]
-    return [stage["name"], stage["count"], *cells, _core(stage["slowest"])]
+    return [stage["name"], stage["count"], *cells, stage["max_on"], _core(stage["slowest"])]
 
 
 def _core(time: CoreTime) -> str:

@@ -10,9 +10,10 @@ from collector.analysis.where import Group, Sighting, Where, WhereResult
 from collector.cli.labels_option import labels_option
 from collector.cli.report import format_option, say, say_json, say_runs, say_warnings
 from collector.cli.selection import Selection, selection_options
+from collector.filters import Filter
 from collector.labels import Labels
 
-_MOST_ROWS = 10
+_MOST_NAMED = 8
 _VERBS = {"printf": "printed", "assert": "failed", "tensor": "dumped", "timestamp": "stamped", "meta": "reported"}
 
 
@@ -35,6 +36,10 @@ def command(selection: Selection, labels: Labels, output_format: str) -> None:
         if run in runs:
             runs[run].note_time(core, time_us)
     results = {run: where.result() for run, where in runs.items()}
+    if selection.filter != Filter(selection.filter.hosts, selection.filter.runs):
+        # A block that the filters hide is not silent.
+        for result in results.values():
+            result["silent"] = []
     if output_format == "json":
         say_json({"runs": [{"run": run, **result} for run, result in results.items()]})
     else:
@@ -44,38 +49,47 @@ def command(selection: Selection, labels: Labels, output_format: str) -> None:
 def _report(result: WhereResult) -> None:
     _list("Failed asserts", result["asserts"])
     _list("First NaN or Inf", result["nonfinite"])
+    say("Last seen:")
     for group in result["groups"]:
-        say(_sentence(group), "yellow" if group["odd"] else None)
+        say(f"    {_sentence(group)}", "yellow" if group["odd"] else None)
         if "printed" in group:
-            say(f"    after printing `{group['printed']}`")
+            say(f"        after printing `{group['printed']}`")
         for member in group["exceptions"]:
-            say(f"    but {_who(member)}: `{member['text']}`", "yellow")
-        if group["count"] > 1:
-            say(f"    {group['cores']}")
-    if len(result["groups"]) == 1 and not result["groups"][0]["exceptions"] and result["groups"][0]["count"] > 1:
-        say("Every core was last seen at the same place.")
+            say(f"        but {_who(member)}: `{member['text']}`", "yellow")
+    for blocks in result["silent"]:
+        say(f"Never seen: {blocks}.", "yellow")
+    match result["groups"], result["silent"]:
+        case [{"count": count, "exceptions": []}], [] if count != 1:
+            say("Every core was last seen at the same place.")
     say_warnings(result["warnings"])
 
 
 def _list(title: str, sightings: list[Sighting]) -> None:
-    if sightings:
-        say(f"{title}, on {counted(len(sightings), 'core')}:", "red")
-        for sighting in sightings[:_MOST_ROWS]:
-            say(f"    {_who(sighting)}: {sighting['text']}")
-        if len(sightings) > _MOST_ROWS:
-            say(f"    and {len(sightings) - _MOST_ROWS} more; --format json lists them all")
-        say()
+    """One line for each assert or desc, the rarest first."""
+    if not sightings:
+        return
+    alike = defaultdict(list)
+    for sighting in sightings:
+        alike[sighting.get("desc"), sighting.get("file"), sighting.get("line")].append(sighting)
+    say(f"{title}, on {counted(len(sightings), 'core')}:", "red")
+    for first, *others in sorted(alike.values(), key=len):
+        say(f"    {_who(first)}: {first['text']}")
+        if others:
+            more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
+            say(f"        likewise {', '.join(other['core'] for other in others[:_MOST_NAMED])}{more}")
+    say()
 
 
 def _sentence(group: Group) -> str:
-    who = _who(group["members"][0]) if group["count"] == 1 else f"{group['count']} cores"
+    who = _who(group["members"][0]) if group["count"] == 1 else f"{group['count']} cores ({group['cores']})"
     what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
-    age = f", last seen {_age(group['time_us'])} ago" if "time_us" in group else ""
+    age = f", {_age(group['time_us'])} ago" if "time_us" in group else ""
     return f"{who} last {_VERBS[group['kind']]} {what}{' (numbers vary)' if group['varies'] else ''}{age}"
 
 
 def _who(sighting: Sighting) -> str:
-    return f"{sighting['core']} (block {sighting['block']})" if "block" in sighting else sighting["core"]
+    details = [f"{field} {sighting[field]}" for field in ("block", "thread") if field in sighting]
+    return f"{sighting['core']} ({', '.join(details)})" if details else sighting["core"]
 
 
 def _age(time_us: int) -> str:

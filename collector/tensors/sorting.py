@@ -13,7 +13,7 @@ _PROPOSAL_FIELDS = ["x1", "y1", "x2", "y2", "score", "label"]
 def view_records(data: bytes, dtype: str, view: str) -> Array:
     """A structured array of `proposals` or `score-index` records, whose scores are of `dtype`."""
     if dtype not in ("float16", "float32"):
-        raise AscdumpError(f"sort scores are float16 or float32, not {dtype}; say which with --dtype")
+        raise AscdumpError(f"sort scores are float16 or float32, not {dtype}; dump them as such, or use show --dtype")
     if view == "proposals":
         layout = np.dtype({"names": _PROPOSAL_FIELDS, "formats": [dtype] * 6, "itemsize": 8 * np.dtype(dtype).itemsize})
     else:
