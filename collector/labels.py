@@ -8,7 +8,7 @@ import msgspec
 
 from collector.errors import AscdumpError
 from collector.records import Kind
-from collector.toml_file import read_toml
+from collector.toml_file import read_toml, with_choices
 
 LayoutName = Literal["NC1HWC0", "FRACTAL_Z", "NZ", "FRACTAL_NZ", "ZZ", "ZN"]
 RecordView = Literal["proposals", "score-index"]
@@ -61,7 +61,9 @@ class Labels:
             tensors = {key: {"name": value} if isinstance(value, str) else value for key, value in file.tensors.items()}
             return cls(_by_desc("tensors", tensors, TensorLabel), _by_desc("timestamps", file.timestamps, str))
         except msgspec.ValidationError as error:
-            usage = 'write lines such as 1 = "name" under [tensors] or [timestamps]'
+            usage = (
+                'write 1 = "x" under [tensors] or [timestamps], or 1 = { name = "x", layout = "NZ", shape = [4, 8] }'
+            )
             raise AscdumpError(f"labels file {path}: {error}; {usage}") from error
 
     def name(self, desc: int, kind: Kind) -> str | None:
@@ -108,7 +110,8 @@ def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -
                 raise ValueError(f"desc {desc} is labelled twice")
             values[desc] = msgspec.convert(value, value_type)
         except (ValueError, msgspec.ValidationError) as error:
-            raise msgspec.ValidationError(f"[{table}] {key}: {error}") from error
+            cause = with_choices(error, layout=LayoutName, records=RecordView)
+            raise msgspec.ValidationError(f"[{table}] {key}: {cause}") from error
     return values
 
 

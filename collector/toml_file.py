@@ -1,8 +1,9 @@
 """Reads the TOML files that people write by hand."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from collector.errors import AscdumpError
 
@@ -17,3 +18,10 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
         raise AscdumpError(f"the {what} {path} is not UTF-8 (at byte {error.start}); save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise AscdumpError(f"the {what} {path} is not valid TOML: {error}; correct that line") from error
+
+
+def with_choices(error: Exception, **literals: object) -> str:
+    """msgspec's message, with the values that the key at fault can have, given each such key's `Literal`."""
+    key = re.search(r"Invalid enum value .*\.(\w+)`$", str(error))
+    choices = get_args(literals.get(key[1])) if key else ()
+    return f"{error}, which can be {', '.join(map(str, choices))}" if choices else str(error)

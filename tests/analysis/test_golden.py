@@ -1,0 +1,148 @@
+"""`ascdump diff` against golden files."""
+
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from collector.sim import tlv
+from tests.analysis.runs import dump, write_blocks, write_run
+from tests.tensors.test_layouts import TLOAD_TILES, stored_index
+
+WHOLE = np.arange(96, dtype=np.float32).reshape(12, 8)
+ROWS, FLAT = np.split(WHOLE, 6), WHOLE.ravel()
+
+
+def place(found):
+    return found["first"]["block"], found["first"]["occurrence"], found["first"]["problem"]["kind"]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "flags"),
+    [
+        pytest.param([[WHOLE, WHOLE], [FLAT, WHOLE]], [], id="every dump is the whole"),
+        pytest.param([ROWS[:3], ROWS[3:]], [], id="contiguous"),
+        pytest.param([ROWS[:3] * 2, ROWS[3:] * 2], [], id="relaunched"),
+        pytest.param([ROWS[0::2], ROWS[1::2]], ["--tiling", "interleaved"], id="interleaved"),
+        pytest.param([ROWS[:2], ROWS[2:4], ROWS[4:5], ROWS[5:]], [], id="uneven shares"),
+        pytest.param([np.hsplit(half, 2) for half in np.vsplit(WHOLE, 2)], [], id="grid"),
+        pytest.param([np.hsplit(part, [5]) for part in np.vsplit(WHOLE, [7])], [], id="ragged grid"),
+        pytest.param([np.split(half, [20, 40]) for half in np.split(FLAT, 2)], [], id="a tail in each block"),
+        pytest.param([[FLAT[:56]], [np.roll(FLAT, -56)[:56]]], [], id="a padded tail"),
+    ],
+)
+@pytest.mark.parametrize("golden", ["golden.npy", "fortran.npy"])
+def test_one_array_is_tiled_over_blocks_and_occurrences(cli, blocks, flags, golden):
+    np.save("golden.npy", WHOLE)
+    np.save("fortran.npy", np.asfortranarray(WHOLE.astype(">f8")))
+    assert cli.json("diff", write_blocks("right", *blocks), golden, *flags)["equal"]
+
+    *others, (*before, last) = blocks
+    found = cli.json("diff", write_blocks("wrong", *others, [*before, last + 1]), golden, *flags, status=1)
+    assert place(found) == (len(others), len(before), "values")
+    assert found["descs"][0]["different"] == 1
+
+
+def test_a_raw_file_has_the_dumps_type(cli):
+    values = FLAT.astype(ml_dtypes.bfloat16)
+    values.tofile("golden.bin")
+    np.save("golden.npy", values)
+    write_blocks("a", *zip(np.split(values, 3)))
+    assert cli.json("diff", "a", "golden.bin")["golden"] == [
+        "desc 1: golden.bin, raw bfloat16 [96], is cut into 3 tiles of [32], contiguous over 3 blocks"
+    ]
+    assert cli.json("diff", "a", "golden.npy")["equal"]
+
+
+def test_missing_and_short_dumps_are_findings(cli):
+    np.save("golden.npy", WHOLE)
+
+    def first(folder):
+        return place(cli.json("diff", folder, "golden.npy", status=1))
+
+    assert first(write_blocks("stopped", ROWS[:3], ROWS[3:5])) == (1, 2, "missing")
+    assert first(write_blocks("cut", ROWS[:3], [*ROWS[3:5], ROWS[5][:1]])) == (1, 2, "short")
+    assert first(write_blocks("alone", [FLAT[:90]])) == (0, 0, "short")
+    assert first(write_run("declared", [dump(FLAT[:48], shape=(12, 8))])) == (0, 0, "short")
+    silent = [[tlv.printf("go\n", blocks=3), *map(dump, ROWS[:2])], [dump(tile, block=1) for tile in ROWS[2:4]]]
+    assert first(write_run("silent", *silent)) == (2, 0, "missing")
+    assert cli.json("diff", "stopped", "golden.npy", "--core", 0)["equal"]
+
+
+def test_a_folder_is_matched_by_number_or_label_and_says_what_it_leaves_out(cli):
+    write_run("a", [dump(WHOLE + desc, desc) for desc in (1, 2, 3)])
+    Path("labels.toml").write_text('[tensors]\n2 = "y"')
+    Path("golden").mkdir()
+    (WHOLE + 1).tofile("golden/1.bin")
+    for name in ("y", "bias"):
+        np.save(f"golden/{name}.npy", WHOLE + 2)
+
+    found = cli.json("diff", "a", "golden", "--labels", "labels.toml")
+
+    assert [desc["desc"] for desc in found["descs"]] == [1, 2]
+    assert found["warnings"] == [
+        "not compared, for lack of a golden file: desc 3",
+        "not compared, as no desc or label has that name: bias.npy",
+    ]
+    assert "has descs 1-3; say with --desc" in cli.error("diff", "a", "golden/bias.npy")
+    assert "no golden file for desc 3" in cli.error("diff", "a", "golden", "--desc", 3)
+    np.save("golden/9.npy", WHOLE)
+    assert "First difference: desc 9, any block" in cli.text("diff", "a", "golden", status=1)
+
+
+@pytest.mark.parametrize(("layout", "dtype", "shape", "stored_shape"), TLOAD_TILES)
+def test_a_tile_in_l1_is_compared_with_its_nchw_source(cli, layout, dtype, shape, stored_shape):
+    source = np.random.default_rng(0).integers(0, 100, shape)
+    np.save("source.npy", source.astype(np.float32))
+    stored, c0, at = np.zeros(source.size, dtype), stored_shape[-1], (shape[0] - 1, 19, 0, 3)
+    stored[stored_index(layout, shape, c0, np.indices(shape))] = source
+    flags = "source.npy", "--layout", layout, "--shape", ",".join(map(str, shape))
+
+    assert cli.json("diff", write_run("right", [dump(stored.reshape(stored_shape), position="L1")]), *flags)["equal"]
+    stored[stored_index(layout, shape, c0, at)] = -1
+    report = cli.text("diff", write_run("wrong", [dump(stored, position="L1")]), *flags, status=1)
+    assert f"at (n, c, h, w) = {at}: -1 in A, {source[at]} in B" in report
+
+
+def test_a_layout_that_does_not_fit_says_so_with_the_numbers(cli):
+    np.save("golden.npy", WHOLE)
+    write_blocks("a", [FLAT])
+    for reference in ("golden.npy", "a"):
+        error = cli.error("diff", "a", reference, "--layout", "NZ", "--shape", "12,8")
+        assert "desc 1, float32: NZ with shape [12, 8] and C0 = 8" in error
+        assert "128 elements, but the dump has 96" in error
+    assert "needs the logical shape" in cli.error("diff", "a", "a", "--layout", "nz")
+
+
+class Trap:
+    def __reduce__(self):
+        return Path("unpickled").touch, ()
+
+
+def test_a_golden_file_is_never_unpickled(cli):
+    np.save("golden.npy", np.array([Trap()] * 96))
+    assert "cannot read the golden file golden.npy" in cli.error("diff", write_blocks("a", [FLAT]), "golden.npy")
+    assert not Path("unpickled").exists()
+
+
+def test_unreadable_golden_files(cli):
+    write_blocks("a", [FLAT])
+    np.save("whole.npy", WHOLE)
+    np.save("small.npy", FLAT[:90])
+    np.save("text.npy", np.array(["x"] * 96))
+    whole = Path("whole.npy").read_bytes()
+    for name, content in {"cut.npy": whole[:-4], "empty.bin": b"", "odd.bin": bytes(385), "npy.bin": whole}.items():
+        Path(name).write_bytes(content)
+    expected = {
+        "absent.npy": "No such file",
+        "cut.npy": "cannot read the golden file cut.npy",
+        "empty.bin": "cannot read the golden file empty.bin",
+        "odd.bin": "385 bytes, not whole float32 values",
+        "npy.bin": "rename it to .npy",
+        "small.npy": "has 90 values, but a dump of desc 1 has 96",
+        "text.npy": "holds <U1, not numbers",
+    }
+    for name, message in expected.items():
+        assert message in cli.error("diff", "a", name)
+    assert "give the run first" in cli.error("diff", "whole.npy", "a")
