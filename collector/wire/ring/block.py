@@ -73,7 +73,8 @@ class Block(NamedTuple):
         in_range = read <= write < 1 << 63 if self.has_slots else max(read, write) <= self.length
         if (read_type, write_type) != (tlv.READ_INFO, tlv.WRITE_INFO) or not in_range or read % 8 or write % 8:
             return None
-        return Pointers(read, write, INFO.unpack(earlier)[3])
+        pack_idx = INFO.unpack(earlier)[3]
+        return Pointers(read, write, pack_idx) if pack_idx < 1 << 63 else None
 
 
 class Unreleased(Struct, array_like=True):
