@@ -6,6 +6,8 @@ from typing import NamedTuple
 from collector.wire import tlv
 from collector.wire.tlv import Framing
 
+_MOST_PADDING = 24
+
 
 class Stop(Enum):
     #: The bytes ran out, perhaps within a record.
@@ -33,11 +35,11 @@ class Walker(NamedTuple):
     #: Whether to suspect the length of an unfinished record, rather than wait for the rest of it.
     impatient: bool
 
-    def follow(self, at: int) -> Chain:
+    def follow(self, at: int, *, strict: bool = False) -> Chain:
         """The chain from `at`, up to the first thing that is not a whole record."""
         bounds = self.framing.walk(self.buf, at)
         # Bytes from the middle of a record pass for a head now and then, but seldom twice in a row.
-        for index in range(max(0, len(bounds) - 3), len(bounds) - 1):
+        for index in range(0 if strict else max(0, len(bounds) - 3), len(bounds) - 1):
             if not self.framing.plausible(self.buf, bounds[index]):
                 return Chain(bounds[: index + 1], Stop.BROKEN, bounds[index])
         last = bounds[-1]
@@ -56,7 +58,7 @@ class Walker(NamedTuple):
         """As `follow`, but each damaged span counts as one record."""
         bounds: list[int] = []
         while True:
-            chain = self.follow(at)
+            chain = self.follow(at, strict=True)
             if chain.stop is not Stop.BROKEN:
                 return chain._replace(bounds=bounds + chain.bounds)
             intact, resume = self.damage(chain)
@@ -68,8 +70,8 @@ class Walker(NamedTuple):
     def damage(self, chain: Chain) -> tuple[list[int], int]:
         """For a broken chain: the bounds up to where the damage starts, and how far it is known to go."""
         bounds, size = chain.bounds, len(self.buf)
-        if len(bounds) > 1:  # the fault may be the length of the record before
-            inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last)
+        if len(bounds) > 1:  # the fault may be the length of the record before; a head in its padding says nothing
+            inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last - _MOST_PADDING)
             if inside is not None and self._carries_on(inside, chain.last):
                 return bounds[:-1], inside
         found = self.framing.find(self.buf, chain.last + 1, size)

@@ -33,7 +33,7 @@ def follow_adrift(view: View, start: int, walker: Walker, several_writers: bool)
             drift.steps.append(Step(start + at, start + until))
 
     for _ in range(_MAX_BREAKS):
-        chain = walker.follow(at)
+        chain = walker.follow(at, strict=True)
         if chain.stop is not Stop.BROKEN:
             keep(chain.last)
             at = chain.last if chain.stop is Stop.END else chain.reach

@@ -13,6 +13,7 @@ before and ends on a boundary of it, and records then run to the lap's end or to
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from collector.wire import tlv
@@ -20,6 +21,7 @@ from collector.wire.chain import Chain, Stop, Walker
 
 #: What we need to see of the next lap to believe that one starts there.
 LOOKAHEAD = tlv.CHECKED_BYTES
+_MAX_FALSE_HEADS = 16
 
 
 class Run(NamedTuple):
@@ -60,6 +62,7 @@ class Lap:
         """`before` is the lap before, in as many versions as it had readings."""
         import numpy as np  # only a file that has wrapped pays for loading it
 
+        self._drop_stale_head(before)
         words = min(len(self.buf), self.ring_length) // 8
         ours = np.frombuffer(self.buf, "<u8", words)
         differs = np.ones(words + 1, bool)
@@ -76,7 +79,7 @@ class Lap:
             if group.size
         ]
         runs = [run._replace(broken=not tlv.SCALAR.plausible(self.buf, run.starts[0])) for run in runs]
-        if self.chain.stop is Stop.BROKEN:
+        if self.chain.stop is Stop.BROKEN or self._stops_at_false_skip(runs):
             for w, match_end in zip(self.chain.bounds[-2:], match_ends[-2:].tolist(), strict=True):
                 if w % 8 == 0 and match_end > w and (w == self.chain.last or match_end > self.chain.last):
                     runs += self._after_fragment(before, w, match_end)
@@ -111,11 +114,26 @@ class Lap:
 
     def _after_fragment(self, before: list[bytes], w: int, match_end: int) -> list[Run]:
         """The run that starts at `w`, in the middle of a record of the lap before."""
-        for r in self._heads(before, w, match_end):
+        for r in islice(self._heads(before, w, match_end), _MAX_FALSE_HEADS):
             chain = self._follow(r)
-            if chain.stop is not Stop.BROKEN or (chain.last >= match_end - 8 and chain.last > r) or r + 8 >= match_end:
-                return [Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)]
+            run = Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)
+            if next(self.readings(run), None):
+                return [run]
         return []
+
+    def _drop_stale_head(self, before: list[bytes]) -> None:
+        """A re-send can begin with the last 8 bytes of a record, and as padding those can hold an old head."""
+        bounds = self.chain.bounds
+        if self.chain.stop is Stop.BROKEN and len(bounds) > 1:
+            start, record = bounds[-2], self.buf[bounds[-2] : bounds[-1]]
+            if self._walker.damage(self.chain)[1] == start + 8 and any(it.startswith(record, start) for it in before):
+                self.chain = Chain(bounds[:-1], Stop.BROKEN, start)
+
+    def _stops_at_false_skip(self, runs: list[Run]) -> bool:
+        """A text that ends in a newline can read as a SKIP, whose type is 10."""
+        if self.chain.stop is not Stop.SKIP or self._closes(self.chain, self.ring_length):
+            return False
+        return not any(next(self.readings(run), None) for run in runs)
 
     def _heads(self, before: list[bytes], after: int, until: int) -> Iterator[int]:
         for version in before:

@@ -48,18 +48,21 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
     resends: bool | None = None
     #: This lap's re-send, as (w, r), once it is known exactly.
     cut: tuple[int, int] | None = None
+    #: The part of it that we have removed while its ends were in doubt.
+    removed: tuple[int, int] | None = None
     adrift: bool = False
     was_adrift: bool = False
     several_writers: bool = False
     #: Whether the `may_repeat` notice that covers what comes next is out.
     warned: bool = False
     seen_size: int = 0
-    crossing_end: int = 0
+    #: Where the last two appends of exactly one ring ended.
+    crossings: list[int] = []
 
     def plan(self, view: View, ending: Ending) -> list[Step]:
         """Advance, if the bytes allow, and return the steps that this takes."""
         if view.size - self.seen_size == self.ring_length:
-            self.crossing_end = view.size
+            self.crossings = [*self.crossings[-1:], view.size]
         self.seen_size = view.size
         window = BATCH_BYTES
         while self.offset < view.size:
@@ -125,14 +128,15 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         known = Known(
             resends=bool(self.resends),
             wary=self.was_adrift and not self.resends,
-            crossing_end=self.crossing_end - start if self.crossing_end > start else None,
+            crossing_end=next((end - start for end in self.crossings if start < end <= start + length), None),
+            removed=self.removed,
             earlier_laps=lambda: [lap.versions(view, length)[0] for lap in self.past],
         )
         for past_damage in (False, True):
             lap = Lap(walker, self.suspect_from - start, past_damage=past_damage)
             runs = lap.runs(before)
             suspect = min([run.starts[0] for run in runs], default=lap.chain.last)
-            if lap.open_match is not None and patient and self.crossing_end != view.size:
+            if lap.open_match is not None and patient and view.size not in self.crossings:
                 return self._take_until(start + min(suspect, lap.open_match))
             if verdict := judge(lap, runs, known):
                 return self._obey(verdict, lap, patient, ending)
@@ -147,7 +151,8 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         end = start + verdict.end if verdict.end and verdict.one_ending else None
         if not verdict.last_r and end is None:
             return self._take_until(start + chain.last)
-        stuck = end is None and (chain.stop is not Stop.END or len(lap.buf) > 2 * self.ring_length)
+        goes_on = chain.stop is Stop.END or (chain.stop is Stop.BROKEN and len(lap.buf) < chain.last + 16)
+        stuck = end is None and (not goes_on or len(lap.buf) > 2 * self.ring_length)
         if not verdict.exact and patient and end is None and not stuck:
             return self._take_until(start + verdict.first_w)
 
@@ -158,10 +163,11 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         if verdict.cuts:
             steps += self._take(start + verdict.last_w)
             unended = lap.open_match is not None or verdict.first_r == len(lap.buf) < self.ring_length
-            may_grow = unended and ending < Ending.FINAL and self.crossing_end != start + chain.last
+            may_grow = unended and ending < Ending.FINAL and start + chain.last not in self.crossings
             if may_grow and verdict.first_r == chain.last:
                 return steps  # the rest of the re-send may be on its way
             self.offset = max(self.offset, start + verdict.first_r)
+            self.removed = verdict.last_w, verdict.first_r
             if verdict.exact:
                 self.cut = verdict.first_w, verdict.first_r
         if end and chain.stop is Stop.SKIP and not (self.was_adrift and not verdict.cuts):
@@ -191,7 +197,7 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
     def _begin_lap(self, past: PastLap) -> None:
         self.past = [past, *self.past[:1]]
         self.offset = self.lap_start = self.suspect_from = past.end
-        self.cut, self.adrift = None, False
+        self.cut, self.removed, self.adrift = None, None, False
         self.laps += 1
 
     def _go_adrift(self) -> list[Step]:

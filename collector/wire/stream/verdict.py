@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from collector.wire import tlv
 from collector.wire.chain import Chain
 from collector.wire.stream import evidence
 from collector.wire.stream.lap import Lap, Reading, Run
@@ -39,6 +40,8 @@ class Known(NamedTuple):
     wary: bool
     #: Where an append of exactly one ring ended, if we saw one.
     crossing_end: int | None
+    #: Bytes that we have removed already, so that the re-send must cover them.
+    removed: tuple[int, int] | None
     #: The lap before and, if we have it, the one before that.
     earlier_laps: Callable[[], list[bytes]]
 
@@ -67,8 +70,11 @@ def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     """None if no reading fits."""
     runs = [run for run in runs if next(lap.readings(run), None)]
     plain = [reading for reading in lap.plain_readings(lap.ring_length) if reading.end is None or not known.resends]
+    if known.removed:
+        runs, plain = _covering(runs, *known.removed, lap.ring_length), []
     if fragments := [run for run in runs if run.broken]:
-        if lap.chain.last > fragments[-1].starts[0] + 8:  # we walked past it as damage, which it is not
+        start = fragments[-1].starts[0]
+        if lap.chain.last > start + 8 and not tlv.SCALAR.plausible(lap.buf, start):  # we walked past it as damage
             runs, plain = [run._replace(starts=run.starts[:1]) for run in fragments], []
     elif known.wary and runs and not plain:
         return _by_content(lap, runs, known) or _keep_all(_weigh(lap, runs))
@@ -77,8 +83,8 @@ def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
         return verdict
 
     if known.crossing_end is not None and (known.resends or fragments):
-        seen = [_narrow(run, known.crossing_end - 1, known.crossing_end, known.crossing_end) for run in runs]
-        if narrowed := _weigh(lap, seen := [run for run in seen if run.starts and run.ends]):
+        seen = _covering(runs, known.crossing_end - 1, known.crossing_end, known.crossing_end)
+        if narrowed := _weigh(lap, seen):
             verdict, runs = narrowed, seen
     if not verdict.exact:
         verdict = _by_content(lap, runs, known) or verdict
@@ -105,10 +111,15 @@ def _keep_all(verdict: Verdict | None) -> Verdict | None:
     return verdict and verdict._replace(first_r=0)
 
 
-def _narrow(run: Run, last_w: int, first_r: int, last_r: int) -> Run:
-    return run._replace(
-        starts=[w for w in run.starts if w <= last_w], ends=[r for r in run.ends if first_r <= r <= last_r]
-    )
+def _covering(runs: list[Run], last_w: int, first_r: int, last_r: int) -> list[Run]:
+    """What is left of `runs` if w and r lie within these bounds."""
+    narrowed = [
+        run._replace(
+            starts=[w for w in run.starts if w <= last_w], ends=[r for r in run.ends if first_r <= r <= last_r]
+        )
+        for run in runs
+    ]
+    return [run for run in narrowed if run.starts and run.ends]
 
 
 def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
@@ -129,7 +140,7 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     [(run, proofs)] = proven
     if not (known.resends or run.broken or history.has_seen_change(proofs.values())):
         return None
-    return _weigh(lap, [_narrow(run, min(proofs), max(proofs) + 1, run.ends[-1])])
+    return _weigh(lap, _covering([run], min(proofs), max(proofs) + 1, run.ends[-1]))
 
 
 def _settle_if_alike(lap: Lap, verdict: Verdict) -> Verdict:
