@@ -28,6 +28,7 @@ SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 
 _BYTES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+_TYPES = {"str": "a string", "int": "a whole number", "array": "a list in [ ]", "object": "a table"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -276,6 +277,12 @@ def _explain(message: str) -> str:
         cause = f"unknown key '{unknown[1]}'; {remedy}"
     elif cause == "Expected `array`, got `object`":
         cause = f"write [[{where}]], in double brackets"
+    elif missing := re.fullmatch("Object missing required field `(.*)`", cause):
+        cause = f"the key '{missing[1]}' is missing; add it"
+    elif wrong := re.fullmatch(r"Expected `(\w+)[^`]*`, got `(\w+)`", cause):
+        cause = "expected {}, not {}".format(*(_TYPES.get(name, f"a {name}") for name in wrong.groups()))
+    elif cause.startswith("Invalid enum value") and where.startswith("ring["):
+        cause = 'write "consume" or "observe"'
     return f"{where}: {cause}" if where else cause
 
 

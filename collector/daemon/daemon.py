@@ -9,11 +9,11 @@ import logging
 import signal
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
-from collector.config import Broker, Config
+from collector.config import Address, Broker, Config
 from collector.daemon import logs, preflight, systemd
-from collector.daemon.sources import Sources
+from collector.daemon.sources import Sources, describe
 from collector.daemon.vitals import Vitals
 from collector.dashboards import Dashboards
 from collector.errors import AscdumpError
@@ -60,12 +60,13 @@ class Daemon:
     async def run(self, load: Callable[[], Config], signals: asyncio.Queue[int]) -> None:
         async with self._embedded, AsyncExitStack() as endpoint, self._tasks:
             await self._embed(self.config.broker)
-            if self.config.http != "off":
-                from collector.daemon.endpoint import serving
-
-                await endpoint.enter_async_context(serving(self.config.http, self._vitals))
+            http = await endpoint.enter_async_context(self._endpoint())
             await self._sources.use(self.config.inputs, self._tasks)
             jobs = [self._tasks.create_task(job()) for job in self._jobs]
+            # Said only now, so that a start that fails says one line.
+            _log_changes(None, self.config)
+            if http:
+                log.info("serving /metrics and /healthz on http://%s", http)
             log.info("ready as %s/%s, with its store in %s", self.config.host, self.config.name, self._store.state_dir)
             systemd.ready()
 
@@ -78,6 +79,13 @@ class Daemon:
             for job in jobs:
                 job.cancel()
         log.info("stopped")
+
+    def _endpoint(self) -> AbstractAsyncContextManager[Address | None]:
+        if self.config.http == "off":
+            return nullcontext()
+        from collector.daemon.endpoint import serving
+
+        return serving(self.config.http, self._vitals)
 
     async def _reload(self, load: Callable[[], Config]) -> None:
         systemd.reloading()
@@ -110,6 +118,7 @@ class Daemon:
         self._dashboards.views.use(new.view)
         self._store.limits = _limits(new)
         self.config = new
+        _log_changes(old, new)
 
     async def _embed(self, broker: Broker) -> None:
         """Starts the embedded broker if `broker` calls for it, and only then stops the one before."""
@@ -118,7 +127,6 @@ class Daemon:
             from collector.mqtt.embedded import embedded_broker
 
             await fresh.enter_async_context(embedded_broker(port))
-            log.info("no broker is set, so the embedded one runs on mqtt://127.0.0.1:%d", port)
         await self._embedded.aclose()
         self._embedded.push_async_exit(fresh)
 
@@ -145,6 +153,15 @@ def _check(config: Config) -> None:
             "[[ring]] or [[listen]] table to the configuration file"
         )
     preflight.check(config)
+
+
+def _log_changes(old: Config | None, new: Config) -> None:
+    before = old.inputs if old else ()
+    for given in (*before, *new.inputs):
+        if (given in before) != (given in new.inputs):
+            log.info("%s: %s%s", given.name, "no longer " * (given in before), describe(given), extra=logs.ALWAYS)
+    if (port := _embedded_port(new.broker)) and port != (old and _embedded_port(old.broker)):
+        log.info("no broker is set, so the embedded one runs on mqtt://127.0.0.1:%d", port)
 
 
 def _limits(config: Config) -> Limits:

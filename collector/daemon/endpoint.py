@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from collector.config import DEFAULT_HTTP, http_address
+from collector.config import DEFAULT_HTTP, Address, http_address
 from collector.daemon.metrics import Metrics
 from collector.daemon.vitals import Vitals
 from collector.errors import AscdumpError
@@ -19,14 +19,13 @@ _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
 @asynccontextmanager
-async def serving(setting: str | None, vitals: Vitals) -> AsyncIterator[None]:
-    """An address that was asked for must be free. The default need not, or a second daemon could not start."""
+async def serving(setting: str | None, vitals: Vitals) -> AsyncIterator[Address | None]:
+    """Where it serves. An address that was asked for must be free; the default need not, so two daemons can run."""
     address = http_address(setting) if setting else DEFAULT_HTTP
     runner = web.AppRunner(_application(vitals), access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
         await web.TCPSite(runner, address.host, address.port).start()
-        log.info("serving /metrics and /healthz on http://%s", address._replace(port=runner.addresses[0][1]))
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
         problem = f"cannot serve /metrics on {address}: {cause}; choose another address with --http, or --http off"
@@ -35,7 +34,7 @@ async def serving(setting: str | None, vitals: Vitals) -> AsyncIterator[None]:
             raise AscdumpError(problem) from None
         log.warning("%s", problem)
     try:
-        yield
+        yield address._replace(port=runner.addresses[0][1]) if runner.addresses else None
     finally:
         await runner.cleanup()
 

@@ -1,15 +1,12 @@
 """The running sources, kept in step with the configuration."""
 
 import asyncio
-import logging
 from collections.abc import Collection
 
 from collector.config import Input, Listen, Ring, Watch
 from collector.sources.base import Source
 from collector.store import Store
 from collector.watched import announce
-
-log = logging.getLogger(__name__)
 
 
 class Sources:
@@ -28,14 +25,12 @@ class Sources:
             await self._stop([given])
             del self.by_name[given.name]
             self.rings.discard(given.name)
-            log.info("%s: no longer %s", given.name, describe(given))
         for given in inputs:
             if given not in self._running:
                 source = self.by_name[given.name] = _source(given, self._store)
                 self._running[given] = tasks.create_task(source.run(), name=given.name)
                 if isinstance(given, Ring):
                     self.rings.add(given.name)
-                log.info("%s: %s", given.name, describe(given))
                 await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
         announce(self._store.state_dir, inputs)
 
