@@ -47,7 +47,7 @@ def _path(_: click.Context, __: click.Parameter, value: Any) -> Any:
     callback=_path,
     help="Poll a workspace that something else consumes, and never write to it.",
 )
-@click.option("--listen", metavar="unix:PATH", multiple=True, help="Take what 'ascdump exec' and 'ascdump push' send.")
+@click.option("--listen", metavar="unix:PATH", multiple=True, help="Take what 'ascdump push' and the hook send.")
 @click.option(
     "--broker",
     "brokers",
