@@ -44,8 +44,8 @@ def command(files: tuple[Path, ...], address: str, run: str, device: int | None)
             ack = _push_file(pusher, path)
             totals.update({name: ack.get(name, 0) for name in ("records", "losses")})
             run = ack.get("run", run)
-    losses = f", {totals['losses']} of them losses" if totals["losses"] else ""
-    _tell(f"pushed {len(files)} file{'s' * (len(files) > 1)} to run {run}: {totals['records']} new records{losses}")
+    losses = f", losses among them: {totals['losses']}" if totals["losses"] else ""
+    _tell(f"pushed {len(files)} file{'s' * (len(files) > 1)} to run {run}; new records: {totals['records']}{losses}")
 
 
 class _Pusher:

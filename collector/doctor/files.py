@@ -85,6 +85,6 @@ def check_files(found: Survey, *, silent: bool) -> Iterator[Finding]:
 def _has_second_head(folder: Path, path: str) -> bool:
     with suppress(OSError):
         if (fd := open_file(folder, path)) is not None:
-            with open(fd, "rb") as file:
+            with os.fdopen(fd, "rb") as file:
                 return find_head(file.read(_BYTES_SEARCHED), HEAD_BYTES) is not None
     return False

@@ -23,7 +23,6 @@ from collector.hook.forwarder import Forwarder, Settings
 __all__ = ["attach", "detach"]
 
 _DEFAULT_ADDRESS = "unix:/run/ascdump/ascdump.sock"
-_Callback = ctypes.CFUNCTYPE(None, ctypes.POINTER(Param), ctypes.POINTER(ctypes.c_uint64))
 
 _forwarder: Forwarder | None = None
 _lock = threading.RLock()
@@ -53,7 +52,7 @@ def attach(to: str | None = None, *, run: str | None = None, queue_bytes: int = 
         if previous is None or previous.settings != settings:
             _forwarder = Forwarder(settings)
         try:
-            _register(_on_block)
+            _register(_CALLBACK)
         except AscdumpError:
             _forwarder = previous
             raise
@@ -77,15 +76,18 @@ def detach() -> None:
         _forwarder = None
 
 
-@_Callback
 def _on_block(param: Any, consumed: Any) -> None:
-    """Runs on the runtime's threads. It lives as long as the process, since one may be about to call it."""
+    """Runs on the runtime's threads."""
     if not param or (unread := unread_of(param.contents)) is None:
         return
     if consumed:
         consumed[0] = unread.size
     if forwarder := _forwarder:
         forwarder.put(param.contents.device, unread)
+
+
+#: It lives as long as the process, since a thread of the runtime may be about to call it.
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(Param), ctypes.POINTER(ctypes.c_uint64))(_on_block)
 
 
 def _register(callback: object) -> None:

@@ -12,7 +12,7 @@ from collector.wire import tlv
 from collector.wire.core import core_key
 from collector.wire.head import BLOCK_OVERHEAD, RingHead, read_head
 from collector.wire.limits import MAX_BLOCK, MAX_BLOCKS
-from collector.wire.ring.block import INFO, RING_AT, Ring
+from collector.wire.ring.block import INFO, RING_AT, Block, Ring
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.view import Batch, Ending, View
 
@@ -59,10 +59,10 @@ def _read_one(decoder: RingDecoder, extract: Extract, unread: bytes) -> Iterator
     if head is None or len(unread) > head.ring_length:
         yield [loss("corrupt", "a block has an impossible head", size=len(unread) + extract.dropped_bytes)]
         return
-    key = core_key(head.core_type, head.core_id)
-    if ring := decoder.rings.get(key):
+    key, block = core_key(head.core_type, head.core_id), _block(head, extract, unread)
+    if (ring := decoder.rings.get(key)) and Block(block, head).pointers():
         _follow_on(ring, extract)
-    yield from (batch.records for batch in decoder.read(_block(head, extract, unread), Ending.IDLE))
+    yield from (batch.records for batch in decoder.read(block, Ending.IDLE))
     if extract.dropped_bytes:
         text = "the sender's queue was full, since the daemon was away or too slow"
         dropped = loss("overflow", text, count=extract.dropped_records, size=extract.dropped_bytes)
@@ -71,7 +71,8 @@ def _read_one(decoder: RingDecoder, extract: Extract, unread: bytes) -> Iterator
 
 def _follow_on(ring: Ring, extract: Extract) -> None:
     """Where the sender accounts for every byte since its last extract, packIdx must not add a loss of its own."""
-    if extract.dropped_bytes and extract.pack_idx >= ring.pack_idx and extract.read <= extract.write:
+    ring.unreleased = None  # the sender has seen to that
+    if extract.dropped_bytes and extract.pack_idx >= ring.pack_idx:
         ring.read, ring.counted = extract.read, extract.pack_idx
     if ring.read == extract.read:
         ring.slack = extract.pack_idx

@@ -192,7 +192,7 @@ def _key(sender: str, waits: bool, run: str, device: int | None) -> str:
 def _open(frame: Data, body: View, present: Decoder | None) -> tuple[Decoder | None, Iterator[Batch]]:
     """Checks the body. The decoder is not touched until the batches are asked for."""
     if isinstance(frame, Extracts):
-        rings = present if isinstance(present, RingDecoder) else RingDecoder()
+        rings = present if isinstance(present, RingDecoder) and present.consuming else RingDecoder(consuming=True)
         return rings, extracts.read(rings, extracts.split(body), body)
     decoder = snapshots.decoder_for(body, present)
     return decoder, snapshots.read(decoder, body) if decoder else iter(())

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from collector.protocol import Refused
 from collector.wire.detect import Decoder, detect
-from collector.wire.head import HEAD_BYTES, read_head
 from collector.wire.linear import LinearDecoder, slot_length
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.stream.decoder import StreamDecoder
@@ -20,9 +19,6 @@ def decoder_for(body: View, present: Decoder | None) -> Decoder | None:
         raise Refused("unrecognised", "it is a stream file; put it in a watched folder, or use 'ascdump decode'")
     if found:
         return present if present and _kind(present) == _kind(found) else found
-    # With its first head damaged, a ring workspace is known by its second.
-    if isinstance(present, RingDecoder) and read_head(body.read(present.block_length, HEAD_BYTES)):
-        return present
     chunks = (body.read(offset, _CHUNK) for offset in range(0, body.size, _CHUNK))
     if body.size and all(map(bytes(_CHUNK).startswith, chunks)):
         return None
@@ -42,5 +38,6 @@ def _ending(body: View, decoder: Decoder) -> Ending:
     return Ending.IDLE if isinstance(decoder, RingDecoder) else Ending.FINAL
 
 
-def _kind(decoder: Decoder) -> tuple[type, bool]:
-    return type(decoder), isinstance(decoder, LinearDecoder) and decoder.in_operator_dump
+def _kind(decoder: Decoder) -> tuple[object, ...]:
+    """A ring decoder that is consuming reads extracts."""
+    return type(decoder), getattr(decoder, "in_operator_dump", None), getattr(decoder, "consuming", None)

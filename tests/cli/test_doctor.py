@@ -1,0 +1,123 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from collector.cli import doctor
+from collector.sim import tlv
+from collector.sim.ring import Workspace
+from collector.sim.runtime import StreamFolder
+from tests.support.processes import free_port, wait_until
+
+GIB = 1 << 30
+
+
+@pytest.fixture
+def dumps(tmp_path, scratch, monkeypatch):
+    """A host on which nothing is wrong yet."""
+    monkeypatch.setenv("ASCEND_DUMP_PATH", str(tmp_path / "dumps"))
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (100 * GIB, 50 * GIB, 50 * GIB))
+    return tmp_path / "dumps"
+
+
+def run_kernel(folder):
+    [ring] = Workspace(bytearray(1024), 1).rings
+    ring.try_write(tlv.printf("hello"))
+    StreamFolder(folder / "printf/20260101000000").poll(ring)
+    return next(folder.rglob("*.bin"))
+
+
+def problems(url=None, *flags):
+    """Each with its remedy."""
+    result = CliRunner().invoke(
+        doctor.command, ["--broker", url or f"mqtt://127.0.0.1:{free_port()}", *map(str, flags)], catch_exceptions=False
+    )
+    lines = result.stdout.splitlines()
+    found = [f"{line} {lines[at + 1]}" for at, line in enumerate(lines) if line.startswith("problem")]
+    assert all("Remedy: " in problem for problem in found)
+    assert result.exit_code == bool(found)
+    return "\n".join(found)
+
+
+def test_a_healthy_host_and_then_a_stopped_daemon(dumps, broker, start_daemon, monkeypatch):
+    os.utime(run_kernel(dumps), (0, 0))
+    daemon = start_daemon("--watch", dumps, "--broker", broker.url).wait_connected()
+    wait_until(lambda: not problems(broker.url))
+    assert "is not heard on this broker" in problems()
+    assert "does not watch" in problems(broker.url, "--watch", dumps.with_name("other"))
+    monkeypatch.setenv("ASCEND_DUMP_PATH", str(dumps.with_name("other")))
+    assert "not in a watched folder" in problems(broker.url)
+    monkeypatch.delenv("ASCEND_DUMP_PATH")  # as when jobs are started with `ascdump exec`
+    assert not problems(broker.url)
+    daemon.stop()
+    assert "the daemon is not running" in problems(broker.url)
+
+
+def test_a_daemon_that_has_not_read_the_newest_file(dumps, broker, start_daemon, plain_subscriber):
+    subscriber = plain_subscriber(broker)
+    daemon = start_daemon("--watch", dumps, "--broker", broker.url)
+    wait_until(lambda: subscriber.messages("status"))
+    daemon.freeze()
+    os.utime(run_kernel(dumps), (0, 0))
+    assert "the daemon has not read" in problems(broker.url)
+
+
+def test_nothing_is_set_up(dumps, monkeypatch):
+    assert "no stream files" in problems()
+    monkeypatch.delenv("ASCEND_DUMP_PATH")
+    found = problems()
+    for text in ("ASCEND_DUMP_PATH is not set", "the daemon is not running", "cannot connect to the broker"):
+        assert text in found
+
+
+def test_an_unreadable_folder(dumps, monkeypatch):
+    private, scandir = run_kernel(dumps).parent, os.scandir
+
+    def as_another_user(path):  # root, who may be running the tests, can read anything
+        if not isinstance(path, int) and Path(path) == private:
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", as_another_user)
+    found = problems()
+    assert f"cannot read {private}" in found
+    assert "0700" in found
+    assert "no stream files" not in found
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "old"),
+    [
+        ("version.cfg", "# version: 1.0\nruntime_running_version=[7.3.0.1.231:8.0.RC2]\n", "8.0.RC2"),
+        ("aarch64-linux/ascend_toolkit_install.info", "package_name=Ascend-cann-toolkit\nversion=8.5.0\n", "8.5.0"),
+        ("share/info/runtime/version.info", "Version=9.0.0-beta.1\n", None),
+        ("version.info", "Version=10.0\n", None),
+        ("version.info", "nonsense", None),
+    ],
+)
+def test_the_version_of_cann(dumps, tmp_path, file, text, old):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(text)
+    assert f"CANN {old} (from" in problems() if old else "too old" not in problems()
+
+
+def test_ranks_that_share_files(dumps):
+    run_kernel(dumps)
+    os.mkfifo(dumps / "asc_kernel_data_aiv_1.bin")
+    assert "share files" not in problems()
+    run_kernel(dumps)
+    assert "several ranks or devices share files" in problems()
+
+
+def test_a_broker_that_refuses(dumps, start_broker):
+    assert "check username and password_file" in problems(start_broker("allow_anonymous false").url)
+
+
+def test_a_disk_that_is_nearly_full(dumps, monkeypatch):
+    assert "nearly full" not in problems()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (100 * GIB, 99 * GIB, GIB))
+    assert "nearly full: 1024 MiB are free" in problems()
