@@ -60,8 +60,9 @@ class Database:
         self.sent: dict[Topic, int] = {}
         try:
             self.epoch: str = self._one("SELECT epoch FROM store")
-            self._one("SELECT sum(length(value)) FROM cursors")  # damage should show now, not when a source starts
-            for topic, oldest, sent, *removed in self._sql.execute("SELECT * FROM topics").fetchall():
+            topics = self._sql.execute("SELECT * FROM topics ORDER BY rowid").fetchall()
+            self._check(topics)
+            for topic, oldest, sent, *removed in topics:
                 self.spans[topic] = Span(oldest, self._one(f"SELECT max(seq) FROM {topic}") or oldest - 1, *removed)
                 self.sent[topic] = sent
         except BaseException:
@@ -101,7 +102,10 @@ class Database:
         messages = []
         query = f"SELECT seq, crc, payload FROM {topic} WHERE seq BETWEEN ? AND ? ORDER BY seq"
         with closing(self._sql.execute(query, (first, last))) as rows:
-            for seq, crc, payload in rows:
+            for expected in range(max(first, self.spans[topic].oldest), last + 1):
+                seq, crc, payload = next(rows, (None, 0, b""))
+                if seq != expected:
+                    raise files.StoreDamaged(f"{topic} message {expected} is not in its place")
                 if not isinstance(payload, bytes) or crc32(payload) != crc:
                     log.error("%s message %d was damaged on disk; readers will see a loss. Check the disk", topic, seq)
                     continue
@@ -111,7 +115,7 @@ class Database:
         return messages, last + 1
 
     def time_of(self, topic: Topic, seq: int) -> int:
-        return int(self._one(f"SELECT time_us FROM {topic} WHERE seq = ?", seq) or 0)
+        return int(self._one(f"SELECT time_us | 0 FROM {topic} WHERE seq = ?", seq) or 0)
 
     def first_since(self, topic: Topic, time_us: int) -> int:
         """The first message collected at or after `time_us`; 1 if that is among those that are gone."""
@@ -136,7 +140,9 @@ class Database:
 
     @contextmanager
     def oldest_first(self) -> Iterator[Iterator[Entry]]:
-        query = "SELECT time_us, '{0}', seq, count, length(payload) FROM {0} ORDER BY seq"
+        # Whatever a damaged row holds, this makes numbers of it.
+        query = """SELECT ifnull(time_us | 0, 0), '{0}', seq, ifnull(count | 0, 0), ifnull(length(payload), 0)
+                   FROM {0} ORDER BY seq"""
         with closing(self._sql.execute(query.format("records"))) as records:  # noqa: SIM117
             with closing(self._sql.execute(query.format("data"))) as data:
                 yield map(Entry._make, heapq.merge(records, data))
@@ -157,13 +163,22 @@ class Database:
                 )
         self.spans = spans
 
+    def _check(self, topics: list[tuple[Any, ...]]) -> None:
+        """SQLite has no checksums. Damage to where we are must show now, and not as wrong records later."""
+        counters = all(isinstance(value, int) and value >= 0 for row in topics for value in row[1:])
+        if not (counters and tuple(row[0] for row in topics) == TOPICS and isinstance(self.epoch, str)):
+            raise files.StoreDamaged("its counters make no sense")
+        for key, value, crc in self._sql.execute("SELECT key, value, crc FROM cursors").fetchall():
+            if not (isinstance(key, bytes) and isinstance(value, bytes)) or crc32(value, crc32(key)) != crc:
+                raise files.StoreDamaged("a cursor fails its checksum")
+
     def _write_cursors(self, source: str, cursors: Mapping[str, bytes | None]) -> None:
         rows = [(source, key.encode(errors="surrogatepass"), value) for key, value in cursors.items()]
         self._insert(
             "INSERT INTO cursors",
-            [row for row in rows if row[2] is not None],
+            [(source, key, value, crc32(value, crc32(key))) for _, key, value in rows if value is not None],
             _CURSORS_A_STATEMENT,
-            "ON CONFLICT (source, key) DO UPDATE SET value = excluded.value",
+            "ON CONFLICT (source, key) DO UPDATE SET value = excluded.value, crc = excluded.crc",
         )
         if gone := [row[:2] for row in rows if row[2] is None]:
             self._sql.executemany("DELETE FROM cursors WHERE source = ? AND key = ?", gone)

@@ -10,7 +10,8 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,7 +28,7 @@ MIGRATIONS = (
     INSERT INTO topics VALUES ('records', 1, 0, 0, 0, 0), ('data', 1, 0, 0, 0, 0);
     CREATE TABLE records (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
     CREATE TABLE data (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
-    CREATE TABLE cursors (source TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (source, key));
+    CREATE TABLE cursors (source TEXT, key BLOB, value BLOB, crc INTEGER, PRIMARY KEY (source, key));
     """,
 )
 
@@ -40,6 +41,7 @@ _PRAGMAS = """
     PRAGMA secure_delete = OFF;  -- on in Debian's build, where it writes everything twice
     PRAGMA temp_store = MEMORY;
 """
+_COLUMNS = "SELECT tbl_name, c.name, c.type, c.pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
 
 
 class StoreFull(Exception):
@@ -55,11 +57,13 @@ def disk_errors() -> Iterator[None]:
     """Tells the disk's faults from our own bugs, which pass through."""
     try:
         yield
+    except UnicodeDecodeError as error:  # SQLite's complaint quotes a damaged schema
+        raise StoreDamaged("its schema is not text") from error
     except sqlite3.DatabaseError as error:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
                 raise StoreFull(str(error)) from error
-            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CONSTRAINT:
                 raise StoreDamaged(str(error)) from error
         raise
 
@@ -89,9 +93,13 @@ def unusable(state_dir: Path, cause: object) -> AscdumpError:
 def connect(state_dir: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(state_dir / _FILE, isolation_level=None, check_same_thread=False)
     try:
-        connection.create_function("new_epoch", 0, lambda: secrets.token_hex(8))
+        connection.text_factory = partial(bytes.decode, errors="replace")
         connection.executescript(_PRAGMAS)
         _migrate(connection, state_dir)
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as fresh:
+            _migrate(fresh, state_dir)
+            if not {*fresh.execute(_COLUMNS)} <= {*connection.execute(_COLUMNS)}:
+                raise StoreDamaged("its tables are not those of its schema version")
     except BaseException:
         connection.close()
         raise
@@ -105,6 +113,7 @@ def _migrate(connection: sqlite3.Connection, state_dir: Path) -> None:
             f"the store in {state_dir} has schema {version} and this ascdump knows up to {len(MIGRATIONS)}; "
             "upgrade ascdump, or choose another --state-dir"
         )
+    connection.create_function("new_epoch", 0, lambda: secrets.token_hex(8))
     for reached, step in enumerate(MIGRATIONS[version:], version + 1):
         connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {reached}; COMMIT")
 
