@@ -53,5 +53,9 @@ class Dialer:
             await link.open()
         except WrongVersion:
             link = Link(self._broker, address, self._client_id, will, v5=False)
-            await link.open()
+            try:
+                await link.open()
+            except WrongVersion as error:  # so the version was not why
+                doubt = "a client certificate (broker.cert_file)" if address.tls else "TLS (mqtts://)"
+                raise LinkError(f"{error}, as it would if it wanted {doubt}") from None
         return link

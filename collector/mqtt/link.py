@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from collector.config import Address, Broker
 from collector.mqtt import credentials
 
-_KEEPALIVE_S = 15
+_KEEPALIVE_S = 10  # a silent broker is left within twice this, well before a reader gives up on a hole
 _TIMEOUT_S = 5
 _UNSUPPORTED_VERSION = 0x84
 

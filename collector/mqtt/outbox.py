@@ -89,8 +89,9 @@ class Outbox:
         last = self._store.spans[lane.topic].last
         messages, go_on = await self._store.read(lane.topic, lane.next, last, _READ_BYTES)
         for message in messages:
-            lane.add(message)
-        lane.next = go_on
+            if message.seq >= lane.next:  # word of its commit may have come while we read
+                lane.add(message)
+        lane.next = max(lane.next, go_on)
         self._note_sent(lane)
 
     async def _send_next(self, lane: _Lane) -> None:

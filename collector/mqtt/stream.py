@@ -173,7 +173,8 @@ class Stream:
         place = topic, seq = self._place()
         if place != self._stuck_at:
             self._stuck_at, self._asked = place, 0
-            if seq > self._lanes[topic].due:  # bytes follow their records, so give them a moment
+            live = self._records.next > (self._history_end or 0) + 1
+            if topic == "data" and live and seq > self._lanes[topic].due:  # bytes follow their records: wait a moment
                 self._ask_at = now + ASK_EVERY_S
         idle = topic == "records" and seq > self._records.due
         if idle or now < self._ask_at or (self.caught_up and not self._reader.follow):

@@ -117,6 +117,9 @@ class Subscriber:
             if (now := time.monotonic()) >= tick_at:
                 tick_at = now + _TICK_S * (1 + len(self._router.streams) // 100)
                 self._tick(now)
+                # A live flood may never leave us idle.
+                if self._reader.follow and not caught_up and (caught_up := self._is_caught_up(now)):
+                    yield CaughtUp()
             if event := self._next_event(now):
                 yield event
             elif not caught_up and (caught_up := self._is_caught_up(now)):

@@ -1,11 +1,14 @@
-"""A collector without sources: the real store and publisher on a thread, fed with whatever records a test makes."""
+"""Both ends of MQTT in the test's own process: the real store and publisher, and the real subscriber."""
 
 import asyncio
 import threading
+import time
 from contextlib import suppress
 
+from collector.cli.history import events
 from collector.config import Broker
 from collector.mqtt.publisher import Publisher
+from collector.mqtt.subscriber import Batch, CaughtUp, Start, Subscriber
 from collector.store import TOPICS, Store
 from tests.support.processes import PATIENCE_S, wait_until
 
@@ -24,11 +27,11 @@ def tensor(data, desc=7, core_id=0, n=0, **fields):
 
 
 class Collector:
-    """`broker` is a URL or the broker's settings. Leaving the context is a crash, unless `stop` came first."""
+    """A daemon without sources, on a thread. Leaving the context is a crash, unless `stop` came first."""
 
     def __init__(self, folder, broker, host="node", limits=None):
         self.store = Store(folder / host, host, "main", limits)
-        self._broker = Broker((broker,)) if isinstance(broker, str) else broker
+        self._broker = _settings(broker)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -81,3 +84,45 @@ class Collector:
         self._running.cancel()
         with suppress(asyncio.CancelledError):
             await self._running
+
+
+class Reading:
+    """A subscriber that is frozen, except while the test waits on it."""
+
+    def __init__(self, broker, **options):
+        self.subscriber = Subscriber(_settings(broker), **options)
+        self.events, self.records = [], []
+        self._stream = events(self.subscriber)
+
+    def __enter__(self):
+        self.until(lambda: self.events)
+        return self
+
+    def __exit__(self, *_):
+        self._stream.close()
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline, f"stuck after {len(self.records)} records: {self.records[-3:]}"
+            if event := next(self._stream):
+                self.events.append(event)
+                self.records += event.records if isinstance(event, Batch) else []
+
+    def caught_up(self):
+        self.until(lambda: CaughtUp() in self.events)
+        return self
+
+    def first(self, count):
+        self.until(lambda: len(self.records) >= count)
+        return self.records
+
+
+def history(broker, start=None, **options):
+    with Reading(broker, start=start or Start(beginning=True), follow=False, **options) as reading:
+        return reading.caught_up().records
+
+
+def _settings(broker):
+    """From a URL, unless it is settings already."""
+    return Broker((broker,)) if isinstance(broker, str) else broker
