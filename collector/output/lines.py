@@ -41,6 +41,8 @@ class _Unfinished(NamedTuple):
     line: Line
     head: str
     since: float
+    #: The `n` of the only record that can continue it. Any other comes after something lost or filtered out.
+    next_n: int | None
 
 
 class Lines:
@@ -75,7 +77,7 @@ class Lines:
             return
         head, text = _head_and_text(record)
         style: Style = "alarm" if record["kind"] == "assert" else "plain"
-        if held and style == "plain" and head in (held.head, ""):
+        if held and style == "plain" and head in (held.head, "") and record.get("n") == held.next_n:
             head, text = held.head, held.line[-1] + text
         else:
             if held:
@@ -85,7 +87,8 @@ class Lines:
         if rest and (style == "alarm" or len(rest) > _MAX_UNFINISHED):
             whole.append(rest)
         elif rest:
-            self._unfinished[key] = _Unfinished((place, core_type, core_id, style, rest), head, now)
+            next_n = record["n"] + 1 if "n" in record else None
+            self._unfinished[key] = _Unfinished((place, core_type, core_id, style, rest), head, now, next_n)
         yield from ((place, core_type, core_id, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
