@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -24,6 +25,14 @@ def say(line: str = "", colour: str | None = None) -> None:
     """Whatever is in `line` is shown as text."""
     line = escape(line)
     click.echo(click.style(line, fg=colour, bold=True) if colour and not os.environ.get("NO_COLOR") else line)
+
+
+def ago(time_us: int) -> str:
+    seconds = max(0, time.time() - time_us / 1e6)
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit} ago"
+    return f"{seconds:.0f} s ago"
 
 
 def say_json(document: object) -> None:

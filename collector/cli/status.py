@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ import click
 
 from collector import config
 from collector.cli.options import broker_options
-from collector.cli.report import format_option, say, say_json, table_lines
+from collector.cli.report import ago, format_option, say, say_json, table_lines
 from collector.sources.base import CoreStatus
 from collector.text import escape
 
@@ -114,12 +113,5 @@ def _row(core: CoreStatus) -> tuple[object, ...]:
         core["laps"],
         core["records"],
         core["losses"],
-        _ago(time.time() - core["last_us"] / 1e6) if "last_us" in core else "-",
+        ago(core["last_us"]) if "last_us" in core else "-",
     )
-
-
-def _ago(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return f"{max(seconds, 0):.1f} s ago"

@@ -1,6 +1,5 @@
 """`ascdump where`"""
 
-import time
 from collections import defaultdict
 
 import click
@@ -8,7 +7,7 @@ import click
 from collector.analysis.cores import counted, run_of
 from collector.analysis.where import Group, Sighting, Where, WhereResult
 from collector.cli.labels_option import labels_option
-from collector.cli.report import format_option, say, say_json, say_runs, say_warnings
+from collector.cli.report import ago, format_option, say, say_json, say_runs, say_warnings
 from collector.cli.selection import Selection, selection_options
 from collector.filters import Filter
 from collector.labels import Labels
@@ -83,18 +82,10 @@ def _list(title: str, sightings: list[Sighting]) -> None:
 def _sentence(group: Group) -> str:
     who = _who(group["members"][0]) if group["count"] == 1 else f"{group['count']} cores ({group['cores']})"
     what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
-    age = f", {_age(group['time_us'])} ago" if "time_us" in group else ""
+    age = f", {ago(group['time_us'])}" if "time_us" in group else ""
     return f"{who} last {_VERBS[group['kind']]} {what}{' (numbers vary)' if group['varies'] else ''}{age}"
 
 
 def _who(sighting: Sighting) -> str:
     details = [f"{field} {sighting[field]}" for field in ("block", "thread") if field in sighting]
     return f"{sighting['core']} ({', '.join(details)})" if details else sighting["core"]
-
-
-def _age(time_us: int) -> str:
-    seconds = max(0, time.time() - time_us / 1e6)
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds:.0f} s"
