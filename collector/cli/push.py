@@ -38,6 +38,11 @@ def command(files: tuple[Path, ...], address: str, run: str, device: int | None)
         pusher = _Pusher(protocol.socket_path(address), protocol.check_run(run), device)
     except ValueError as error:
         raise AscdumpError(str(error)) from None
+    for path in files:  # a mistyped name should not leave a push half done
+        try:
+            path.stat()
+        except OSError as error:
+            raise unreadable(path, error) from None
     totals: Counter[str] = Counter()
     with closing(pusher):
         for path in files:

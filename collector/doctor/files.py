@@ -78,7 +78,8 @@ def check_files(found: Survey, *, silent: bool) -> Iterator[Finding]:
             "problem",
             f"several ranks or devices share files, such as {folder / shared.path}, so their records are mixed",
             "give each rank its own folder: put 'ascdump exec --' inside the launcher, as in "
-            "'torchrun --no-python ascdump exec -- python job.py'",
+            "'torchrun --no-python ascdump exec -- python job.py'; for several devices in one process, use "
+            "collector.hook",
         )
 
 

@@ -144,7 +144,8 @@ def test_overflow_is_counted_exactly_and_in_its_place(absent, start_job, cleanup
     go_on(job)
     finish(job, "queued until")
     assert set(reasons(receiver.records)) == {"overflow"}
-    assert len(cores := by_core(receiver.records)) == 2
+    cores = by_core(receiver.records)
+    assert len(cores) == 2
     for records in cores.values():
         line = 0
         for record in records:

@@ -1,6 +1,8 @@
 """What well-behaved senders get: each record once, across repeats, retries, restarts and a full store."""
 
 import stat
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +15,7 @@ from collector.sources.socket import SocketSource, senders
 from collector.store import Limits, Store
 from tests.support.containers import LinearWorkspace, linear_printf
 from tests.support.decoding import reasons
-from tests.support.processes import PATIENCE_S, wait_until
+from tests.support.processes import PATIENCE_S, ROOT, wait_until
 from tests.support.receiving import Receiver, fill_disk
 
 
@@ -112,6 +114,13 @@ def test_a_large_frame_is_read_through_a_file_that_leaves_no_trace(receiver):
         sender.push(linear.memory)
     assert receiver.texts() == ["far"]
     assert set(receiver.state_dir.iterdir()) == before
+
+
+def test_the_documented_sender_works(receiver, workspace, tmp_path):
+    code = (ROOT / "docs/protocol.md").read_text().split("```python")[1].split("```")[0]
+    (tmp_path / "snapshot").write_bytes(say(workspace, "a"))
+    subprocess.run([sys.executable, "-c", code, receiver.path, tmp_path / "snapshot"], check=True)
+    assert receiver.texts() == ["a"]
 
 
 def test_cores_report_offsets_and_counts(receiver, workspace):
