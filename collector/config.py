@@ -143,7 +143,7 @@ class View(_Table, frozen=True):
 
     def filter(self) -> Filter:
         given = self.run, self.core, self.kind, self.desc
-        run, core, kind, desc = (map(str, it if isinstance(it, tuple) else [it]) for it in given)
+        run, core, kind, desc = (list(map(str, it)) if isinstance(it, tuple) else [str(it)] for it in given)
         return Filter.parse(run=run, core=core, kind=kind, desc=desc, grep=self.grep)
 
 
