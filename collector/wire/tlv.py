@@ -37,12 +37,14 @@ class Framing:
 
     def plausible(self, buf: bytes, at: int) -> bool:
         """Whether a record could start at `at`, going by as much of it as `buf` holds."""
-        try:
-            code, length = HEAD.unpack_from(buf, at)
-            check = self._checks.get(code)
-            return check is not None and length % 8 == 0 and length <= MAX_BLOCK and check(buf, at, length)
-        except struct.error:
+        if at + 8 > len(buf):
             return True
+        code, length = HEAD.unpack_from(buf, at)
+        check = self._checks.get(code)
+        try:
+            return check is not None and length % 8 == 0 and length <= MAX_BLOCK and check(buf, at, length)
+        except struct.error:  # a field has yet to arrive, unless the record is too short to have it
+            return bool(at + 8 + length > len(buf))
 
     def find(self, buf: bytes, start: int, end: int) -> int | None:
         """The first plausible head that starts in `[start, end)`. It takes time linear in the distance."""

@@ -71,10 +71,16 @@ def _catch_up(ring: Ring, read: int, block: Block, now: Pointers) -> tuple[_Span
     if 0 < now.read <= now.write:  # this lap's start is still there, although the consumer has had it
         span = _span(block, 0, now.write)
         if span.intact and span.steps <= steps:
-            return span, steps - span.steps
+            return span, _beyond_wrap(steps - span.steps)
         del span
     span = _span(block, now.read, now.write)
-    return span, max(0, steps - span.steps)
+    missed = max(0, steps - span.steps)
+    return span, _beyond_wrap(missed) if now.read == 0 else missed
+
+
+def _beyond_wrap(steps: int) -> int:
+    """One step before offset 0 is the wrap's own. Of more we cannot say, as one writer wraps without a step."""
+    return steps if steps > 1 else 0
 
 
 def _leads_to(block: Block, now: Pointers, offset: int) -> bool:
