@@ -1,0 +1,125 @@
+"""Each parser as a function of bytes, with valid inputs to start from."""
+
+import gzip
+import struct
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from collector.errors import AscdumpError
+from collector.output.values import as_lines
+from collector.output.vendor import VendorConsole
+from collector.sim import tlv
+from collector.sim.ring import Workspace
+from collector.sources.files import FileView, gunzip
+from collector.wire import bodies
+from collector.wire.core import Core
+from collector.wire.hot import take_printfs
+from collector.wire.limits import Malformed
+from collector.wire.parser import parse, read_body
+from collector.wire.ring.decoder import RingDecoder
+from collector.wire.view import BytesView, Ending
+from tests.fuzz.checks import check_records
+from tests.support import samples, workloads
+from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
+
+_BLOCK = 512
+
+
+class Target(NamedTuple):
+    run: Callable[[bytes], None]
+    seeds: list[bytes]
+
+
+def _printf(data):
+    """The short cut must agree with the general renderer."""
+    data += bytes(8 - len(data) % 8)
+    record = struct.pack("<II8x", tlv.PRINTF, 8 + len(data)) + data
+    fast = []
+    take_printfs(Core("aiv"), record, 0, len(record), fast)
+    try:
+        body, _ = read_body(bodies.SCALAR, record, 0)
+    except Malformed:
+        assert not fast
+    else:
+        assert all(body.items() <= taken.items() for taken in fast)
+
+
+def _records(data):
+    records = [record for batch in parse(Core("aiv"), bodies.SCALAR, data) for record in batch]
+    check_records(records)
+    tensors = [record for record in records if record["kind"] == "tensor"]
+    VendorConsole(at_terminal=True).format({}, tensors, 0)
+    for tensor in tensors:
+        list(as_lines(tensor))
+
+
+def _file(name):
+    def run(data):
+        check_records(decode(data, name))
+        sizes = range(0, len(data), max(64, len(data) // 5))
+        check_records(decode_growing(data, sizes, name, idle=sizes[::2], restart=True))
+
+    return run
+
+
+def _snapshots(data):
+    """One block over time, to an observer and to its consumer."""
+    for consuming in False, True:
+        decoder = RingDecoder(block_length=_BLOCK, consuming=consuming)
+        for at in range(0, len(data), _BLOCK):
+            snapshot = data[at : at + _BLOCK]
+            check_records(drain(decoder, snapshot, Ending.IDLE))
+            decoder = restarted(decoder)
+            assert all(offset + len(new) <= len(snapshot) for offset, new in decoder.release(BytesView(snapshot)))
+        check_records(decoder.finish())
+
+
+def _gzip(data):
+    with tempfile.TemporaryFile() as file, suppress(AscdumpError):
+        file.write(data)
+        file.flush()
+        gunzip(FileView.of(file.fileno()), "input").file.close()
+
+
+def _laps():
+    workspace, snapshots = Workspace(bytearray(_BLOCK), 1), b""
+    [ring] = workspace.rings
+    for record in samples.scalar_tlvs():
+        while not ring.try_write(record):
+            snapshots += workspace.memory
+            ring.r = ring.w
+    return snapshots
+
+
+def _seeds(*names):
+    return [samples.SAMPLES[name].data for name in names]
+
+
+def _simt_laps():
+    block = bytearray(samples.SAMPLES["simt-ring"].data)
+    small = samples.ring_head("simt", _BLOCK) + block[56 : _BLOCK - 24]
+    return b"".join(small + struct.pack("<IIQQ", 8, 16, 88 * count, count) for count in (1, 3, 6))
+
+
+_FORMATS = [tlv.printf("%d %5s %-8.3f %#x %c %*d", 1, "a", 0.5, 9, 65, 3, 4), tlv.printf("%s=%08.2e %u", "x", 1.0, 2)]
+_TENSORS = [tlv.tensor(bytes(range(224, 256)), dtype, shape=(2, 4)).data for dtype in tlv.DTYPE_CODES]
+_RESENT = [
+    workloads.simulate(name, 1, resend=True, block_length=_BLOCK, laps=4)[0].data for name in workloads.WORKLOADS
+]
+_WAITING = samples.stream([], "simt") + struct.pack("<I", tlv.WAIT) + 2 * _seeds("simt-stream")[0][56:]
+
+TARGETS = {
+    "printf": Target(_printf, [record.data[16:] for record in _FORMATS]),
+    "records": Target(_records, [_seeds("stream")[0][56:], *_TENSORS]),
+    "stream": Target(_file(STREAM_NAME), [*_seeds("stream", "wrapped-stream"), *_RESENT, _RESENT[0][56:]]),
+    "simt-stream": Target(
+        _file("asc_kernel_data_simt_0.bin"), [*_seeds("simt-stream", "aicpu-stream"), _WAITING[:60] + _WAITING[64:]]
+    ),
+    "ring": Target(_snapshots, [_laps(), _simt_laps()]),
+    "linear": Target(_file("linear"), _seeds("linear")),
+    "operator-dump": Target(_file("dump"), _seeds("operator-dump")),
+    "vf": Target(_file("vf"), _seeds("vf")),
+    "gzip": Target(_gzip, [gzip.compress(seed, mtime=0) * 2 for seed in _seeds("vf")]),
+}
