@@ -20,7 +20,7 @@ from collector.web.fleet import Fleet
 from collector.web.query import Cores, Query, kinds_of
 from collector.web.run import Run
 
-_FRAME_S = 0.15
+_FRAME_S = 0.2
 _PANELS_EVERY_S = 0.5
 _SHARE = 0.1  # of the server's time that one browser may take
 _SAFE_INTEGER = (1 << 53) - 1

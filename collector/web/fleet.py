@@ -77,6 +77,11 @@ class Fleet:
             return self.runs.get(wanted)
         return max(self.runs.values(), key=lambda run: run.origin["time_us"], default=None)
 
+    def lags(self, run: Run) -> bool:
+        """Whether some of its output may be collected and not read yet."""
+        collector = self.collectors.get((run.origin["host"], run.origin["collector"]))
+        return not self.caught_up or bool(collector and collector.behind)
+
     def rings_of(self, run: Run) -> list[CoreStatus]:
         origin = run.origin
         collector = self.collectors.get((origin["host"], origin["collector"]))

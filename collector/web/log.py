@@ -14,7 +14,7 @@ from collector.records import CoreType, Kind, Record
 from collector.web.query import Cores, Query, kinds_of
 from collector.web.shelf import Shelf
 
-PAGE = 400
+PAGE = 200
 _LONGEST_LINE = 4000
 _TURN_S = 0.005
 

@@ -56,7 +56,7 @@ def run_panel(fleet: Fleet, run: Run, chosen: Cores, now: float) -> dict[str, ob
     notes: dict[str, dict[str, str]] = {
         "assert": {it["core"]: it["text"] for it in where["asserts"]},
         "nan": {it["core"]: it["text"] for it in where["nonfinite"]},
-        "odd": {core: text for core, text in _odd_ones(where).items() if core in quiet},
+        "odd": {core: text for core, text in _odd_ones(where).items() if core in quiet and not fleet.lags(run)},
         "slow": {
             it["core"]: f"{it['ratio']:.1f}x the typical core in {stage['name']}"
             for stage in timing["stages"]

@@ -1,21 +1,26 @@
 """What is known of one run on one device. Every record counts here, however few of them a page shows."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from collector.analysis.timing import TimingResult
-from collector.analysis.where import Where, WhereResult
+from collector.analysis.where import BLOCK_HEAD, Where, WhereResult
 from collector.labels import Labels
 from collector.records import CoreType, Origin, Record
 from collector.web.log import Log
+from collector.web.query import core_of
 from collector.web.stages import Stages
 from collector.web.tensors import Tensors
 
 _MOST_CORES = 512
 _ANSWER_EVERY_S = 1.0
 _ANSWER_SHARE = 0.05  # of the server's time, at most
+
+#: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
+_Key = int | tuple[str, int]
 
 
 @dataclass(slots=True)
@@ -46,8 +51,7 @@ class Run:
     def __init__(self, origin: Origin, labels: Labels) -> None:
         self.id, self.origin = run_id(origin), origin
         self.log, self.tensors, self.stages = Log(labels), Tensors(labels), Stages(labels)
-        #: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
-        self.cores: dict[int | tuple[str, int], CoreCounts] = {}
+        self.cores: dict[_Key, CoreCounts] = {}
         #: Of `records`, `asserts`, `nonfinite` and `losses`; and of records that are `unmapped`.
         self.counts: Counter[str] = Counter()
         self.loss_reasons: Counter[str] = Counter()
@@ -65,26 +69,31 @@ class Run:
         self.counts["records"] += len(records)
         lines: list[Record] = []
         timed: list[Record] = []
-        for record in records:
-            kind, core = record["kind"], self._core(record)
-            if core:
-                core.records += 1
+        by_core: defaultdict[_Key | None, list[Record]] = defaultdict(list)
+        for (core_type, core_id), same_core in groupby(records, core_of):
+            stretch = list(same_core)
+            key = None if core_id is None else core_id if core_type in ("aiv", "aic") else (core_type or "", core_id)
+            if core := self._core(key, stretch[0]):
+                core.records += len(stretch)
                 core.last_us, core.read_at = time_us, now
-            elif "core_id" in record:
-                self.counts["unmapped"] += 1
+            elif key is not None:
+                self.counts["unmapped"] += len(stretch)
                 continue
-            record["time_us"] = time_us
-            if kind == "printf":
-                lines.append(record)
-            elif kind == "tensor":
-                if self._add_tensor(record, core):
+            for record in stretch:
+                if (kind := record["kind"]) == "printf":
                     lines.append(record)
-            else:
-                timed.append(record)
-                if kind not in ("timestamp", "meta"):
+                elif kind in ("timestamp", "meta"):
+                    timed.append(record)
+                elif kind != "tensor":
+                    timed.append(record)
                     lines.append(record)
                     self._count_problem(record, core)
-            self._where.add(record)
+                elif self._add_tensor(record, core):
+                    lines.append(record)
+            by_core[key] += stretch
+        for of_core in by_core.values():
+            for record in telling(of_core):
+                self._where.add(record | {"time_us": time_us})
         self.log.add(lines, time_us, now)
         self.stages.add(timed)
 
@@ -101,15 +110,13 @@ class Run:
             self._answer_at = began + max(_ANSWER_EVERY_S, (time.monotonic() - began) / _ANSWER_SHARE)
         return self._answers
 
-    def _core(self, record: Record) -> CoreCounts | None:
-        if "core_type" not in record or "core_id" not in record:
+    def _core(self, key: _Key | None, record: Record) -> CoreCounts | None:
+        if key is None or "core_type" not in record:
             return None
-        core_type, core_id = record["core_type"], record["core_id"]
-        key = core_id if core_type in ("aiv", "aic") else (core_type, core_id)
         if core := self.cores.get(key):
-            core.core_type = core_type
+            core.core_type = record["core_type"]
         elif len(self.cores) < _MOST_CORES:
-            core = self.cores[key] = CoreCounts(core_type, core_id)
+            core = self.cores[key] = CoreCounts(record["core_type"], record["core_id"])
             self.partial |= record.get("n", 0) > 0
         return core
 
@@ -133,3 +140,27 @@ class Run:
             self.loss_reasons[record["reason"]] += 1
             if core:
                 core.losses += 1
+
+
+def telling(records: list[Record]) -> list[Record]:
+    """Of one core's records, those that decide what `Where` answers. Feeding it the rest would triple our work.
+
+    They are the problems, a first record and line of each block, and all from the end of the last line but one.
+    """
+    start, has_line = len(records) - 1, False
+    while start and records[start]["kind"] in ("loss", "notice"):
+        start -= 1
+    for index in range(start, -1, -1):
+        if records[index]["kind"] == "printf":
+            start, text = index, records[index]["text"]
+            if has_line and text.endswith("\n"):
+                break
+            has_line = has_line or bool(BLOCK_HEAD.sub("", text).strip())
+    chosen, seen = [], set()
+    for record in records[:start]:
+        kind, stats = record["kind"], record.get("stats")
+        sort = kind, record.get("core_type"), record.get("block_idx")
+        if sort not in seen or kind in ("assert", "loss", "notice") or (stats and (stats["nan"] or stats["inf"])):
+            seen.add(sort)
+            chosen.append(record)
+    return chosen + records[start:]

@@ -46,7 +46,7 @@ function drawHeat() {
   const { rows, columns, step, corner, marks } = tensor.grid;
   const room = Math.max(160, $("tensors").clientHeight - 250);
   const across = Math.min(LARGEST_CELL * 2, (canvas.clientWidth - LEFT - 2) / columns);
-  cell = { width: across, height: Math.min(LARGEST_CELL, Math.max(across, 8), room / rows) };
+  cell = { width: across, height: Math.min(LARGEST_CELL, Math.max(1.5 * across, 8), room / rows) };
   canvas.style.height = `${Math.ceil(TOP + rows * cell.height + 2)}px`;
   const { pen } = prepare(canvas);
   pen.imageSmoothingEnabled = false;

@@ -6,7 +6,7 @@ import { get } from "./feed.js";
 import { clock, visible } from "./format.js";
 import { view } from "./view.js";
 
-const MOST_LIVE = 1000;
+const MOST_LIVE = 600;
 const MOST_PAUSED = 4000;
 const SAMPLING_MS = 2000;
 

@@ -64,11 +64,11 @@ function cell(core, index, extra, mode, most) {
       "data-core": core.type && `${core.type}:${core.id}`,
       "data-state": core.active ? "active" : core.records ? "quiet" : "unused",
       "data-mark": !mode.of && mark,
-      "data-strong": value > 0.6 * most && "",
+      "data-flag": mode.of && mark,
       "data-dimmed": Boolean(view.core) && !core.chosen && "",
       style: `--level: ${value ? 0.15 + (0.85 * value) / most : 0}; --fill: ${mode.of ? 0 : (core.fill ?? 0)};`,
     },
-    h("span", null, extra ? nameOf(core) : String(core.id)),
+    h("span", null, extra ? nameOf(core) : String(core.id), mode.of && mark && MARKS[mark].sign),
     second,
   );
 }

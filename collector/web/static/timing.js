@@ -20,14 +20,14 @@ export function drawTiming(panel, run) {
   }
   const known = Object.hasOwn(CLOCKS, view.soc);
   const soc = known ? view.soc : slotsOf(run) === 108 ? "950" : "a2";
-  const figures = view.core ? ["Count", "Mean", "Max", "All cores, p50"] : ["Count", "p50", "p99", "Max"];
+  const figures = view.core ? ["Count", "Mean cycles", "Max", "All cores, p50"] : ["Count", "Cycles, p50", "p99", "Max"];
   show(
     $("timing"),
     h(
       "div.bar",
       null,
       h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, soc)),
-      h("span.faint", null, known ? "Cycles, and µs by this clock" : "The clock is a guess from the number of cores"),
+      h("span.faint", null, !known && "The data does not name the chip, so this clock is a guess."),
       h("a.button.end", { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" }, "Download Perfetto trace"),
     ),
     warnings,

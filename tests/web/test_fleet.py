@@ -1,0 +1,160 @@
+"""What the server keeps, and what it makes of it."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from collector.analysis.where import Where
+from collector.labels import Labels, TensorLabel
+from collector.mqtt.payloads import Extent
+from collector.mqtt.subscriber import Batch, CaughtUp, Status
+from collector.mqtt.subscriber import Cores as Rings
+from collector.records import loss
+from collector.tensors.dtypes import BY_NAME
+from collector.tensors.layouts import Layout
+from collector.web import fleet as budgets
+from collector.web import panels
+from collector.web.feed import to_json
+from collector.web.fleet import Fleet
+from collector.web.picture import as_npy, picture
+from collector.web.query import Cores, Query
+from tests.support.publishing import numbered, printf, tensor
+
+NODE = {"host": "node", "collector": "main", "epoch": "e"}
+ALL = Cores(Query())
+
+
+@pytest.fixture
+def fleet():
+    fleet = Fleet(Labels())
+    fleet.take(CaughtUp(), 0)
+    return fleet
+
+
+def give(fleet, records, run="job", now=0, **origin):
+    fleet.take(Batch({**NODE, "source": "test", "run": run, "seq": 1, "time_us": 1, **origin}, records), now)
+    return fleet.find(f"node/main/test/{run}")
+
+
+def status(sent):
+    extent = Extent(1, 9, sent)
+    return Status(**NODE, online=True, time_us=1, records=extent, data=Extent(1, 0, 0), sources=["test"])
+
+
+def stats(nan=0):
+    return {"nan": nan, "inf": 0, "zero": 0}
+
+
+def array(values, **fields):
+    return tensor(values.tobytes(), dtype=values.dtype.name, count=values.size, shape=list(values.shape)) | fields
+
+
+_RECORDS = st.builds(
+    lambda fields, core, block: {**fields, "core_type": "aiv", "core_id": core, "block_idx": block},
+    st.sampled_from(
+        [
+            *(printf(text) for text in ("a\n", "[AIV Block 0/4] b\n", "[AIV Block 0/4] \n", "c", "d\ne", " ")),
+            *(tensor(b"", desc, stats=stats(nan)) for desc, nan in ((1, 0), (2, 0), (3, 1), (4, 2))),
+            *({"kind": "timestamp", "desc": desc, "cycle": 1, "pc": 0} for desc in (1, 2)),
+            *({"kind": "assert", "text": text} for text in ("one", "two")),
+            loss("overrun", ""),
+        ]
+    ),
+    st.integers(0, 1),
+    st.integers(0, 2),
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(st.lists(_RECORDS, min_size=1, max_size=25), min_size=1, max_size=3))
+def test_where_answers_as_if_it_had_seen_every_record(batches):
+    fleet, where = Fleet(Labels()), Where()
+    for records in batches:
+        for record in records:
+            where.add(record | {"time_us": 1})
+        run = give(fleet, records)
+    assert run.answers().where == where.result()
+
+
+def test_a_core_is_odd_only_once_it_is_quiet_and_nothing_is_left_to_read(fleet):
+    def odd(now):
+        return [row["id"] for row in panels.run_panel(fleet, run, ALL, now)["cores"] if "odd" in row["notes"]]
+
+    run = give(fleet, [printf("waiting\n" if core == 5 else "done\n", core) for core in range(8)])
+    assert (odd(now=1), odd(now=3)) == ([], [5])
+    fleet.take(status(sent=7), 0)
+    fleet.take(status(sent=8), 0)
+    [collector] = panels.fleet_panel(fleet)["collectors"]
+    assert (odd(now=3), collector["behind"], collector["backlog"]) == ([], 6, 1)
+
+
+def test_the_map_has_ring_fill_and_the_cores_that_wrote_nothing(fleet):
+    run = give(fleet, numbered([0]))
+    rows = [
+        {"run": name, "core_type": "aiv", "core_id": core, "fill": 0.5}
+        for name, core in [("job", 0), ("job", 9), ("x", 1)]
+    ]
+    fleet.take(Rings(host="node", collector="main", source="test", time_us=1, cores=rows), 0)
+    cores = panels.run_panel(fleet, run, ALL, 0)["cores"]
+    assert [(row["id"], row["records"], row["fill"]) for row in cores] == [(0, 1, 0.5), (9, 0, 0.5)]
+
+
+def test_missing_messages_and_a_missing_start_are_admitted(fleet):
+    whole, late = give(fleet, numbered([0])), give(fleet, numbered([7]), "late")
+    fleet.take(Batch(NODE, [loss("retention", "message 2 is missing")]), 0)
+    assert (whole.partial, late.partial, whole.loss_reasons) == (False, True, {"retention": 1})
+    assert whole.answers().where["warnings"]
+    assert "message 2 is missing" in panels.fleet_panel(fleet)["collectors"][0]["remarks"][0]
+
+
+async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, monkeypatch):
+    for name in ("_LINE_BYTES", "_TENSOR_BYTES", "_STATS_BYTES"):
+        monkeypatch.setattr(budgets, name, 50_000)
+    quiet = give(fleet, numbered([0]), "quiet")
+    give(fleet, [tensor(b"nan", stats=stats(nan=1))])
+    for step in range(100):
+        flood = give(fleet, [*numbered(range(100)), *(tensor(bytes(1000)) for _ in range(5))], now=step + 1)
+    assert max(shelf.size for shelf in (flood.log.shelf, flood.tensors.data, flood.tensors.records)) <= 50_000
+    assert (flood.counts["records"], flood.tensors.find(1)["data"], flood.tensors.find(2)) == (10_501, b"nan", None)
+    assert await flood.log.page(Query(), 0, 50) == {"rows": [], "more": False, "forgotten": True}
+    assert len((await quiet.log.page(Query(), 0, 1))["rows"]) == 1
+
+
+def test_runs_and_cores_are_bounded(fleet):
+    crowded = give(fleet, [printf("x\n", core) for core in range(600)], "crowded")
+    assert (len(crowded.cores), crowded.counts["unmapped"]) == (512, 88)
+    for number in range(300):
+        give(fleet, numbered([0]), str(number), time_us=number + 2)
+    assert (len(fleet.runs), fleet.forgotten_runs, fleet.find("").origin["run"]) == (256, 45, "299")
+
+
+def test_a_label_gives_the_layout_and_a_wrong_one_gives_a_warning():
+    logical = np.arange(30 * 40, dtype=np.float16).reshape(30, 40)
+    record, label = array(Layout("NZ", (30, 40), 16).to_stored(logical)), TensorLabel(layout="NZ", shape=(30, 40))
+    shown = picture(record, label, None)
+    assert (shown["layout"], shown["axes"], shown["grid"]["values"]) == ("NZ", ["r", "c"], logical.ravel().tolist())
+    assert np.array_equal(np.load(io.BytesIO(as_npy(record, label))), logical)
+    assert "does not fit" in picture(record, TensorLabel(shape=(7,)), None)["warning"]
+
+
+def test_a_large_tensor_hides_no_nan_and_no_spike():
+    values = np.ones((1000, 1000), np.float32)
+    values[999, 999], values[0, 5], values[500, 0] = np.nan, -np.inf, -9
+    grid = picture(array(values), TensorLabel(), None)["grid"]
+    assert (grid["step"], grid["marks"][-1], grid["marks"][1], min(grid["values"])) == ((8, 4), 1, 3, -9)
+    close = picture(array(values), TensorLabel(), (990, 990))["grid"]
+    assert (close["corner"], close["texts"][-2:]) == ((968, 936), ["1.0", "nan"])
+
+
+@pytest.mark.parametrize("dtype", [*BY_NAME, "unknown"])
+@pytest.mark.parametrize("size", [0, 1, 16 * 37])
+def test_any_bytes_of_any_dtype_can_be_shown(dtype, size):
+    count = BY_NAME[dtype].count(size) if dtype in BY_NAME else size
+    shown = picture(tensor(np.random.default_rng(0).bytes(size), dtype=dtype, count=count), TensorLabel(), None)
+    assert to_json(shown)
+    if count:
+        marked = sum(map(bool, shown["grid"]["marks"]))
+        assert marked + sum((shown["histogram"] or {"counts": []})["counts"]) == count
