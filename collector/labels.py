@@ -61,9 +61,7 @@ class Labels:
             tensors = {key: {"name": value} if isinstance(value, str) else value for key, value in file.tensors.items()}
             return cls(_by_desc("tensors", tensors, TensorLabel), _by_desc("timestamps", file.timestamps, str))
         except msgspec.ValidationError as error:
-            usage = (
-                'write 1 = "x" under [tensors] or [timestamps], or 1 = { name = "x", layout = "NZ", shape = [4, 8] }'
-            )
+            usage = 'write 1 = "x" under [tensors] or [timestamps], or 1 = { layout = "NZ", shape = [4, 8] }'
             raise AscdumpError(f"labels file {path}: {error}; {usage}") from error
 
     def name(self, desc: int, kind: Kind) -> str | None:

@@ -12,6 +12,8 @@ from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.values import Array, decode_values
 
 GOLDEN_SUFFIXES = (".npy", ".bin", ".raw")
+#: The pages of a mapped file stay in memory, so it is mapped anew after this many tiles or bytes.
+_TILES_A_MAP, _BYTES_A_MAP = 64, 4 << 20
 
 
 def golden_candidates(folder: Path) -> list[Path]:
@@ -34,7 +36,8 @@ class GoldenFile:
     def __init__(self, path: Path, dtype: str) -> None:
         self.path, self._dtype = path, BY_NAME.get(dtype, UNKNOWN)
         self._is_npy = path.suffix == ".npy"
-        mapped = self._map()
+        mapped = self._mapped = self._map()
+        self._tiles_read = self._bytes_read = 0
         if not self._is_npy and mapped[:6].tobytes() == np.lib.format.MAGIC_PREFIX:
             raise AscdumpError(f"the golden file {path} is not raw, but in numpy's format; rename it to .npy")
         self.shape = mapped.shape if self._is_npy else (self._dtype.count(mapped.size),)
@@ -53,26 +56,30 @@ class GoldenFile:
 
     def flat(self, start: int, stop: int) -> Array:
         if self._is_npy:
-            return self._values(self._map().flat[start:stop])
+            return self._values(self._note_read(self._mapped.flat[start:stop]))
         bits = self._dtype.bits
         first_byte, skipped_bits = divmod(start * bits, 8)
-        data = self._map()[first_byte : (stop * bits + 7) // 8].tobytes()
+        data = self._note_read(self._mapped[first_byte : (stop * bits + 7) // 8]).tobytes()
         return decode_values(data, self._dtype.name)[skipped_bits // bits :][: stop - start]
 
     def box(self, slices: tuple[slice, ...]) -> Array:
-        return self._values(np.array(self._map()[slices]))
+        return self._values(self._note_read(np.array(self._mapped[slices])))
 
     def _values(self, part: Array) -> Array:
         return decode_values(part.tobytes(), self._dtype.name).reshape(part.shape) if part.dtype.kind == "V" else part
 
+    def _note_read(self, part: Array) -> Array:
+        self._tiles_read += 1
+        self._bytes_read += part.nbytes
+        if self._tiles_read >= _TILES_A_MAP or self._bytes_read >= _BYTES_A_MAP:
+            self._mapped, self._tiles_read, self._bytes_read = self._map(), 0, 0
+        return part
+
     def _map(self) -> Array:
-        """Mapped anew for each tile, so that the pages of those already read leave memory."""
         try:
-            mapped: Array = (
-                np.lib.format.open_memmap(self.path, "r") if self._is_npy else np.memmap(self.path, mode="r")
-            )
+            mapped = np.lib.format.open_memmap(self.path, "r") if self._is_npy else np.memmap(self.path, mode="r")
         except (OSError, ValueError, SyntaxError, TokenError, OverflowError, TypeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             remedy = "give a .npy of plain numbers, or a raw .bin"
             raise AscdumpError(f"cannot read the golden file {self.path} ({cause}); {remedy}") from error
-        return mapped
+        return np.asarray(mapped)

@@ -13,16 +13,18 @@ from collector.errors import AscdumpError
 from collector.labels import Labels
 from collector.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
-from collector.toml_file import read_toml
+from collector.toml_file import read_toml, with_choices
 
 Api = Literal["ProposalConcat", "ProposalExtract", "RpSort16", "Sort32", "Concat", "Extract", "MrgSort4", "MrgSort"]
 Arch = Literal[1001, 2002, 2201, 3002, 3102, 3510, 5102]
 Unit = Literal["elements", "bytes"]
+_Position = Literal["GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG"]
+_ScoreType = Literal["float16", "float32"]
 _Natural = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _OperandEntry(msgspec.Struct, forbid_unknown_fields=True):
-    position: Literal["GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG"] | None = None
+    position: _Position | None = None
     addr: _Natural | None = None
     count: _Natural | None = None
     dtype: str | None = None
@@ -38,7 +40,7 @@ class CallFile(msgspec.Struct, forbid_unknown_fields=True):
     repeat: _Natural
     dst: _OperandEntry
     arch: Arch | None = None
-    dtype: Literal["float16", "float32"] | None = None
+    dtype: _ScoreType | None = None
     src0: _OperandEntry | None = None
     src1: _OperandEntry | None = None
     lists: Annotated[list[_OperandEntry], msgspec.Meta(max_length=4)] = []
@@ -93,7 +95,8 @@ def load_call(path: Path, labels: Labels) -> CallFile:
         file = msgspec.convert(_with_desc_numbers(read_toml(path, "call file"), labels), CallFile)
         _check_keys(file)
     except msgspec.ValidationError as error:
-        raise AscdumpError(f"call file {path}: {error}; 'ascdump check-sort --help' shows the form") from error
+        cause = with_choices(error, api=Api, arch=Arch, position=_Position, dtype=_ScoreType)
+        raise AscdumpError(f"call file {path}: {cause}; 'ascdump check-sort --help' shows the form") from error
     return file
 
 

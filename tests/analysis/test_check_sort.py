@@ -72,7 +72,7 @@ def test_every_broken_rule_is_listed(broken, api, archs, counts):
     assert broken(api=api, arch=archs[0], **dict.fromkeys(names, operand(1 << 20, 16, "L1"))) == expected
 
 
-@pytest.mark.parametrize(("arch", "kib"), zip(OLD + NEW, [256, 256, 192, 248, 256, 248, 248], strict=True))
+@pytest.mark.parametrize(("arch", "kib"), [*zip(OLD + NEW, [256, 256, 192, 248, 256, 248, 248], strict=True)])
 def test_the_size_of_ub(broken, arch, kib):
     assert broken(api="RpSort16", arch=arch, dst=operand(kib * 512), src0=operand(kib * 512 + 1)) == [
         ("src0", "fits_ub")
@@ -147,7 +147,7 @@ def test_a_dumped_operands_size_is_only_a_lower_bound(cli):
     [
         ({"api": "Sort64"}, "'Sort64'"),
         ({"arch": None}, "names no arch"),
-        ({"arch": 910}, "910"),
+        ({"arch": 910}, "910 - at `$.arch`, which can be 1001, 2002, 2201"),
         ({"dtype": None}, "dst needs a `dtype`"),
         ({"src0": None}, "RpSort16 takes dst, src0, not dst"),
         ({"src0": {"adr": 0}}, "unknown field `adr`"),
