@@ -176,7 +176,7 @@ class Where:
         if "desc" not in record:
             return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
         text = self._labels.describe(record["desc"], record["kind"])
-        if (stats := record.get("stats")) and (stats["nan"] or stats["inf"]):
+        if record["kind"] == "tensor" and (stats := record.get("stats")) and (stats["nan"] or stats["inf"]):
             text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
         return text
 
