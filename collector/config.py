@@ -287,7 +287,8 @@ def _explain(message: str) -> str:
 
 
 def _as_name(text: str) -> Name:
-    return Name(re.sub(r"[^A-Za-z0-9_.-]", "_", text).lstrip(".-")[:64] or "_")
+    """Without dots: RabbitMQ takes one for the end of a topic level, and no reader would find us."""
+    return Name(re.sub(r"[^A-Za-z0-9_-]", "_", text.lstrip(".-"))[:64] or "_")
 
 
 def _user_folder(variable: str, default: str) -> Path:
