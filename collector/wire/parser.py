@@ -15,7 +15,7 @@ from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
 #: The head and first fields of the smallest record. Padding is shorter.
 _SMALLEST = 24
-_MAX_UNKNOWN_IN_A_ROW = 64
+_MAX_UNKNOWN_IN_A_ROW = 8
 
 
 def parse(core: Core, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
@@ -59,6 +59,8 @@ def _leads_to_record(dialect: Dialect, buf: bytes, at: int) -> bool:
             return False
         if dialect.framing.plausible(buf, at):
             return True
+        if not length:  # 64-bit numbers read like this
+            return False
     return True
 
 

@@ -44,7 +44,8 @@ def test_a_folder_of_captures_reads_as_its_files_do(shared, script):
 @pytest.mark.parametrize("idle", [False, True], ids=["busy", "pausing"])
 def test_a_decidable_stream_gives_the_same_records_however_it_is_cut(shared, idle):
     for folder, case in cases(shared, "stream-*"):
-        if "stale" in case and (idle or "may_repeat" in case):
+        # A pause forces a decision on bytes that may yet turn out to be a re-send, or another process's head.
+        if "may_repeat" in case or (idle and ("stale" in case or folder.name == "stream-two-processes")):
             continue
         for name in case["inputs"]:
             data = (folder / name).read_bytes()

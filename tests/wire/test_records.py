@@ -96,6 +96,11 @@ def test_each_record_of_an_unknown_type_is_a_loss(code, count):
     assert [(lost["reason"], lost["count"], lost["bytes"]) for lost in records] == [("unknown_type", 1, 32)] * count
 
 
+def test_numbers_between_records_are_one_loss():
+    [lost] = between_lines(tlv.Tlv(struct.pack("<20q", *range(100, 120))))
+    assert (lost["reason"], lost["bytes"]) == ("corrupt", 160)
+
+
 @pytest.mark.parametrize("codes", [(11, 12), (12, 13), (13, 11), (12, 12)])
 @pytest.mark.parametrize("piece", [32, 50, 199, 200])
 def test_fragments_are_joined_whatever_their_type_codes(codes, piece):
