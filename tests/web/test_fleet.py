@@ -1,6 +1,7 @@
 """What the server keeps, and what it makes of it."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from collector.labels import Labels, TensorLabel
 from collector.mqtt.payloads import Extent
 from collector.mqtt.subscriber import Batch, CaughtUp, Status
 from collector.mqtt.subscriber import Cores as Rings
-from collector.records import loss
+from collector.records import REQUIRED_FIELDS, loss
 from collector.tensors.dtypes import BY_NAME
 from collector.tensors.layouts import Layout
 from collector.web import fleet as budgets
@@ -77,6 +78,37 @@ def test_where_answers_as_if_it_had_seen_every_record(batches):
             where.add(record | {"time_us": 1})
         run = give(fleet, records)
     assert run.answers().where == where.result()
+
+
+_NUMBERS = st.sampled_from([-(2**63), -1, 0, 1, 2**64 - 1])
+_FIELDS = {
+    **dict.fromkeys(
+        ["core_id", "n", "block_idx", "desc", "addr", "count", "cycle", "pc", "entry", "block_num"], _NUMBERS
+    ),
+    **dict.fromkeys(["text", "reason", "position"], st.sampled_from(["", "\n", "reset", "[AIV Block 1/9999999999] x"])),
+    **dict.fromkeys(["shape", "thread"], st.lists(_NUMBERS, max_size=3)),
+    "core_type": st.sampled_from(["aic", "aiv", "simt"]),
+    "dtype": st.sampled_from(["float16", "?"]),
+    "mix": st.booleans(),
+    "stats": st.fixed_dictionaries({"nan": _NUMBERS, "inf": _NUMBERS, "zero": _NUMBERS}, optional={"min": st.floats()}),
+}
+_STRANGE_RECORDS = st.one_of(
+    st.fixed_dictionaries(
+        {"kind": st.just(kind), **{name: _FIELDS[name] for name in sorted(required)}},
+        optional={name: values for name, values in _FIELDS.items() if name not in required},
+    )
+    for kind, required in REQUIRED_FIELDS.items()
+)
+
+
+@settings(max_examples=100)
+@given(st.lists(_STRANGE_RECORDS, max_size=8))
+def test_no_record_of_the_right_types_stops_the_server(records):
+    run = give(fleet := Fleet(Labels()), records)
+    parts = [panels.run_panel(fleet, run, ALL, 9), panels.where_panel(run, ALL), run.tensors.panel(Query())]
+    assert to_json([*parts, run.stages.panel(run.answers().timing, ALL)])
+    assert json.loads(b"".join(run.stages.trace("job", 1e9, ALL))).keys() >= {"traceEvents"}
+    assert run.counts["records"] == len(records)
 
 
 def test_a_core_is_odd_only_once_it_is_quiet_and_nothing_is_left_to_read(fleet):

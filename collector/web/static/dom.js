@@ -39,7 +39,8 @@ function patch(old, fresh) {
 }
 
 function setAttribute(element, name, value) {
-  if (name === "style") element.style.cssText = value; // the security policy forbids the attribute
+  if (name === "style")
+    element.style.cssText = value; // the security policy forbids the attribute
   else element.setAttribute(name, value);
 }
 

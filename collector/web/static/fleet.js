@@ -17,16 +17,26 @@ export function drawFleet(fleet, shown) {
     $("fleet"),
     fleet.collectors.map((collector) => {
       const runs = fleet.runs.filter((run) => run.host === collector.host && run.collector === collector.collector);
-      return h("section", null, host(collector, fleet.connected), runs.map((run) => entry(run, shown)));
+      return h(
+        "section",
+        null,
+        host(collector, fleet.connected),
+        runs.map((run) => entry(run, shown)),
+      );
     }),
-    view.run && fleet.runs.length > 0 && note(link("a", { run: "", desc: "", tensor: "" }, null, "Follow the newest run")),
+    view.run &&
+      fleet.runs.length > 0 &&
+      note(link("a", { run: "", desc: "", tensor: "" }, null, "Follow the newest run")),
     fleet.forgotten_runs > 0 && note(`${counted(fleet.forgotten_runs, "older run")} no longer listed`),
     fleet.skipped > 0 &&
-      note(`${counted(fleet.skipped, "message")} skipped`, "Something else publishes malformed messages on our topics."),
+      note(
+        `${counted(fleet.skipped, "message")} skipped`,
+        "Something else publishes malformed messages on our topics.",
+      ),
   );
 }
 
-function host({ host, collector, online, backlog }, connected) {
+function host({ host, collector, online, backlog, remarks }, connected) {
   const name = visible(collector === "main" ? host : `${host}/${collector}`);
   const state = connected ? (online ? "online" : "offline") : "unknown";
   return h(
@@ -36,6 +46,7 @@ function host({ host, collector, online, backlog }, connected) {
     h("span.state", { "data-on": String(state === "online") }, state),
     state === "online" &&
       h("span.backlog", { title: "Messages that it has stored and not yet sent" }, `backlog ${whole(backlog)}`),
+    remarks.map((text) => h("p.warning", null, visible(text))),
   );
 }
 

@@ -30,7 +30,13 @@ export function clock(timeUs) {
 
 export function ago(timeUs) {
   const seconds = Date.now() / 1000 - timeUs / 1e6;
-  const [unit, size] = [["days", 86400], ["h", 3600], ["min", 60], ["s", 1]].find((it) => seconds >= 2 * it[1]) ?? [];
+  const [unit, size] =
+    [
+      ["days", 86400],
+      ["h", 3600],
+      ["min", 60],
+      ["s", 1],
+    ].find((it) => seconds >= 2 * it[1]) ?? [];
   return unit ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
 }
 

@@ -4,8 +4,21 @@ import { box, colour, label, prepare, share } from "./canvas.js";
 import { $, h, show } from "./dom.js";
 import { short, whole } from "./format.js";
 
-const VIRIDIS = [[68, 1, 84], [65, 68, 135], [42, 120, 142], [34, 168, 132], [122, 209, 81], [253, 231, 37]];
-const DIVERGING = [[33, 102, 172], [146, 197, 222], [247, 247, 247], [253, 184, 99], [179, 88, 6]];
+const VIRIDIS = [
+  [68, 1, 84],
+  [65, 68, 135],
+  [42, 120, 142],
+  [34, 168, 132],
+  [122, 209, 81],
+  [253, 231, 37],
+];
+const DIVERGING = [
+  [33, 102, 172],
+  [146, 197, 222],
+  [247, 247, 247],
+  [253, 184, 99],
+  [179, 88, 6],
+];
 const MARKS = [null, ["NaN", "✕", [255, 45, 140]], ["+Inf", "+", [0, 0, 0]], ["−Inf", "−", [0, 0, 0]]];
 const [LEFT, TOP, LARGEST_CELL] = [40, 16, 36];
 
@@ -35,7 +48,9 @@ export function drawPicture(shown, zoom) {
   const ramp = h("i.ramp", { style: `background: linear-gradient(to right, ${scale.stops.map(rgb)});` });
   show(
     $("scale"),
-    signs.map(([name, sign, channels]) => h("span", null, h("i.sign", { style: `background: ${rgb(channels)};` }, sign), name)),
+    signs.map(([name, sign, channels]) =>
+      h("span", null, h("i.sign", { style: `background: ${rgb(channels)};` }, sign), name),
+    ),
     tensor.histogram && h("span", null, short(scale.from, 3), ramp, short(scale.to, 3)),
   );
   drawHeat();
@@ -62,19 +77,27 @@ function drawHeat() {
   }
   const tiny = Math.min(cell.width, cell.height) < 9;
   const few = marks.filter(Boolean).length <= 64;
-  Object.assign(pen, { fillStyle: "white", textAlign: "center", lineWidth: 2 });
   marks.forEach((mark, index) => {
     if (!mark) return;
-    const [x, y] = [LEFT + ((index % columns) + 0.5) * cell.width, TOP + (Math.floor(index / columns) + 0.5) * cell.height];
-    if (!tiny) pen.fillText(MARKS[mark][1], x, y + 0.5);
-    else if (few) outline(pen, x - 5, y - 5, 10, 10, rgb(MARKS[mark][2]));
+    const [x, y] = [
+      LEFT + ((index % columns) + 0.5) * cell.width,
+      TOP + (Math.floor(index / columns) + 0.5) * cell.height,
+    ];
+    if (tiny && !few) return;
+    if (tiny) Object.assign(pen, { fillStyle: rgb(MARKS[mark][2]) }).fillRect(x - 6, y - 6, 12, 12);
+    Object.assign(pen, { fillStyle: "white", textAlign: "center" }).fillText(MARKS[mark][1], x, y + 0.5);
   });
-  if (cursor) outline(pen, LEFT + cursor[1] * cell.width, TOP + cursor[0] * cell.height, cell.width, cell.height, "black");
+  if (cursor) outline(pen, ...cursor);
   show($("value"), cursor ? reading(...cursor) : hint());
 }
 
-function outline(pen, x, y, width, height, inner) {
-  for (const [lineWidth, strokeStyle] of [[4, "white"], [2, inner]]) {
+function outline(pen, row, column) {
+  const [width, height] = [Math.max(cell.width, 10), Math.max(cell.height, 10)];
+  const [x, y] = [LEFT + (column + 0.5) * cell.width - width / 2, TOP + (row + 0.5) * cell.height - height / 2];
+  for (const [lineWidth, strokeStyle] of [
+    [3, "black"],
+    [1.5, "white"],
+  ]) {
     Object.assign(pen, { lineWidth, strokeStyle }).strokeRect(x, y, width, height);
   }
 }
@@ -83,7 +106,8 @@ function imageOf({ grid: { rows, columns, values, marks }, histogram }) {
   const scale = scaleOf(histogram ?? undefined);
   const pixels = new ImageData(columns, rows);
   values.forEach((value, index) => {
-    if (marks[index] || value !== null) pixels.data.set([...(MARKS[marks[index]]?.[2] ?? scale.of(value)), 255], index * 4);
+    if (marks[index] || value !== null)
+      pixels.data.set([...(MARKS[marks[index]]?.[2] ?? scale.of(value)), 255], index * 4);
   });
   const image = new OffscreenCanvas(columns, rows);
   image.getContext("2d").putImageData(pixels, 0, 0);
@@ -92,7 +116,11 @@ function imageOf({ grid: { rows, columns, values, marks }, histogram }) {
 
 function hint() {
   const { texts, step } = tensor.grid;
-  return h("span.hint", null, texts ? "Point at a value" : `A cell is the extreme of ${step.join(" × ")} values. Click to zoom.`);
+  return h(
+    "span.hint",
+    null,
+    texts ? "Point at a value" : `A cell is the extreme of ${step.join(" × ")} values. Click to zoom.`,
+  );
 }
 
 function reading(row, column) {
@@ -106,7 +134,10 @@ function reading(row, column) {
   }
   const at = row * columns + column;
   if (texts) return [`[${index.join(", ")}] = `, h("strong", null, texts[at])];
-  return [`${step.join(" × ")} from [${index.join(", ")}] include `, h("strong", null, MARKS[marks[at]]?.[0] ?? short(values[at]))];
+  return [
+    `${step.join(" × ")} values from [${index.join(", ")}] reach `,
+    h("strong", null, MARKS[marks[at]]?.[0] ?? short(values[at])),
+  ];
 }
 
 function drawHistogram(histogram, scale) {
@@ -136,7 +167,8 @@ function point(row, column) {
 
 function zoom() {
   const { texts, step } = tensor.grid;
-  if (cursor && !texts) onZoom({ row: Math.max(0, cursor[0] * step[0] - 8), column: Math.max(0, cursor[1] * step[1] - 16) });
+  if (cursor && !texts)
+    onZoom({ row: Math.max(0, cursor[0] * step[0] - 8), column: Math.max(0, cursor[1] * step[1] - 16) });
 }
 
 canvas.addEventListener("pointermove", ({ offsetX, offsetY }) =>

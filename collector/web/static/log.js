@@ -4,7 +4,7 @@
 import { $, h, show } from "./dom.js";
 import { get } from "./feed.js";
 import { clock, visible } from "./format.js";
-import { view } from "./view.js";
+import { go, view } from "./view.js";
 
 const MOST_LIVE = 600;
 const MOST_PAUSED = 4000;
@@ -52,9 +52,16 @@ export function takeLines(page, run) {
 }
 
 export function togglePause() {
-  paused = paused ? false : "button";
-  if (!paused) askAgain();
+  if (paused) {
+    paused = false;
+    askAgain();
+  } else pause("button");
   drawState();
+}
+
+function pause(why) {
+  paused ||= why;
+  if (!view.run) go({}, { replace: true }); // or a newer run would take the lines away
 }
 
 function toBottom() {
@@ -64,7 +71,7 @@ function toBottom() {
 
 function onScroll() {
   const atBottom = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 4;
-  if (!paused && !atBottom && scroller.scrollTop < scrolledTo) paused = "scroll";
+  if (!paused && !atBottom && scroller.scrollTop < scrolledTo) pause("scroll");
   else if (paused === "scroll" && atBottom && !missed) togglePause();
   if (paused && scroller.scrollTop < 100) loadEarlier();
   drawState();
@@ -73,7 +80,7 @@ function onScroll() {
 async function loadEarlier() {
   const first = lines.firstChild;
   if (fetching || !before.more || !first) return;
-  paused ||= "scroll";
+  pause("scroll");
   fetching = true;
   const page = await get("api/lines", { before: first.number }).catch(() => null);
   fetching = false;
@@ -91,12 +98,12 @@ async function loadEarlier() {
 
 function line([number, timeUs, coreType, coreId, kind, text]) {
   const core = coreId === null ? "" : `${coreType} ${coreId}`;
-  const go = core && JSON.stringify({ core: `${coreType}:${coreId}` });
+  const filter = core && JSON.stringify({ core: `${coreType}:${coreId}` });
   const element = h(
     `div.line.${kind}`,
     null,
     h("time", null, clock(timeUs)),
-    h("span.who", { "data-go": go || null }, core),
+    h("span.who", { "data-go": filter || null }, core),
     h("span", null, highlighted(visible(text))),
   );
   element.number = number;

@@ -8,8 +8,18 @@ import { choices, go, link, view } from "./view.js";
 export const MARKS = {
   assert: { sign: "✕", name: "assert", tab: "where", of: (core) => core.asserts && (core.notes.assert ?? "failed") },
   nan: { sign: "◆", name: "NaN / Inf", tab: "tensors", of: (core) => core.nonfinite && (core.notes.nan ?? "dumped") },
-  loss: { sign: "▲", name: "loss", tab: "log", of: (core) => core.losses && counted(core.losses, "gap") + " in its output" },
-  odd: { sign: "?", name: "odd one out", tab: "where", of: (core) => core.notes.odd && `last seen at “${core.notes.odd}”` },
+  loss: {
+    sign: "▲",
+    name: "loss",
+    tab: "log",
+    of: (core) => core.losses && counted(core.losses, "gap") + " in its output",
+  },
+  odd: {
+    sign: "?",
+    name: "odd one out",
+    tab: "where",
+    of: (core) => core.notes.odd && `last seen at “${core.notes.odd}”`,
+  },
   slow: { sign: "◔", name: "slow", tab: "timing", of: (core) => core.notes.slow },
 };
 const MODES = {
@@ -22,7 +32,8 @@ const MODES = {
 };
 const percent = (share) => (share === null || share === undefined ? null : Math.round(share * 100));
 const isScalar = (core) => core.type === "aic" || core.type === "aiv";
-const nameOf = (core) => `${core.type ?? "core"} ${core.id}`;
+// Until a core writes, the device calls it `aic` whatever it is.
+const nameOf = (core) => `${core.records || (core.type && !isScalar(core)) ? core.type : "core"} ${core.id}`;
 const marksOf = (core) => (core.records ? Object.keys(MARKS).filter((mark) => MARKS[mark].of(core)) : []);
 
 /** A2 and A3 have 75 cores and the 950 has 108. Either way, three rows put the cube cores in the last. */
@@ -41,17 +52,27 @@ export function drawMap(run) {
   const most = mode.most ?? Math.max(0, ...run.cores.map((core) => mode.of?.(core) ?? 0));
   focused = Math.min(focused, cores.length - 1);
   Object.assign($("map").dataset, { slots, mode: key });
-  show($("map"), cores.map((core, index) => cell(core, index, index >= slots, mode, most)));
-  show($("modes"), choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key));
+  show(
+    $("map"),
+    cores.map((core, index) => cell(core, index, index >= slots, mode, most)),
+  );
+  show(
+    $("modes"),
+    choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key),
+  );
   show($("legend"), legend(run, key, most));
   show($("findings"), findings(run));
 }
 
 function cell(core, index, extra, mode, most) {
   const [mark] = marksOf(core);
-  const value = core.type ? mode.of?.(core) : null;
-  const plain = core.type === "aic" && h("small", null, "aic");
-  const second = mode.of ? h("small", null, value ? compact(value) : value === 0 ? "0" : "") : mark ? h("b", null, MARKS[mark].sign) : plain;
+  const value = core.records ? mode.of?.(core) : null;
+  const plain = core.type === "aic" && core.records > 0 && h("small", null, "aic");
+  const second = mode.of
+    ? h("small", null, value ? compact(value) : value === 0 ? "0" : "")
+    : mark
+      ? h("b", null, MARKS[mark].sign)
+      : plain;
   const words = describe(core);
   return h(
     extra ? "button.core.extra" : "button.core",
@@ -59,9 +80,9 @@ function cell(core, index, extra, mode, most) {
       tabindex: index === focused ? 0 : -1,
       title: words,
       "aria-label": words,
-      "aria-disabled": !core.type && "true",
+      "aria-disabled": !core.records && "true",
       "aria-pressed": String(Boolean(view.core && core.chosen)),
-      "data-core": core.type && `${core.type}:${core.id}`,
+      "data-core": core.records > 0 && `${core.type}:${core.id}`,
       "data-state": core.active ? "active" : core.records ? "quiet" : "unused",
       "data-mark": !mode.of && mark,
       "data-flag": mode.of && mark,
@@ -77,16 +98,23 @@ function describe(core) {
   if (!core.records) return `${nameOf(core)}: no output`;
   const fill = core.fill === null ? "" : `, ring ${percent(core.fill)}% full`;
   const lines = marksOf(core).map((mark) => `${MARKS[mark].name}: ${visible(MARKS[mark].of(core))}`);
-  return [`${nameOf(core)}: ${counted(core.records, "record")}, the last ${ago(core.last_us)}${fill}`, ...lines].join("\n");
+  return [`${nameOf(core)}: ${counted(core.records, "record")}, the last ${ago(core.last_us)}${fill}`, ...lines].join(
+    "\n",
+  );
 }
 
 function legend(run, key, most) {
   if (key === "fill" && run.cores.every((core) => core.fill === null)) return "This source does not report ring fill.";
-  if (key) return most ? h("span", null, "0", h(`i.ramp.${key}`), `${compact(most)} ${MODES[key].unit}`) : `No ${MODES[key].unit}.`;
+  if (key)
+    return most
+      ? h("span", null, "0", h(`i.ramp.${key}`), `${compact(most)} ${MODES[key].unit}`)
+      : `No ${MODES[key].unit}.`;
   const states = Object.entries({ active: "writing", quiet: "quiet", unused: "no output" });
   return [
     states.map(([state, name]) => h("span", null, h("i.core", { "data-state": state }), name)),
-    Object.entries(MARKS).map(([mark, { sign, name }]) => h("span", null, h("i.core", { "data-mark": mark }, sign), name)),
+    Object.entries(MARKS).map(([mark, { sign, name }]) =>
+      h("span", null, h("i.core", { "data-mark": mark }, sign), name),
+    ),
   ];
 }
 

@@ -39,7 +39,7 @@ function connection(socket, fleet) {
 
 function collectors(fleet, run) {
   const own = fleet.collectors.filter((it) => !run || (it.host === run.host && it.collector === run.collector));
-  return own.slice(0, 3).map(({ host, collector, online, full, behind, remarks }) => {
+  return own.slice(0, 3).map(({ host, collector, online, full, behind }) => {
     const name = visible(`${host}/${collector}`);
     const check = ["Run ", code("ascdump status"), " on that host."];
     const lagging = "Nothing is lost while the collector still holds them.";
@@ -47,7 +47,6 @@ function collectors(fleet, run) {
       !online && banner("warn", `${name} is offline.`, "Newer output will follow when it is back. ", check),
       full && banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost."),
       online && behind > 0 && banner("info", `This page is ${counted(behind, "message")} behind ${name}.`, lagging),
-      remarks.length > 0 && banner("warn", `${name}:`, visible(remarks.join("; "))),
     ];
   });
 }
@@ -61,7 +60,8 @@ function aboutRun(run, error) {
   return [
     error && banner("warn", "The filter is not applied.", `${visible(error)}.`),
     run.losses && banner("warn", `Some output of this run was lost (${causes}).`, remedy && `${remedy} `, losses),
-    run.partial && banner("info", "The start of this run was not read.", earlier, code("ascdump web --from-start"), "."),
+    run.partial &&
+      banner("info", "The start of this run was not read.", earlier, code("ascdump web --from-start"), "."),
     run.unmapped && banner("warn", `${counted(run.unmapped, "record")} left out.`, "They name too many cores."),
   ];
 }

@@ -20,15 +20,27 @@ export function drawTensors(latest, ofRun) {
   $("descs").hidden = !descs.length;
   $("tensor-view").hidden = !dumps.length;
   $("no-tensors").hidden = dumps.length > 0;
-  show($("descs"), descs.map(entry), unlisted > 0 && h("p.note", null, `${counted(unlisted, "dump")} of further descs`));
+  show(
+    $("descs"),
+    descs.map(entry),
+    unlisted > 0 && h("p.note", null, `${counted(unlisted, "dump")} of further descs`),
+  );
   if (!dumps.length) {
     const none = ["No tensors so far. A kernel writes one with ", h("code", null, "DumpTensor"), "."];
-    return show($("no-tensors"), h("p", null, descs.length ? `No dump of desc ${desc} is kept for these cores.` : none));
+    return show(
+      $("no-tensors"),
+      h("p", null, descs.length ? `No dump of desc ${desc} is kept for these cores.` : none),
+    );
   }
   chosen = view.tensor ? Number(view.tensor) : (dumps.find(isOdd) ?? dumps.at(-1)).number;
   const key = h("span.key.end", null, h("i.band"), "min to max", h("i.mean"), "mean", h("b", null, "◆"), "NaN / Inf");
   const extent = `${partial ? "the latest " : ""}${counted(dumps.length, "dump")}, in the order collected`;
-  show($("series-title"), h("h3", null, nameOf(descs.find((it) => it.desc === desc))), h("span.faint", null, extent), key);
+  show(
+    $("series-title"),
+    h("h3", null, nameOf(descs.find((it) => it.desc === desc))),
+    h("span.faint", null, extent),
+    key,
+  );
   drawSeries($("series"), dumps, chosen);
   const range = { min: 1, max: dumps.length, now: dumps.findIndex((it) => it.number === chosen) + 1 };
   for (const [name, value] of Object.entries(range)) $("series").setAttribute(`aria-value${name}`, value);
@@ -63,7 +75,11 @@ function drawTensor() {
   const { request, grid, stats } = tensor;
   const shape = grid?.shape ?? tensor.shape ?? [tensor.count];
   const step = (by, text, name) => h("button", { "data-step": by, "aria-label": name, title: name }, text);
-  const place = [tensor.core, tensor.block_idx !== undefined && `block ${tensor.block_idx}`, tensor.n !== undefined && `record ${tensor.n}`];
+  const place = [
+    tensor.core,
+    tensor.block_idx !== undefined && `block ${tensor.block_idx}`,
+    tensor.n !== undefined && `record ${tensor.n}`,
+  ];
   const form = `${tensor.dtype} [${shape.join(", ")}]${tensor.layout ? ` from ${tensor.layout}` : ""}`;
   show(
     $("tensor-title"),
@@ -77,9 +93,15 @@ function drawTensor() {
   show($("tensor-warning"), tensor.warning && visible(tensor.warning.trim()));
   const figures = stats && [
     ...["min", "max", "mean"].map((name) => [name, short(stats[name], 7)]),
-    ...Object.entries({ NaN: stats.nan, Inf: stats.inf, zero: stats.zero }).map(([name, count]) => [name, whole(count)]),
+    ...Object.entries({ NaN: stats.nan, Inf: stats.inf, zero: stats.zero }).map(([name, count]) => [
+      name,
+      whole(count),
+    ]),
   ];
-  show($("stats"), figures?.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))));
+  show(
+    $("stats"),
+    figures?.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))),
+  );
   $("picture").classList.toggle("bare", !grid);
   if (grid) drawPicture(tensor, (corner) => setZoom({ of: request.tensor, corner }));
 }

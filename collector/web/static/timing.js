@@ -16,11 +16,17 @@ export function drawTiming(panel, run) {
   const warnings = panel.warnings.map((text) => h("p.warning", null, sentence(visible(text))));
   if (!stages.length) {
     const remedy = ["Kernels write them only if built with ", h("code", null, "ASCENDC_TIME_STAMP_ON"), "."];
-    return show($("timing"), warnings, h("div.empty", null, h("p", null, "No two timestamps on one core so far."), h("p", null, remedy)));
+    return show(
+      $("timing"),
+      warnings,
+      h("div.empty", null, h("p", null, "No two timestamps on one core so far."), h("p", null, remedy)),
+    );
   }
   const known = Object.hasOwn(CLOCKS, view.soc);
   const soc = known ? view.soc : slotsOf(run) === 108 ? "950" : "a2";
-  const figures = view.core ? ["Count", "Mean cycles", "Max", "All cores, p50"] : ["Count", "Cycles, p50", "p99", "Max"];
+  const figures = view.core
+    ? ["Count", "Mean cycles", "Max", "All cores, p50"]
+    : ["Count", "Cycles, p50", "p99", "Max"];
   show(
     $("timing"),
     h(
@@ -28,22 +34,49 @@ export function drawTiming(panel, run) {
       null,
       h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, soc)),
       h("span.faint", null, !known && "The data does not name the chip, so this clock is a guess."),
-      h("a.button.end", { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" }, "Download Perfetto trace"),
+      h(
+        "a.button.end",
+        { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" },
+        "Download Perfetto trace",
+      ),
     ),
     warnings,
     h(
       "table",
       null,
-      h("thead", null, h("tr", null, h("th", null, "Stage"), figures.map((name) => h("th.number", null, name)), h("th.wide", null, "Mean on each core"), h("th", null, "Slowest"))),
-      h("tbody", null, stages.map((stage, index) => row(stage, index, CYCLES_PER_US[soc]))),
+      h(
+        "thead",
+        null,
+        h(
+          "tr",
+          null,
+          h("th", null, "Stage"),
+          figures.map((name) => h("th.number", null, name)),
+          h("th.wide", null, "Mean on each core"),
+          h("th", null, "Slowest"),
+        ),
+      ),
+      h(
+        "tbody",
+        null,
+        stages.map((stage, index) => row(stage, index, CYCLES_PER_US[soc])),
+      ),
     ),
   );
-  $("timing").querySelectorAll("canvas").forEach((canvas, index) => drawBars(canvas, stages[index]));
+  $("timing")
+    .querySelectorAll("canvas")
+    .forEach((canvas, index) => drawBars(canvas, stages[index]));
 }
 
 function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, perUs) {
   const time = (value, rounded) =>
-    h("td.number", null, value === undefined ? "–" : [`${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / perUs).toFixed(2)} µs`)]);
+    h(
+      "td.number",
+      null,
+      value === undefined
+        ? "–"
+        : [`${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / perUs).toFixed(2)} µs`)],
+    );
   const times = view.core
     ? [time(chosen?.mean), time(chosen?.max), time(cycles.p50, !exact)]
     : [time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
@@ -56,7 +89,13 @@ function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, p
     h("td.number", null, whole(view.core ? (chosen?.count ?? 0) : count)),
     times,
     h("td", null, h("canvas", { "data-stage": index, "aria-hidden": "true" })),
-    h("td.slowest", null, link("a", { core: coreFilter(slowest.core) }, null, slowest.core), " ", slow ? h("span.badge.slow", null, slow) : h("span.faint", null, ratio)),
+    h(
+      "td.slowest",
+      null,
+      link("a", { core: coreFilter(slowest.core) }, null, slowest.core),
+      " ",
+      slow ? h("span.badge.slow", null, slow) : h("span.faint", null, ratio),
+    ),
   );
 }
 

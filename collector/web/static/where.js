@@ -23,7 +23,13 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, warnings 
     sightings("First NaN or Inf", "nan", nonfinite, "tensors"),
     h("h3", null, "Where each core was last seen"),
     groups.map((group) => place(group, total)),
-    h("p.note", null, groups.length ? "A core that stopped elsewhere than the rest may be stuck, but silence alone does not prove it." : "These cores have written nothing."),
+    h(
+      "p.note",
+      null,
+      groups.length
+        ? "A core that stopped elsewhere than the rest may be stuck, but silence alone does not prove it."
+        : "These cores have written nothing.",
+    ),
   );
 }
 
@@ -32,7 +38,9 @@ function sightings(title, mark, list, tab) {
   const badge = () => h(`span.badge.${mark}`, null, MARKS[mark].sign);
   return [
     h("h3", null, title),
-    list.slice(0, MOST_ROWS).map((it) => h("div.place", null, h("div", null, badge(), " ", who(it, tab)), h("div", null, quote(it.text)))),
+    list
+      .slice(0, MOST_ROWS)
+      .map((it) => h("div.place", null, h("div", null, badge(), " ", who(it, tab)), h("div", null, quote(it.text)))),
     list.length > MOST_ROWS && h("p.note", null, `And ${list.length - MOST_ROWS} more. Choose a core on the map.`),
   ];
 }
@@ -54,7 +62,13 @@ function place(group, total) {
     h(
       "div",
       null,
-      h("div", null, `last ${VERBS[group.kind]} `, quote(alone ? members[0].text : group.text), !alone && group.varies && " (numbers vary)"),
+      h(
+        "div",
+        null,
+        `last ${VERBS[group.kind]} `,
+        quote(alone ? members[0].text : group.text),
+        !alone && group.varies && " (numbers vary)",
+      ),
       group.printed && h("div.faint", null, "after printing ", quote(group.printed)),
       !alone && exceptions.map((it) => h("div", null, "but ", who(it), " ", quote(it.text))),
       !alone && h("div.faint", null, group.cores),
