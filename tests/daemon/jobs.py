@@ -150,8 +150,12 @@ class PushJob(Job):
 
 
 def assert_exactly_once(printed, written):
-    """`tail` printed each core's TLVs as records, in order, and nothing else: no loss and no notice either."""
-    assert [record for record in printed if record["kind"] in ("loss", "notice")] == []
+    """`tail` printed each core's TLVs as records, once and in order, and no loss.
+
+    A file that happens to pause at a doubtful place adds a `may_repeat` notice, but even then nothing may repeat.
+    """
+    remarks = [record for record in printed if record["kind"] in ("loss", "notice")]
+    assert all(remark["reason"] == "may_repeat" and "core_id" in remark for remark in remarks), remarks
     by_core = defaultdict(list)
     for record in printed:
         data = {"data": bytes.fromhex(record["data_hex"])} if "data_hex" in record else {}
