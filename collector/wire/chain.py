@@ -7,6 +7,8 @@ from collector.wire import tlv
 from collector.wire.tlv import Framing
 
 _MOST_PADDING = 24
+_MAX_FALSE_HEADS = 64
+_CONVINCING_RUN = 3
 
 
 class Stop(Enum):
@@ -70,7 +72,8 @@ class Walker(NamedTuple):
     def damage(self, chain: Chain) -> tuple[list[int], int]:
         """For a broken chain: the bounds up to where the damage starts, and how far it is known to go."""
         bounds, size = chain.bounds, len(self.buf)
-        if len(bounds) > 1:  # the fault may be the length of the record before; a head in its padding says nothing
+        # The fault may be the length of the record before; a head in its padding says nothing.
+        if len(bounds) > 1 and not self._is_unknown_record(chain.last):
             inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last - _MOST_PADDING)
             if inside is not None and self._carries_on(inside, chain.last):
                 return bounds[:-1], inside
@@ -89,9 +92,28 @@ class Walker(NamedTuple):
             at += 8 + tlv.HEAD.unpack_from(self.buf, at)[1]
         return past < at <= len(self.buf) and self.framing.plausible(self.buf, at)
 
-    def _hides_more(self, at: int) -> bool:
-        """Whether whole records stand where the record at `at` claims to have its body."""
-        inside = self.framing.find(self.buf, at + 8, len(self.buf))
-        if inside is None or not self._is_whole(inside):
+    def _is_unknown_record(self, at: int) -> bool:
+        """Whether a head of a type that we do not know leads from `at` to one that we do."""
+        if at + 8 > len(self.buf):
             return False
-        return self.framing.plausible(self.buf, inside + 8 + tlv.HEAD.unpack_from(self.buf, inside)[1])
+        code, length = tlv.HEAD.unpack_from(self.buf, at)
+        framed = code != 0 and code not in self.framing.types and length > 0 and length % 8 == 0
+        return framed and at + 16 + length <= len(self.buf) and self.framing.plausible(self.buf, at + 8 + length)
+
+    def _hides_more(self, at: int) -> bool:
+        """Whether whole records stand where the record at `at` claims to have its body.
+
+        Small integers in a tensor's data can pass for one, so it takes several, or ones that end with the bytes.
+        """
+        size, inside = len(self.buf), at + 7
+        for _ in range(_MAX_FALSE_HEADS):
+            if (found := self.framing.find(self.buf, inside + 1, size)) is None:
+                break
+            inside = end = found
+            for count in range(1, _CONVINCING_RUN + 1):
+                if end + 8 > size or not self.framing.plausible(self.buf, end) or not self._is_whole(end):
+                    break
+                end += 8 + tlv.HEAD.unpack_from(self.buf, end)[1]
+                if end == size or count == _CONVINCING_RUN:
+                    return True
+        return False

@@ -9,7 +9,7 @@ from collector.sim import tlv
 from collector.wire.detect import detect
 from collector.wire.limits import MAX_TENSOR
 from collector.wire.view import BytesView, Ending
-from tests.support.decoding import STREAM_NAME, assert_same, decode, drain, reasons
+from tests.support.decoding import STREAM_NAME, assert_same, decode, decode_growing, drain, reasons
 from tests.support.samples import stream
 
 FIRST, LAST = tlv.printf("first\n"), tlv.printf("last\n")
@@ -149,6 +149,20 @@ def test_a_plausible_wrong_length_does_not_stall_a_live_file(core_type, make):
     assert decoder.is_waiting(BytesView(data))
     lost, last = drain(decoder, data, Ending.IDLE)
     assert reasons([lost]) == ["corrupt"] and last["text"].endswith("last\n")
+
+
+def test_a_pause_within_data_that_looks_like_a_record_loses_nothing():
+    tensor = tlv.tensor(struct.pack("<40i", *[tlv.TIMESTAMP, 40, *[0] * 10, 1, 96], *[0] * 26), "int32")
+    data = stream([FIRST, tensor, LAST])
+    pause = data.index(tensor.data) + 72 + 56
+    assert decode_growing(data, [pause], idle=[pause]) == decode(data)
+
+
+def test_an_unknown_type_casts_no_doubt_on_the_record_before_it():
+    unknown = tlv.build(99, [bytes(8)])
+    tensor = tlv.tensor(struct.pack("<8i", tlv.TIMESTAMP, 40, *[0] * 6), "int32")
+    first, lost = between_lines(tensor, unknown)
+    assert (first["data"], lost["reason"]) == (tensor.expected["data"], "unknown_type")
 
 
 class CountingView:
