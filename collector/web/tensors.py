@@ -3,12 +3,13 @@
 Each core's first dump with a NaN or an infinity is the last to be forgotten.
 """
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from itertools import islice
 
 from collector.labels import Labels
 from collector.records import Record, core_name
-from collector.web.query import Cores, Query, core_of
+from collector.web.query import CoreId, Cores, Query, core_of
 from collector.web.shelf import Shelf
 
 _MOST_DESCS = 500
@@ -20,8 +21,8 @@ _RECORD_BYTES = 1100
 class _Totals:
     dtype: str
     shape: list[int]
-    dumps: int = 0
-    nonfinite: int = 0
+    dumps: Counter[CoreId] = field(default_factory=Counter)
+    nonfinite: Counter[CoreId] = field(default_factory=Counter)
 
 
 class Tensors:
@@ -42,8 +43,9 @@ class Tensors:
                 self._unlisted += 1
                 return
             totals = self._descs[record["desc"]] = _Totals(record["dtype"], record.get("shape", [record["count"]]))
-        totals.dumps += 1
-        totals.nonfinite += nonfinite
+        totals.dumps[core_of(record)] += 1
+        if nonfinite:
+            totals.nonfinite[core_of(record)] += 1
         self.records.put(self.count, record, _RECORD_BYTES, pin=pin)
         if data is not None:
             self.data.put(self.count, data, len(data), pin=pin)
@@ -55,15 +57,23 @@ class Tensors:
 
     def panel(self, query: Query) -> dict[str, object]:
         """The descs, and the dumps of one: the chosen, or else the first with a NaN or an infinity, or the first."""
-        descs = sorted(self._descs)
-        desc = query.desc
-        if desc not in self._descs:
-            desc = min(descs, key=lambda desc: not self._descs[desc].nonfinite, default=None)
         cores = Cores(query)
+
+        def total(counts: Counter[CoreId]) -> int:
+            return sum(count for core, count in counts.items() if core in cores)
+
+        descs = {
+            desc: {"dtype": it.dtype, "shape": it.shape, "dumps": count, "nonfinite": total(it.nonfinite)}
+            for desc, it in sorted(self._descs.items())
+            if (count := total(it.dumps))
+        }
+        desc = (
+            query.desc if query.desc in descs else min(descs, key=lambda it: not descs[it]["nonfinite"], default=None)
+        )
         kept = (it for it in self.records.newest_first() if it[1]["desc"] == desc and core_of(it[1]) in cores)
         dumps = sorted(islice(kept, _MOST_POINTS))
         return {
-            "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **vars(self._descs[it])} for it in descs],
+            "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **descs[it]} for it in descs],
             "unlisted": self._unlisted,
             "desc": desc,
             "partial": len(dumps) == _MOST_POINTS or self.records.dropped > 0,

@@ -155,6 +155,13 @@ async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, m
     assert len((await quiet.log.page(Query(), 0, 1))["rows"]) == 1
 
 
+def test_choosing_a_core_narrows_the_descs_and_their_counts(fleet):
+    run = give(fleet, [tensor(b"", 1, 0), tensor(b"", 2, 0, stats=stats(nan=1)), tensor(b"", 1, 5), tensor(b"", 1, 5)])
+    panel, narrowed = run.tensors.panel(Query()), run.tensors.panel(Query(core="5", desc=2))
+    assert (panel["desc"], [it["dumps"] for it in panel["descs"]]) == (2, [3, 1])
+    assert (narrowed["desc"], [it["dumps"] for it in narrowed["descs"]], len(narrowed["dumps"])) == (1, [2], 2)
+
+
 def test_runs_and_cores_are_bounded(fleet):
     crowded = give(fleet, [printf("x\n", core) for core in range(600)], "crowded")
     assert (len(crowded.cores), crowded.counts["unmapped"]) == (512, 88)

@@ -75,6 +75,7 @@ function drawHeat() {
   for (let column = 0; column < columns; column += every(cell.width, 44)) {
     label(pen, String(corner[1] + column * step[1]), LEFT + (column + 0.5) * cell.width, 7, "center");
   }
+  if (cell.width >= 56 && cell.height >= 16) writeValues(pen);
   const tiny = Math.min(cell.width, cell.height) < 9;
   const few = marks.filter(Boolean).length <= 64;
   marks.forEach((mark, index) => {
@@ -89,6 +90,20 @@ function drawHeat() {
   });
   if (cursor) outline(pen, ...cursor);
   show($("value"), cursor ? reading(...cursor) : hint());
+}
+
+function writeValues(pen) {
+  const { columns, values, texts } = tensor.grid;
+  const scale = scaleOf(tensor.histogram ?? undefined);
+  pen.textAlign = "center";
+  values.forEach((value, index) => {
+    if (value === null || !texts) return;
+    const [red, green] = scale.of(value);
+    const text = texts[index].length <= 8 ? texts[index] : value.toPrecision(3);
+    const [row, column] = [Math.floor(index / columns), index % columns];
+    pen.fillStyle = red + 2 * green > 380 ? "black" : "white";
+    pen.fillText(text, LEFT + (column + 0.5) * cell.width, TOP + (row + 0.5) * cell.height);
+  });
 }
 
 function outline(pen, row, column) {

@@ -26,7 +26,11 @@ export function drawTensors(latest, ofRun) {
     unlisted > 0 && h("p.note", null, `${counted(unlisted, "dump")} of further descs`),
   );
   if (!dumps.length) {
-    const none = ["No tensors so far. A kernel writes one with ", h("code", null, "DumpTensor"), "."];
+    const none = [
+      `No tensors ${view.core ? "from these cores" : "so far"}. A kernel writes one with `,
+      h("code", null, "DumpTensor"),
+      ".",
+    ];
     return show(
       $("no-tensors"),
       h("p", null, descs.length ? `No dump of desc ${desc} is kept for these cores.` : none),
