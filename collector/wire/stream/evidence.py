@@ -40,9 +40,13 @@ def content(buf: bytes, at: int) -> Content:
     return Content(code, repr(body))
 
 
-def contents(lap: bytes) -> list[Content]:
-    chain = Walker(tlv.SCALAR, lap, len(lap), impatient=True).follow_past_damage(0)
-    return [content(lap, at) for at in chain.bounds[:-1] if at + 8 <= len(lap)]
+def contents(versions: list[bytes]) -> list[Content]:
+    """A lap's records, each as often as any version of the lap has it."""
+    most: Counter[Content] = Counter()
+    for lap in versions:
+        chain = Walker(tlv.SCALAR, lap, len(lap), impatient=True).follow_past_damage(0)
+        most |= Counter(content(lap, at) for at in chain.bounds[:-1] if at + 8 <= len(lap))
+    return list(most.elements())
 
 
 def same_records(buf: bytes, these: list[int], those: list[int]) -> bool:

@@ -78,15 +78,18 @@ class Lap:
             for group in np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
             if group.size
         ]
-        runs = [run._replace(broken=not tlv.SCALAR.plausible(self.buf, run.starts[0])) for run in runs]
-        if self.chain.stop is Stop.BROKEN or self._stops_at_false_skip(runs):
+        runs = [run._replace(broken=self.is_fragment(run.starts[0])) for run in runs]
+        if self.chain.stop is Stop.BROKEN or self._may_be_false_skip(before, runs):
             for w, match_end in zip(self.chain.bounds[-2:], match_ends[-2:].tolist(), strict=True):
-                if w % 8 == 0 and match_end > w and (w == self.chain.last or match_end > self.chain.last):
+                if w % 8 == 0 and match_end > w:
                     runs += self._after_fragment(before, w, match_end)
         if len(self.buf) < self.ring_length:
             unended = bounds[match_ends == words * 8]
             self.open_match = int(unended[0]) if unended.size and unended[0] < len(self.buf) else None
         return runs
+
+    def is_fragment(self, at: int) -> bool:
+        return self._is_ring_skip(at) or not tlv.SCALAR.plausible(self.buf, at)
 
     def plain_readings(self, end: int) -> Iterator[Reading]:
         """The reading with nothing more to remove, if the lap can end at `end`."""
@@ -113,13 +116,16 @@ class Lap:
             yield Reading(run, chain, None, starts[0], last_w, ends[bisect_left(ends, starts[0] + least)], ends[-1])
 
     def _after_fragment(self, before: list[bytes], w: int, match_end: int) -> list[Run]:
-        """The run that starts at `w`, in the middle of a record of the lap before."""
+        """The runs that start at `w`, in the middle of a record of the lap before."""
+        runs = []
         for r in islice(self._heads(before, w, match_end), _MAX_FALSE_HEADS):
             chain = self._follow(r)
             run = Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)
             if next(self.readings(run), None):
-                return [run]
-        return []
+                runs.append(run)
+                if chain.stop is not Stop.BROKEN or len(chain.bounds) > 3:  # or else it may still be a false head
+                    break
+        return runs
 
     def _drop_stale_head(self, before: list[bytes]) -> None:
         """A re-send can begin with the last 8 bytes of a record, and as padding those can hold an old head."""
@@ -129,11 +135,13 @@ class Lap:
             if self._walker.damage(self.chain)[1] == start + 8 and any(it.startswith(record, start) for it in before):
                 self.chain = Chain(bounds[:-1], Stop.BROKEN, start)
 
-    def _stops_at_false_skip(self, runs: list[Run]) -> bool:
-        """A text that ends in a newline can read as a SKIP, whose type is 10."""
-        if self.chain.stop is not Stop.SKIP or self._closes(self.chain, self.ring_length):
+    def _may_be_false_skip(self, before: list[bytes], runs: list[Run]) -> bool:
+        """A record of the lap before can hold an old SKIP as padding, or a newline, which reads as its type 10."""
+        at, skip = self.chain.last, self.buf[self.chain.last : self.chain.last + 8]
+        if self.chain.stop is not Stop.SKIP or any(next(self.readings(run), None) for run in runs):
             return False
-        return not any(next(self.readings(run), None) for run in runs)
+        walks = (tlv.SCALAR.walk(version, 0) for version in before if version.startswith(skip, at))
+        return any(at < bounds[-1] and not _has(bounds, at) for bounds in walks)
 
     def _heads(self, before: list[bytes], after: int, until: int) -> Iterator[int]:
         for version in before:

@@ -4,6 +4,8 @@ Where the file contradicts the ring (a type filter, several writers, a missing l
 removed but what cannot be a record, until a SKIP shows the ring's end again.
 """
 
+from bisect import bisect_right
+
 from msgspec import Struct
 
 from collector.records import loss, notice
@@ -86,7 +88,13 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
     def owes_nothing(self, view: View) -> bool:
         """Whether what is left of the file could be framing alone."""
         left = view.size - self.offset
-        return left <= 0 or (left == 8 and (self.adrift or view.size >= self.lap_start + self.ring_length))
+        if left != 8 or self.adrift or view.size >= self.lap_start + self.ring_length:
+            return left <= 0 or left == 8
+        if not self.past or self.resends is False or self.cut:
+            return False
+        word, earlier = view.read(self.offset, 8), self.past[0].versions(view, self.ring_length)
+        is_resent = any(version.startswith(word, self.offset - self.lap_start) for version in earlier)
+        return is_resent and not tlv.SCALAR.plausible(word, 0)
 
     def _walker(self, view: View, start: int, size: int, ending: Ending) -> Walker:
         buf = view.read(start, size)
@@ -130,7 +138,7 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
             wary=self.was_adrift and not self.resends,
             crossing_end=next((end - start for end in self.crossings if start < end <= start + length), None),
             removed=self.removed,
-            earlier_laps=lambda: [lap.versions(view, length)[0] for lap in self.past],
+            earlier_laps=lambda: [lap.versions(view, length) for lap in self.past],
         )
         for past_damage in (False, True):
             lap = Lap(walker, self.suspect_from - start, past_damage=past_damage)
@@ -151,7 +159,7 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         end = start + verdict.end if verdict.end and verdict.one_ending else None
         if not verdict.last_r and end is None:
             return self._take_until(start + chain.last)
-        goes_on = chain.stop is Stop.END or (chain.stop is Stop.BROKEN and len(lap.buf) < chain.last + 16)
+        goes_on = chain.stop is Stop.END or len(lap.buf) < chain.reach + LOOKAHEAD
         stuck = end is None and (not goes_on or len(lap.buf) > 2 * self.ring_length)
         if not verdict.exact and patient and end is None and not stuck:
             return self._take_until(start + verdict.first_w)
@@ -172,8 +180,9 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
                 self.cut = verdict.first_w, verdict.first_r
         if end and chain.stop is Stop.SKIP and not (self.was_adrift and not verdict.cuts):
             self.resends = end - start > self.ring_length
-        steps += self._advance(start, chain.bounds, end, verdict.first_w, verdict.last_w)
-        return steps + self._go_adrift() if stuck and not verdict.exact else steps
+        if stuck and not verdict.exact:
+            return steps + self._go_adrift()
+        return steps + self._advance(start, chain.bounds, end, verdict.first_w, verdict.last_w)
 
     def _take_until(self, offset: int) -> list[Step]:
         """Take records that cannot be re-sent ones."""
@@ -189,13 +198,17 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         """Take the records up to the lap's `end`, or all of them if it has not ended."""
         if end is None:
             return self._take(start + bounds[-1])
-        steps = self._take(next(start + bound for bound in reversed(bounds) if start + bound <= end))
+        last = bisect_right(bounds, end - start) - 1
+        last -= last > 0 and start + bounds[last - 1] == end - 8  # the unused tail, which we walked past as damage
+        steps = self._take(start + bounds[last])
         self._begin_lap(PastLap(self.lap_start, end, first_w, last_w))
         self.warned = False
         return steps
 
     def _begin_lap(self, past: PastLap) -> None:
         self.past = [past, *self.past[:1]]
+        if self.cut and not self.adrift:  # the lap ended where the cut said that it would
+            self.resends = True
         self.offset = self.lap_start = self.suspect_from = past.end
         self.cut, self.removed, self.adrift = None, None, False
         self.laps += 1

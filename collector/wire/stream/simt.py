@@ -1,15 +1,14 @@
 """Plans a SIMT or AICPU stream file.
 
-Warps reserve a slot and fill it later, so a poll can find one unfinished: zeros, or a WAIT record whose bytes 4 to 31
-are already final. All that such a poll appended from that slot on comes again:
+Warps reserve a slot and fill it later, so a poll can find one unfinished: zeros, or a WAIT record. All that such a
+poll appended from that slot on comes again, so we skip to the next append:
 
     | finished | unfinished  finished ... | the same slots, as they now are | ...
-               o                          q
 """
 
-from collections.abc import Iterator
+import zlib
+from collections import Counter
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -20,32 +19,30 @@ from collector.wire.head import HEAD_BYTES, find_head, read_head
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.slots import Slot, slots_from
 from collector.wire.stream.plan import Step, announce
+from collector.wire.stream.simt_repeat import Repeat, find_repeat, is_zeros, recurring, shifts, written_slots
 from collector.wire.view import Ending, View
 
-_AHEAD = "these records lie behind one that a warp has not finished, so they come early and may come again"
+_AHEAD = "these records may lie behind one that a warp has not finished, so they come early and may come again"
 _IN_DOUBT = "the next records follow an unfinished one, and may be the runtime's repeats"
 _SEVERAL = "a second process writes to this file, so records may repeat"
-#: Output that repeats can offer a great many false starts.
-_MAX_TRIES = 64
-
-
-class _Repeat(NamedTuple):
-    """The next append starts `shift` bytes after the unfinished slot."""
-
-    shift: int
-    #: Finished records are all that recurs, and the kernel may as well have written them twice.
-    doubtful: bool = False
 
 
 class SimtPlanner(Struct, tag="simt", omit_defaults=True):
     ring_length: int
     offset: int
     aicpu: bool = False
-    #: Bytes of the ring that we have passed, and the most that an append is known to have reached.
+    #: Bytes of the ring that we have passed.
     position: int = 0
-    reached: int = 0
-    #: The positions of finished records that went out ahead of an unfinished one.
+    #: The checksums of records that went out ahead of an unfinished one, and the file's size when they did.
     shown: list[int] = []
+    shown_at: int = 0
+    #: The shift of a repeat that goes on past the bytes that we had in hand, as when a warp hangs for many polls.
+    sliding: int = 0
+    #: Up to here we may be in the midst of slots that will come again.
+    unsure_until: int = 0
+    #: The last stretch of the file that was records and nothing else.
+    taken_from: int = 0
+    taken_to: int = 0
 
     @property
     def laps(self) -> int:
@@ -69,112 +66,121 @@ class SimtPlanner(Struct, tag="simt", omit_defaults=True):
 
     def _plan(self, view: View, walker: Walker, ending: Ending | None) -> list[Step]:
         """`ending` is None if the file goes on past the walker's bytes."""
+        if self.sliding:
+            before, steps = self.offset, self._slide(view, walker, recurring(walker, 0, self.sliding), least=0)
+            if steps or self.sliding or self.offset != before:
+                return steps
         buf, chain = walker.buf, walker.follow(0)
         if chain.stop is Stop.END:
-            return self._take(chain.bounds)
+            return self._take(buf, chain.bounds)
         if read_head(buf, chain.last):
-            steps = self._take(chain.bounds)
+            steps = self._take(buf, chain.bounds)
             self.offset += HEAD_BYTES
             return [*steps, announce(notice("may_repeat", _SEVERAL))]
-        unfinished = next(slots_from(walker.framing, buf, chain.last, self.ring_length), None)
-        if unfinished is None or unfinished.finished:
+        slot = next(slots_from(walker.framing, buf, chain.last, self.ring_length), None)
+        if slot is None or slot.finished:
             bounds, resume = walker.damage(chain)
             head = find_head(buf[: resume + HEAD_BYTES], bounds[-1])
-            return self._take([*bounds, resume if head is None else head])
+            return self._take(buf, [*bounds, resume if head is None else head])
         if chain.last:
-            return self._take(chain.bounds)
+            return self._take(buf, chain.bounds)
+        return self._plan_unfinished(view, walker, slot, ending)
 
-        repeat = self._find_repeat(view, walker)
-        if repeat and not repeat.doubtful:
-            self.offset += repeat.shift
-            self.reached = self.position + repeat.shift
-            return []
-        if not repeat and not walker.impatient:
-            return []
-        return self._give_up(walker, unfinished, repeat, ending)
+    def _plan_unfinished(self, view: View, walker: Walker, slot: Slot, ending: Ending | None) -> list[Step]:
+        buf, anchor = walker.buf, next(written_slots(walker), None)
+        if anchor and (repeat := find_repeat(walker, anchor)):
+            return self._skip_repeat(view, walker, slot, repeat)
+        if is_zeros(buf, slot):
+            if self._is_whole_append(view, walker, anchor, ending):
+                self.offset += slot.end
+                return []
+        elif (walker.impatient or self.offset < self.unsure_until) and (shift := next(shifts(walker, slot), None)):
+            return self._keep_in_doubt(slot.end, shift)
+        elif ending is None and walker.impatient:  # it never comes again, so it is damage, which the parser reports
+            return self._take(buf, [0, min(slot.end, len(buf))])
+        return self._show_ahead(view, walker) if walker.impatient else []
 
-    def _give_up(self, walker: Walker, slot: Slot, repeat: _Repeat | None, ending: Ending | None) -> list[Step]:
-        """No later append can be shown to repeat the unfinished `slot`."""
-        is_zeros, size = not any(walker.buf[:4]), len(walker.buf)
-        will_come_again = not is_zeros or slot.end >= size or self.position < self.reached
-        if ending is not None and will_come_again and not repeat:
-            return self._show_ahead(walker)
-        if not is_zeros:
-            return self._take([0, min(slot.end, size)])  # the parser reports it
-        self.offset += slot.end  # the append ended in these zeros, and the next one starts with their slot
-        return [announce(notice("may_repeat", _IN_DOUBT))] if repeat or ending is Ending.IDLE else []
+    def _skip_repeat(self, view: View, walker: Walker, unfinished: Slot, repeat: Repeat) -> list[Step]:
+        """Skip what must have come again. A record that the kernel may as well have written twice is kept."""
+        buf = walker.buf
 
-    def _show_ahead(self, walker: Walker) -> list[Step]:
+        def proves(slot: Slot) -> bool:
+            if slot.finished:
+                return not self._is_common(view, buf, slot, repeat.shift)
+            # A thread has one record under way at a time, so the next of its records is this one again.
+            return slot.start == 0 or next(shifts(walker, slot), None) == repeat.shift
+
+        within = [slot for slot in repeat.slots if slot.start < repeat.slots[0].start + repeat.shift]
+        # Between two sightings of one WAIT with the same bytes around it, nothing was released.
+        stands_still = not is_zeros(buf, unfinished) and buf.startswith(buf[: repeat.shift], repeat.shift)
+        if not stands_still and (self.offset < self.unsure_until or not any(map(proves, within))):
+            return self._keep_in_doubt(unfinished.end, repeat.shift)
+        return self._slide(view, walker, repeat, least=repeat.shift)
+
+    def _slide(self, view: View, walker: Walker, repeat: Repeat, least: int) -> list[Step]:
+        """Skip `least` bytes, and beyond them the slots that recur."""
+        self.sliding = repeat.shift if repeat.ran_out and self.offset + len(walker.buf) < view.size else 0
+        for slot in repeat.slots:
+            if slot.start >= least and slot.finished and self._is_common(view, walker.buf, slot, None):
+                self.sliding = 0
+                return self._keep_in_doubt(slot.start, repeat.shift)
+        self.offset += max(least, repeat.slots[-1].end if repeat.slots else 0)
+        return []
+
+    def _keep_in_doubt(self, skip: int, shift: int) -> list[Step]:
+        self.offset += skip
+        self.unsure_until = max(self.unsure_until, self.offset + shift)
+        return [announce(notice("may_repeat", _IN_DOUBT))]
+
+    def _is_whole_append(self, view: View, walker: Walker, anchor: Slot | None, ending: Ending | None) -> bool:
+        """Whether an append ended in these zeros, so that `anchor`, which has not come again, starts the next."""
+        if walker.impatient and (anchor is None or ending is not Ending.IDLE):
+            return ending is not Ending.FINAL or any(walker.buf)  # zeros at the very end are an unfinished record
+        if anchor is None or (not walker.impatient and any(shifts(walker, anchor))):
+            return False
+        if self.offset < self.shown_at < view.size:  # the file was idle, and another append has come since
+            return walker.impatient or view.size - self.shown_at >= self.shown_at - self.offset
+        # Or a later WAIT has come again without it.
+        waiting = next((slot for slot in written_slots(walker, anchor.end) if not slot.finished), None)
+        if waiting is None or not anchor.finished:
+            return False
+        rest = walker._replace(buf=walker.buf[waiting.start :])
+        return find_repeat(rest, Slot(0, waiting.end - waiting.start, finished=False)) is not None
+
+    def _show_ahead(self, view: View, walker: Walker) -> list[Step]:
         """The warp may never finish, and what the others printed is then the last that the kernel said."""
-        shown = set(self.shown)
-        slots = slots_from(walker.framing, walker.buf, 0, self.ring_length)
-        fresh = [
-            slot
-            for slot in slots
-            if slot.finished and slot.end <= len(walker.buf) and self.position + slot.start not in shown
-        ]
-        self.shown += [self.position + slot.start for slot in fresh]
-        steps = [Step(self.offset + slot.start, self.offset + slot.end) for slot in fresh]
+        shown, steps = Counter(self.shown), []
+        for slot in slots_from(walker.framing, walker.buf, 0, self.ring_length):
+            if slot.finished and slot.end <= len(walker.buf):
+                checksum = zlib.crc32(walker.buf[slot.start : slot.end])
+                shown[checksum] -= 1
+                if shown[checksum] < 0:
+                    self.shown.append(checksum)
+                    steps.append(Step(self.offset + slot.start, self.offset + slot.end))
+        self.shown_at = view.size
         return [announce(notice("may_repeat", _AHEAD)), *steps] if steps else []
 
-    def _take(self, bounds: list[int]) -> list[Step]:
-        shown, steps, start = set(self.shown), [], 0
-        if shown:
-            for bound, following in pairwise(bounds):
-                if self.position + bound in shown:
-                    steps.append(Step(self.offset + start, self.offset + bound))
-                    start = following
+    def _take(self, buf: bytes, bounds: list[int]) -> list[Step]:
+        shown, steps, start = Counter(self.shown), [], 0
+        for bound, following in pairwise(bounds if shown else ()):
+            if shown[checksum := zlib.crc32(buf[bound:following])] > 0:
+                shown[checksum] -= 1
+                steps.append(Step(self.offset + start, self.offset + bound))
+                start = following
         steps.append(Step(self.offset + start, self.offset + bounds[-1]))
-        self.offset += bounds[-1]
+        if bounds[-1]:
+            self.taken_from = self.taken_from if self.taken_to == self.offset else self.offset
+            self.offset = self.taken_to = self.offset + bounds[-1]
         self.position += bounds[-1]
-        self.shown = [position for position in self.shown if position >= self.position]
+        self.shown = list(shown.elements())
         return [step for step in steps if step.start < step.end]
 
-    def _find_repeat(self, view: View, walker: Walker) -> _Repeat | None:
-        buf, zeros = walker.buf, not any(walker.buf[:4])
-        slots = slots_from(walker.framing, buf, 0, self.ring_length)
-        anchor = next((slot for slot in slots if any(buf[slot.start : slot.start + 4])), None)
-        if anchor is None:
-            return None
-        least = max(anchor.start + 8, self.reached - self.position)
-        for shift in self._shifts(buf, anchor, least):
-            if self._recurs(walker, shift):
-                known = not zeros or not anchor.finished or self.position + anchor.start < self.reached
-                return _Repeat(shift, doubtful=not known and self._is_common(view, buf, anchor, shift))
-        return None
-
-    def _shifts(self, buf: bytes, anchor: Slot, least: int) -> Iterator[int]:
-        if not anchor.finished:  # an append that the ring's length cut short can end within these 32 bytes
-            yield from (shift for shift in range(anchor.start + 8, anchor.start + 32, 8) if shift >= least)
-        mark = buf[anchor.start + 4 : anchor.end if anchor.finished else anchor.start + 32]
-        at = anchor.start + 3 + least
-        for _ in range(_MAX_TRIES):
-            at = buf.find(mark, at + 1, anchor.start + 4 + self.ring_length + len(mark))
-            if at < 0:
-                return
-            yield at - 4 - anchor.start
-
-    def _recurs(self, walker: Walker, shift: int) -> bool:
-        """Whether every WAIT and finished record before `shift` stands again that much later."""
-        buf, covered = walker.buf, 0
-        if shift % 8 or 2 * shift > len(buf):
-            return False
-        for slot in slots_from(walker.framing, buf[:shift], 0, self.ring_length):
-            start, covered = slot.start, slot.end
-            if slot.finished and (slot.end > shift or not buf.startswith(buf[start : slot.end], start + shift)):
-                return False
-            if not slot.finished and any(buf[start : start + 4]):
-                code = tlv.U32.unpack_from(buf, start + shift)[0]
-                same = buf.startswith(buf[start + 4 : min(start + 32, shift)], start + shift + 4)
-                if not same or not (code == tlv.WAIT or code in walker.framing.types):
-                    return False
-        return covered >= shift
-
-    def _is_common(self, view: View, buf: bytes, record: Slot, shift: int) -> bool:
-        """Whether the kernel is seen to write this very record at other times."""
-        if not any(buf[shift : shift + 4]):
-            return False
+    def _is_common(self, view: View, buf: bytes, record: Slot, shift: int | None) -> bool:
+        """Whether the kernel can be expected to write this very record at other times."""
         text = buf[record.start : record.end]
-        look_back = min(self.offset, BATCH_BYTES)
-        following = buf[shift : tlv.SIMT.walk(buf, shift)[-1]]
-        return following.count(text) > 1 or text in view.read(self.offset - look_back, look_back)
+        if text.startswith(tlv.U64.pack(8), 16 if self.aicpu else 48):  # it has no arguments
+            return True
+        if shift and buf.count(text, record.start + shift, tlv.SIMT.walk(buf, record.start + shift)[-1]) > 1:
+            return True
+        start = max(self.taken_from, self.taken_to - BATCH_BYTES)
+        return text in view.read(start, self.taken_to - start)

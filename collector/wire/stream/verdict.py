@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from collector.wire import tlv
 from collector.wire.chain import Chain
 from collector.wire.stream import evidence
 from collector.wire.stream.lap import Lap, Reading, Run
@@ -42,8 +41,8 @@ class Known(NamedTuple):
     crossing_end: int | None
     #: Bytes that we have removed already, so that the re-send must cover them.
     removed: tuple[int, int] | None
-    #: The lap before and, if we have it, the one before that.
-    earlier_laps: Callable[[], list[bytes]]
+    #: The lap before and, if we have it, the one before that, each in all its versions.
+    earlier_laps: Callable[[], list[list[bytes]]]
 
 
 def combine(readings: Iterable[Reading]) -> Verdict | None:
@@ -74,7 +73,7 @@ def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
         runs, plain = _covering(runs, *known.removed, lap.ring_length), []
     if fragments := [run for run in runs if run.broken]:
         start = fragments[-1].starts[0]
-        if lap.chain.last > start + 8 and not tlv.SCALAR.plausible(lap.buf, start):  # we walked past it as damage
+        if lap.chain.last > start + 8 and lap.is_fragment(start):  # we walked past it as damage
             runs, plain = [run._replace(starts=run.starts[:1]) for run in fragments], []
     elif known.wary and runs and not plain:
         return _by_content(lap, runs, known) or _keep_all(_weigh(lap, runs))
@@ -88,6 +87,9 @@ def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
             verdict, runs = narrowed, seen
     if not verdict.exact:
         verdict = _by_content(lap, runs, known) or verdict
+    if verdict.cuts and not verdict.exact and verdict.first_r <= (known.crossing_end or 0) <= verdict.last_r:
+        assert known.crossing_end
+        verdict = _weigh(lap, _covering(runs, verdict.last_w, known.crossing_end, known.crossing_end)) or verdict
     return _settle_if_alike(lap, verdict)
 
 
