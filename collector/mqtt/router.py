@@ -45,9 +45,9 @@ class Router:
                 case [_, host, name, "cores", _]:
                     self._on_cores((host, name), decode_cores(message.payload))
                 case [_, host, name, "records" | "data"] if not message.retained:
-                    self._on_message((host, name), decode_envelope(message.payload), replayed=False)
+                    self._on_message((host, name), decode_envelope(message.payload), now, replayed=False)
                 case [_, host, name, "replay", client] if client == self._reader.client:
-                    self._on_answer((host, name), decode_answer(message.payload))
+                    self._on_answer((host, name), decode_answer(message.payload), now)
                 case _:
                     self._reader.skipped += 1
         except MALFORMED:
@@ -73,16 +73,16 @@ class Router:
         else:
             self._early.setdefault(collector, {})[cores.source] = cores
 
-    def _on_message(self, collector: Collector, message: Envelope, replayed: bool) -> None:
+    def _on_message(self, collector: Collector, message: Envelope, now: float, replayed: bool) -> None:
         topic: Topic = "data" if message.pieces else "records"
         if topic == "records" and (collector, message.epoch) not in self.streams:
             decode_records(message.records)  # nonsense must not start a stream
         if topic == "records" or self._data:
-            self._stream(collector, message.epoch).on_message(topic, message, replayed)
+            self._stream(collector, message.epoch).on_message(topic, message, replayed, now)
 
-    def _on_answer(self, collector: Collector, answer: Envelope | End) -> None:
+    def _on_answer(self, collector: Collector, answer: Envelope | End, now: float) -> None:
         if isinstance(answer, Envelope):
-            self._on_message(collector, answer, replayed=True)
+            self._on_message(collector, answer, now, replayed=True)
         elif (collector, answer.epoch) in self.streams:
             stream = self._stream(collector, answer.epoch)
             stream.on_end(answer)

@@ -89,6 +89,7 @@ class Stream:
         self._asked = 0  # requests for the place where we are stuck
         self._ask_at = 0.0
         self._request_id = -1
+        self._requested: tuple[Topic, int] = ("records", 0)  # where we were when we last asked
         self._deaf = False  # asking has failed, and nothing has changed since
         if read_to := reader.start.after.get(epoch):
             self._begin(read_to + 1, 0, read_to)
@@ -106,9 +107,11 @@ class Stream:
         """Whether a request is likely to be answered."""
         return bool(self._online) and not self._asked
 
-    def on_message(self, topic: Topic, message: Envelope, replayed: bool) -> None:
+    def on_message(self, topic: Topic, message: Envelope, replayed: bool, now: float) -> None:
         self._lanes[topic].hold(message, replayed)
-        if topic == "records" and not replayed:
+        if replayed:  # on a slow link, asking again while the answer still comes would only clog it
+            self._ask_at = now + ASK_EVERY_S
+        elif topic == "records":
             self._saw_live(message.seq)
 
     def on_status(self, status: Status, retained: bool, now: float) -> None:
@@ -129,13 +132,13 @@ class Stream:
         self._deaf = False
         if not self._records.next:
             self._begin(end.next, end.skip, end.last)
-        elif self._stuck_at and self._stuck_at[1] > end.last:
+        elif self._requested[1] > end.last:
             # Only a message that the daemon never wrote can have made us wait for this.
             self._reader.skipped += 1
             lane.forget_after(end.last)
         elif end.topic == "data":
             lane.due = max(lane.due, end.last)
-        if self._stuck_at != self._place() or lane.ready:  # an answer that did not help is no reason to hurry
+        if self._requested != self._place() or lane.ready:  # an answer that did not help is no reason to hurry
             self._ask_at = 0
 
     def hope(self) -> None:
@@ -181,11 +184,12 @@ class Stream:
             return False
         if self._asked >= self._patience():
             self._give_up(topic)
-            return self._stuck_at == self._place() and not self._remarks and bool(self._online)
+            still_stuck = place == self._place() and not (self._remarks or self._lanes[topic].ready)
+            return still_stuck and bool(self._online)
         return True
 
     def ask(self, now: float) -> Request:
-        topic, seq = self._place()
+        self._requested = topic, seq = self._place()
         self._asked += 1
         self._ask_at = now + ASK_EVERY_S
         self._request_id = self._reader.requests = self._reader.requests + 1

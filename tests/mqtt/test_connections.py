@@ -10,13 +10,13 @@ import pytest
 import trustme
 from msgspec.structs import replace
 
-from collector.config import Broker
+from collector.config import Broker, Config
 from collector.errors import AscdumpError
-from collector.mqtt import dialer
+from collector.mqtt import dialer, embedded
 from collector.mqtt.embedded import embedded_broker
 from collector.mqtt.subscriber import Connection
 from tests.support.processes import free_port, needs, wait_until
-from tests.support.publishing import history, numbered, tensor
+from tests.support.publishing import history, numbered, printf, tensor
 
 PASSWORD = "correct horse 马"
 
@@ -130,6 +130,27 @@ async def test_the_embedded_broker_carries_live_and_history_over_mqtt_3(collecto
     async with embedded_broker(settings.embedded_port):
         assert await asyncio.to_thread(exchange)
     assert "(MQTT 3.1.1)" in caplog.text
+
+
+async def test_the_embedded_broker_hangs_up_on_a_frozen_reader_who_misses_nothing(collector, reading, monkeypatch):
+    monkeypatch.setattr(embedded, "_MAX_UNREAD", 4 << 20)
+    settings = Broker(embedded_port=free_port())
+    sent = [printf("x" * 200_000, n=n) for n in range(100)]
+
+    def exchange():
+        with reading(settings) as reader:
+            daemon = collector(settings).commit(sent).wait_sent()
+            whole = reader.first(len(sent)) == sent
+            daemon.stop()
+        return whole, [event.connected for event in reader.events if isinstance(event, Connection)][:3]
+
+    async with embedded_broker(settings.embedded_port):
+        assert await asyncio.to_thread(exchange) == (True, [True, False, True])
+
+
+def test_a_default_host_name_has_no_dot_for_rabbitmq_to_split_at(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "npu-17.example.com")
+    assert Config().host == "npu-17_example_com"
 
 
 async def test_a_taken_port_names_the_flag():

@@ -130,6 +130,16 @@ def test_a_hole_waits_for_its_collector_to_come_back(start_broker, collector, re
     assert reader.first(3)[2:] == numbered([1])
 
 
+def test_a_reader_that_may_not_ask_is_told_and_still_gets_what_is_live(start_broker, collector, reading, scratch):
+    (scratch / "acl").write_text("topic read #\ntopic write ascdump/+/+/status\ntopic write ascdump/+/+/records\n")
+    broker = start_broker(f"acl_file {scratch}/acl")
+    daemon = collector(broker.url).commit(numbered([0])).wait_sent()
+    reader = reading(broker.url, start=Start(beginning=True))
+    daemon.commit(numbered([1]))
+    reader.until(lambda: reader.records[-1:] == numbered([1]))
+    assert reader.records[-2]["reason"] == "unavailable"
+
+
 def test_a_new_store_is_a_new_stream(broker, collector, reading):
     reader = reading(broker.url)
     daemon = collector(broker.url).commit(*one_each([0, 1])).wait_sent()
