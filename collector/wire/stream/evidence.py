@@ -15,6 +15,7 @@ from collector.wire.limits import Malformed
 from collector.wire.parser import read_body
 
 _LEAST_DISTINCT_SHARE = 0.9
+_LEAST_SAMPLES = 3
 
 
 class Content(NamedTuple):
@@ -67,9 +68,14 @@ class History:
             written[site] += times
             distinct[site] += 1
         self._varied = {site for site in written if distinct[site] >= _LEAST_DISTINCT_SHARE * written[site]} - {None}
+        self._sampled = {site for site in written if written[site] >= _LEAST_SAMPLES}
 
     def proves(self, suspect: Content) -> bool:
         return bool(self._witnessed) and self._times[suspect] == 1 and suspect.site in self._varied
+
+    def has_sampled(self, suspects: Iterable[Content]) -> bool:
+        """Whether one of their call sites has spoken often. One that speaks once a launch only seems not to repeat."""
+        return any(suspect.site in self._sampled for suspect in suspects)
 
     def has_seen_change(self, suspects: Iterable[Content]) -> bool:
         """Whether one of their call sites has said something new outside the lap before."""

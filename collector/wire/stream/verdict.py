@@ -140,6 +140,8 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     if len(proven) != 1:  # a lap has one re-send, so proofs in two places prove nothing
         return None
     [(run, proofs)] = proven
+    if not history.has_sampled(proofs.values()):
+        return None
     if not (known.resends or run.broken or history.has_seen_change(proofs.values())):
         return None
     return _weigh(lap, _covering([run], min(proofs), max(proofs) + 1, run.ends[-1]))

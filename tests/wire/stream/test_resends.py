@@ -77,6 +77,9 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
         pytest.param("constant_lines", 92, True, whole, id="an old SKIP in a real record's padding"),
         pytest.param("constant_lines", 110, True, whole, id="an old head in a real record's padding"),
         pytest.param("same_line", 9, True, idle_after_each_poll, id="bytes were removed before the lap ended"),
+        pytest.param("relaunch", 472, True, whole, id="the fragment is a timestamp's old head"),
+        pytest.param("relaunch", 621, True, idle_after_each_poll, id="each launch is one lap long"),
+        pytest.param("mixed", 545, True, cut_anywhere, id="a read ends where a false head still fits"),
         pytest.param("mixed", 316, True, whole, id="the file ends in a re-send of 8 bytes"),
     ],
 )
