@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -25,7 +26,8 @@ def main():
         os.environ["ASCDUMP_CONFIG"] = str(folder / "empty.toml")
         say("starting three RabbitMQ nodes")
         cluster = rabbit.Cluster(folder, cleanup)
-        say(rates.measure(cluster, folder))
+        say("measuring rates")
+        say(f"measured:\n{rates.measure(cluster, folder)}")
         kill_a_node(cluster, folder, cleanup)
 
 
@@ -66,7 +68,7 @@ def kill_a_node(cluster, folder, cleanup):
 
 
 def say(text):
-    print(text, file=sys.stderr)
+    print(time.strftime("%X"), text, file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -43,8 +43,10 @@ class Cluster:
         epmd = cleanup.enter_context(Process(["epmd"], folder, self._env))
         epmd.wait_for(lambda: is_listening(self._env["ERL_EPMD_PORT"]), "epmd to listen")
         self.nodes = [self._start(name, port) for name, port in zip(self._names, self.ports, strict=True)]
-        status = self._control("cluster_status", "--formatter", "json")
-        assert sorted(json.loads(status)["running_nodes"]) == self._names, status
+        for node, port in zip(self.nodes, self.ports, strict=True):
+            wait_until(lambda node=node, port=port: is_listening(port) or not node.running, "a node", _BOOT_S)
+            assert node.running, node.stdout
+        wait_until(lambda: self._members() == self._names, "the nodes to form one cluster")
 
     def urls(self, first):
         """Every node, starting with this one."""
@@ -71,15 +73,11 @@ class Cluster:
             "RABBITMQ_ALLOW_INPUT": "true",  # so that the script becomes the node, and does not fork it
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-noinput",
         }
-        node = self._cleanup.enter_context(Process(["rabbitmq-server"], self._folder, env))
-        wait_until(lambda: is_listening(port) or not node.running, f"{name} to listen", _BOOT_S)
-        assert node.running, node.stdout
-        return node
+        return self._cleanup.enter_context(Process(["rabbitmq-server"], self._folder, env))
 
-    def _control(self, *args):
+    def _members(self):
+        command = [_PREFIX / "lib/rabbitmq/sbin/rabbitmqctl", "-n", self._names[0], "cluster_status"]
         env = self._env | {"RABBITMQ_CTL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}"}
-        with Process(
-            [_PREFIX / "lib/rabbitmq/sbin/rabbitmqctl", "-n", self._names[0], *args], self._folder, env
-        ) as control:
-            control.wait()
-            return control.stdout
+        with Process([*command, "--formatter", "json"], self._folder, env) as control:
+            assert control.wait() == 0, control.stderr
+            return sorted(json.loads(control.stdout)["running_nodes"])
