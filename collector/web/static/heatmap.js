@@ -97,7 +97,7 @@ function writeValues(pen) {
   const scale = scaleOf(tensor.histogram ?? undefined);
   pen.textAlign = "center";
   values.forEach((value, index) => {
-    if (value === null || !texts) return;
+    if (value === null || !texts || tensor.dtype.startsWith("complex")) return;
     const [red, green] = scale.of(value);
     const text = texts[index].length <= 8 ? texts[index] : value.toPrecision(3);
     const [row, column] = [Math.floor(index / columns), index % columns];
