@@ -1,0 +1,1 @@
+"""Speed and memory, on simulated workloads. Run them with `make bench`; docs/performance.md gives the method."""

@@ -1,0 +1,87 @@
+"""What the same machine does with the obvious decoder, and with no decoder at all."""
+
+import asyncio
+import multiprocessing
+import re
+import struct
+import time
+
+import msgpack
+
+from benchmarks.rig import receive, rig
+from collector.config import Broker
+from collector.mqtt.publisher import Publisher
+from collector.sources.runs import origin_of
+from collector.store import Store
+from collector.wire.detect import detect
+from collector.wire.view import BytesView, Ending
+
+_CONVERSION = re.compile(r"%[-+ #0-9.]*(?:ll|l|h)?([a-zA-Z])")
+_COMMIT_BYTES = 2 << 20
+
+
+def plain_decoder(job):
+    """Records a CPU second: a struct call for each field, the format parsed for each record, then msgpack."""
+    started = time.process_time()
+    for core, stream in enumerate(job.streams):
+        records = list(_plain_records(stream.bare, core))
+        msgpack.packb(records)
+    rate = job.records / (time.process_time() - started)
+    assert [record["text"] for record in records] == stream.expected
+    return rate
+
+
+def _plain_records(buf, core):
+    at = n = 0
+    while at < len(buf):
+        [length] = struct.unpack_from("<I", buf, at + 4)
+        [block_idx] = struct.unpack_from("<I", buf, at + 8)
+        [offset] = struct.unpack_from("<Q", buf, at + 16)
+        format_, values = _string(buf, at + 16 + offset), []
+        for index, match in enumerate(_CONVERSION.finditer(format_)):
+            slot = at + 24 + 8 * index
+            [value] = struct.unpack_from({"f": "<f", "d": "<q"}.get(match[1], "<Q"), buf, slot)
+            values.append(_string(buf, slot + value) if match[1] == "s" else value)
+        text = format_ % tuple(values)
+        yield {"kind": "printf", "core_type": "aiv", "core_id": core, "n": n, "block_idx": block_idx, "text": text}
+        at, n = at + 8 + length, n + 1
+
+
+def _string(buf, at):
+    return buf[at : buf.index(0, at)].decode()
+
+
+def bare_pipe(job):
+    """Seconds for ready-made messages to pass through SQLite and Mosquitto to the same subscriber."""
+    with rig() as parts:
+        context = multiprocessing.get_context("fork")
+        ready, go = context.Event(), context.Event()
+        sender = context.Process(target=lambda: asyncio.run(_send(parts, job, ready, go)))
+        sender.start()
+        parts.stack.callback(sender.kill)
+        assert ready.wait(120)
+        stream = parts.subscribe(data=True)
+        started = time.monotonic()
+        go.set()
+        receive(stream, {"job": job})
+        return time.monotonic() - started
+
+
+async def _send(parts, job, ready, go):
+    with Store(parts.folder / "state", "host", "main") as store:
+        deliveries = [store.delivery("bench")]
+        for core, stream in enumerate(job.streams):
+            view = BytesView(stream.data)
+            for batch in detect(view, f"asc_kernel_data_aiv_{core}.bin").read(view, Ending.FINAL):
+                if deliveries[-1].size >= _COMMIT_BYTES:
+                    deliveries.append(store.delivery("bench"))
+                deliveries[-1].add(origin_of("job"), batch.records)
+        publisher = Publisher(store, Broker((parts.broker.url,)), {}, ())
+        publishing = asyncio.create_task(publisher.run())
+        while not publisher.address:
+            await asyncio.sleep(0.01)
+        ready.set()
+        await asyncio.to_thread(go.wait)
+        for delivery in deliveries:
+            await store.commit(delivery)
+        await publishing

@@ -1,0 +1,163 @@
+"""One run of each measure."""
+
+import random
+import re
+import resource
+import subprocess
+import threading
+import time
+from statistics import quantiles
+from typing import NamedTuple
+
+from benchmarks.rig import cpu_s, peak_mb, receive, rig
+from benchmarks.workloads import RING, file_name, job
+from collector.mqtt.subscriber import Batch
+from collector.sim import tlv
+from collector.sim.ring import Workspace
+from collector.sim.runtime import StreamFolder
+from collector.wire.detect import detect
+from collector.wire.view import BytesView, Ending
+from tests.support.processes import ASCDUMP, ROOT, ascdump
+
+_POLL_S = 0.2
+_DEVICES, _CORES_A_DEVICE = 8, 108
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def decoding(work):
+    """Records a CPU second, from stream files in memory."""
+    spent_s = 0
+    for core, stream in enumerate(work.streams):
+        view, started = BytesView(stream.data), time.process_time()
+        records = [it for batch in detect(view, file_name(core)).read(view, Ending.FINAL) for it in batch.records]
+        spent_s += time.process_time() - started
+        assert [record["text"] for record in records] == stream.expected
+    return work.records / spent_s
+
+
+def backlog(jobs, data=False):
+    """From finished runs appearing in the watched folder, to their last record being checked."""
+    with rig() as parts:
+        reveal, daemon = parts.reveal(jobs), parts.start_daemon()
+        return _cost([daemon], parts.subscribe(data), jobs, reveal)
+
+
+def live(jobs):
+    """The runs are appended to as the runtime does, a poll every 200 ms."""
+    with rig() as parts:
+        daemon, writer = parts.start_daemon(), threading.Thread(target=_poll, args=(parts.dumps, jobs))
+        return _cost([daemon], parts.subscribe(), jobs, writer.start)
+
+
+def eight_daemons(work):
+    """The cost of each of eight daemons, set up as the template unit does, that share a broker and nothing else."""
+    template, jobs = (ROOT / "config/device.example.toml").read_text(), {f"npu{n}": work for n in range(_DEVICES)}
+    with rig() as parts:
+        daemons = []
+        for name in jobs:
+            text = re.sub(r'path = "/(var/tmp|run)/', f'path = "{parts.dumps}/', template.replace("npu0", name))
+            (config := parts.folder / f"{name}.toml").write_text(text)
+            (parts.dumps / f"ascdump-{name}").mkdir()
+            (parts.dumps / f"ascend-dump-{name}").mkdir()
+            flags = ("--config", config, "--state-dir", parts.folder / name, "--name", name, "--http", "127.0.0.1:0")
+            daemons.append(parts.start_daemon(*flags))
+        parts.reveal(jobs)
+
+        def reveal():
+            for name in jobs:
+                (parts.folder / "staged" / name).rename(parts.dumps / f"ascend-dump-{name}" / name)
+
+        return _cost(daemons, parts.subscribe(), jobs, reveal)
+
+
+def _cost(daemons, stream, jobs, start):
+    before_s, started = sum(map(cpu_s, daemons)), time.monotonic()
+    start()
+    receive(stream, jobs)
+    return Cost(time.monotonic() - started, sum(map(cpu_s, daemons)) - before_s, max(map(peak_mb, daemons)))
+
+
+def _poll(folder, jobs):
+    for name in jobs:
+        (folder / name).mkdir()
+    due = time.monotonic()
+    for polls in zip(*(work.polls() for work in jobs.values()), strict=True):
+        for name, appends in zip(jobs, polls, strict=True):
+            for core, data in appends:
+                with (folder / name / file_name(core)).open("ab") as file:
+                    file.write(data)
+        due += _POLL_S
+        time.sleep(max(0, due - time.monotonic()))
+
+
+def tail(work, format_):
+    """Records a CPU second of `tail`, start-up included, from the daemon's history into a pipe."""
+    with rig() as parts:
+        reveal, _ = parts.reveal({"job": work}), parts.start_daemon()
+        stream = parts.subscribe()
+        reveal()
+        receive(stream, {"job": work})
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        command = [ASCDUMP, "tail", "--broker", parts.broker.url, "--no-follow", "--format", format_]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            lines = sum(chunk.count(b"[AIV Block") for chunk in iter(lambda: _whole_lines(process.stdout), b""))
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        assert lines == work.records
+        return lines / (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+
+
+def _whole_lines(pipe):
+    return pipe.read(1 << 20) + pipe.readline()
+
+
+def latency(count=300):
+    """Milliseconds from an append to the subscriber having the record: the median and the 99th percentile."""
+    rng, delays = random.Random(0), []
+    with rig() as parts:
+        parts.start_daemon()
+        stream, files = parts.subscribe(), StreamFolder(parts.dumps / "job")
+        rings = Workspace(bytearray(4 * RING), 4).rings
+        for step in range(count):
+            time.sleep(rng.uniform(0.005, 0.02))
+            files.write(ring := rng.choice(rings), record := tlv.printf("step %d\n", step))
+            started = time.monotonic()
+            files.poll(ring)
+            batch = next(event for event in stream if isinstance(event, Batch))
+            delays.append(1000 * (time.monotonic() - started))
+            assert [it["text"] for it in batch.records] == [record.expected["text"]]
+    percentiles = quantiles(delays, n=100)
+    return percentiles[49], percentiles[98]
+
+
+def idle(seconds=10):
+    """The share of a core, in percent, with a host's files watched and its rings polled."""
+    jobs = {f"npu{n}": job(10, cores=_CORES_A_DEVICE) for n in range(_DEVICES)}
+    with rig() as parts:
+        flags = ["--watch", parts.dumps]
+        for name in jobs:
+            memory = bytearray(_CORES_A_DEVICE * RING)
+            Workspace(memory, _CORES_A_DEVICE)
+            (parts.folder / name).write_bytes(memory)
+            flags += ["--ring", parts.folder / name]
+        reveal, daemon = parts.reveal(jobs), parts.start_daemon(*flags)
+        _cost([daemon], parts.subscribe(), jobs, reveal)
+        time.sleep(3)  # for the polling to back off
+        before_s = cpu_s(daemon)
+        time.sleep(seconds)
+        return 100 * (cpu_s(daemon) - before_s) / seconds
+
+
+def small_decode(tensor_bytes=0):
+    """Seconds for the whole process, on a file of 100 records."""
+    with rig() as parts:
+        job(100, cores=1, tensor_bytes=tensor_bytes).write(parts.folder / "small")
+        started = time.monotonic()
+        output = ascdump("decode", parts.folder / "small" / file_name(0), check=True).stdout
+        elapsed_s = time.monotonic() - started
+    assert output.count("\n") >= 100
+    return elapsed_s

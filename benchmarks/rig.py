@@ -1,0 +1,88 @@
+"""The installed daemon, real Mosquitto, and a subscriber that checks every record that it counts."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from collector.cli.history import events
+from collector.config import Broker
+from collector.mqtt.subscriber import Batch, CaughtUp, Start, Subscriber
+from tests.support.broker import Mosquitto
+from tests.support.daemon import Daemon
+
+_PATIENCE_S = 60
+
+
+class Rig:
+    def __init__(self, stack):
+        self.stack = stack
+        self.folder = Path(tempfile.mkdtemp(prefix="ascdump-bench-"))
+        stack.callback(shutil.rmtree, self.folder)
+        self.dumps = self.folder / "dumps"
+        self.dumps.mkdir()
+        self.broker = Mosquitto(self.folder).start()
+        stack.callback(self.broker.kill)
+
+    def start_daemon(self, *flags):
+        """By default, on `dumps`."""
+        (self.folder / "empty.toml").touch()
+        flags = flags or ("--watch", self.dumps)
+        daemon = Daemon(
+            [*flags, "--broker", self.broker.url], self.folder, {"ASCDUMP_CONFIG": self.folder / "empty.toml"}
+        )
+        self.stack.callback(daemon.kill)
+        return daemon.wait_ready().wait_connected()
+
+    def subscribe(self, data=False):
+        """Returns once the subscriber is live."""
+        subscriber = Subscriber(Broker((self.broker.url,)), start=Start(beginning=True), data=data)
+        stream = self.stack.enter_context(closing(events(subscriber)))
+        next(event for event in stream if isinstance(event, CaughtUp))
+        return stream
+
+    def reveal(self, jobs):
+        """Writes the runs out of sight, and returns what moves them into the watched folder at once."""
+        for name, job in jobs.items():
+            job.write(self.folder / "staged" / name)
+        os.sync()
+        return lambda: (self.folder / "staged").rename(self.dumps / "staged")
+
+
+@contextmanager
+def rig():
+    with ExitStack() as stack:
+        yield Rig(stack)
+
+
+def receive(stream, jobs):
+    """Returns when every record of `jobs`, by the last part of their run's name, has come once, in order and right."""
+    left, seen, heard_at = sum(job.records for job in jobs.values()), Counter(), time.monotonic()
+    for event in stream:
+        if isinstance(event, Batch):
+            name, heard_at = event.origin["run"].rpartition("/")[2], time.monotonic()
+            streams = jobs[name].streams
+            for record in event.records:
+                key = name, record["core_id"]
+                if record["kind"] == "tensor":
+                    assert "mean" in record["stats"]
+                content = record["data"] if record["kind"] == "tensor" else record["text"]
+                assert content == streams[key[1]].expected[seen[key]], record
+                seen[key] += 1
+            if not (left := left - len(event.records)):
+                return
+        assert time.monotonic() - heard_at < _PATIENCE_S, f"{left} records never came"
+
+
+def cpu_s(process):
+    """Of all its threads, to the nanosecond."""
+    tasks = Path(f"/proc/{process.pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def peak_mb(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e6
