@@ -1,6 +1,7 @@
 """`ascdump web`"""
 
 import asyncio
+import gc
 import os
 import re
 import secrets
@@ -54,6 +55,7 @@ async def _serve(broker: config.Broker, address: config.Address, from_start: boo
 
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    gc.set_threshold(50_000)  # a message is thousands of objects without cycles; let it die before looking for any
     token = _given_token() or (None if is_loopback(address.host) else secrets.token_urlsafe(24))
     fleet, start = Fleet(labels), Start(beginning=from_start, last_records=_HISTORY_RECORDS)
     async with (
