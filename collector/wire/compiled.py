@@ -6,6 +6,9 @@ returns None and `printf.render` decides.
 
 import struct
 from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType
+from typing import Any
 
 from collector.wire.conversions import PATTERN
 from collector.wire.printf import ASSERT_FORMAT, BITS
@@ -43,7 +46,7 @@ def compile_format(format_: bytes, slots: int) -> Renderer | None:
 
 def _struct_code(flags: bytes, precision: bytes | None, bits: int, letter: bytes) -> str | None:
     if letter in b"feEgG":
-        return "f4x"
+        return "f"
     if letter == b"s":
         return "s"
     if letter not in b"diuoxX" or precision is not None or b"#" in flags:
@@ -54,33 +57,33 @@ def _struct_code(flags: bytes, precision: bytes | None, bits: int, letter: bytes
 
 
 def _renderer(template: bytes, codes: list[str]) -> Renderer:
-    unpack = struct.Struct("<" + "".join("Q" if code == "s" else code for code in codes)).unpack_from
-    strings = [(index, 8 * index) for index, code in enumerate(codes) if code == "s"]
-    floats = [index for index, code in enumerate(codes) if code == "f4x"]
-    high_halves = struct.Struct("<" + "".join("4xI" if code == "f4x" else "8x" for code in codes)).unpack_from
-    no_doubles = (0,) * len(floats)
+    """Straight-line code for these slots, since a loop over them would cost as much as the formatting.
 
-    def integers_only(buf: bytes, at: int, used: int, end: int) -> bytes | None:
-        return template % unpack(buf, at) if end - used <= _MAX_PADDING else None
+    The source is made from `codes` alone. Nothing that the device wrote is ever part of it.
+    """
+    names, layout, lines = [], "<", []
+    for index, code in enumerate(codes):
+        names += [f"v{index}", f"high{index}"] if code == "f" else [f"v{index}"]
+        layout += {"f": "fI", "s": "Q"}.get(code, code)
+        if code == "f":  # a double, or NaN or infinite
+            lines.append(f"if high{index} or v{index} * 0.0: return None")
+        elif code == "s":
+            lines.append(f"start = at + {8 * index} + v{index}")
+            lines.append("if not used < start < end or (used := buf.find(0, start, end)) < 0: return None")
+            lines.append(f"v{index} = buf[start:used]")
+    arguments = "".join(f"v{index}, " for index in range(len(codes)))
+    if lines:
+        lines.insert(0, f"[{', '.join(names)}] = unpack(buf, at)")
+    if "s" in codes:
+        lines.insert(0, f"if end - at > {_MAX_RECORD}: return None")
+    values = f"({arguments})" if lines else "unpack(buf, at)"
+    lines.append(f"return template % {values} if end - used <= {_MAX_PADDING} else None")
+    scope: dict[str, Any] = {"template": template, "unpack": struct.Struct(layout).unpack_from}
+    exec(_code("\n    ".join(["def render(buf, at, used, end):", *lines])), scope)
+    render: Renderer = scope["render"]
+    return render
 
-    def any_arguments(buf: bytes, at: int, used: int, end: int) -> bytes | None:
-        values = unpack(buf, at)
-        if floats:
-            for index in floats:
-                if values[index] * 0 != 0:  # NaN or infinite
-                    return None
-            if high_halves(buf, at) != no_doubles:
-                return None
-        if strings:
-            if end - at > _MAX_RECORD:
-                return None
-            texts = list(values)
-            for index, slot in strings:
-                start = at + slot + values[index]
-                if not used < start < end or (used := buf.find(0, start, end)) < 0:
-                    return None
-                texts[index] = buf[start:used]
-            values = tuple(texts)
-        return template % values if end - used <= _MAX_PADDING else None
 
-    return any_arguments if floats or strings else integers_only
+@lru_cache(maxsize=1024)
+def _code(source: str) -> CodeType:
+    return compile(source, "<printf renderer>", "exec")

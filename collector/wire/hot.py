@@ -20,29 +20,28 @@ def take_printfs(core: Core, buf: bytes, at: int, stop: int, records: list[Recor
     core_type, core_id, n = core.type, core.id, core.n
     if core_type is None:
         return at
-    size, find, append, known = len(buf), buf.find, records.append, _renderers.get
+    blank: Record = {"kind": "printf", "core_type": core_type, "core_id": core_id, "n": 0, "block_idx": 0, "text": ""}
+    size, find, known, head, unknown = len(buf), buf.find, _renderers.get, _HEAD, (0, None)
     stop = min(stop, size - 24)
     while at < stop:
-        code, length, block_idx, offset = _HEAD(buf, at)
+        code, length, block_idx, offset = head(buf, at)
         end = at + 8 + length
-        if code != PRINTF or end > size or length & 7 or offset > length:
-            break
         start = at + 16 + offset
-        used = find(0, start, end)
-        if used < 0:
+        if code != PRINTF or end > size or length & 7 or (used := find(0, start, end)) < 0:
             break
-        compiled_for, render = known(buf[start:used], (0, None))
+        compiled_for, render = known(buf[start:used], unknown)
         if compiled_for != offset:
             render = _compile(buf[start:used], offset)
         if render is None or (raw := render(buf, at + 24, used, end)) is None:
             break
+        record = blank.copy()  # cheaper than building it
         try:
-            text = raw.decode()
+            record["text"] = raw.decode()
         except UnicodeDecodeError:
             break
-        append(
-            {"kind": "printf", "core_type": core_type, "core_id": core_id, "n": n, "block_idx": block_idx, "text": text}
-        )
+        record["n"] = n
+        record["block_idx"] = block_idx
+        records.append(record)
         n += 1
         at = end
     core.n = n

@@ -2,81 +2,120 @@
 
 A record that equals the one a lap earlier proves a re-send only if the kernel cannot be expected to repeat it: it has
 values of its own, it stands once in the laps that we know, and its call site hardly ever says the same thing twice.
+
+Finding a record's site is cheap and reading its values is not, so values are read only for the sites in question.
 """
 
-from collections import Counter
+import struct
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from collector.wire import printf, tlv
+from collector.records import Record
+from collector.wire import tlv
 from collector.wire.bodies import SCALAR
-from collector.wire.chain import Walker
+from collector.wire.chain import Stop, Walker
+from collector.wire.core import Core
+from collector.wire.hot import take_printfs
 from collector.wire.limits import Malformed
 from collector.wire.parser import read_body
 
 _LEAST_DISTINCT_SHARE = 0.9
 _LEAST_SAMPLES = 3
+_START = struct.Struct("<IIIIQ")
+_BLOCK_HEADS = (b"[AIC Block ", b"[AIV Block ")
 
 
-class Content(NamedTuple):
-    """What a record says, without its padding."""
+def site_of(buf: bytes, at: int) -> Hashable:
+    """What wrote the record. None if it has no values of its own, as a constant line or a shape, or is damaged."""
+    if at + _START.size > len(buf):
+        return None
+    code, length, stamp_desc, _, offset = _START.unpack_from(buf, at)
+    if code in (tlv.PRINTF, tlv.ASSERT):
+        format_ = buf[at + 16 + offset : at + 8 + length].partition(b"\0")[0]
+        return format_ if format_ and offset > (24 if format_.startswith(_BLOCK_HEADS) else 8) else None
+    if code == tlv.TENSOR:
+        return code, offset & 0xFFFF_FFFF
+    return (code, stamp_desc) if code == tlv.TIMESTAMP else None
 
-    #: None for a constant line, or for damage.
-    site: Hashable
-    value: Hashable
 
-
-def content(buf: bytes, at: int) -> Content:
-    code, length = tlv.HEAD.unpack_from(buf, at)
+def value_of(buf: bytes, at: int) -> Hashable:
+    """What the record says, without its padding. Damage equals nothing."""
+    common: list[Record] = []
+    if take_printfs(Core("aiv"), buf, at, at + 1, common) > at:
+        return common[0]["block_idx"], common[0]["text"]
     try:
-        if code in (tlv.PRINTF, tlv.ASSERT) and 24 <= length <= len(buf) - at - 8:
-            format_, arguments, text, _ = printf.render(buf, at + 16, at + 8 + length)
-            has_values = arguments > (2 if format_.startswith((b"[AIC Block ", b"[AIV Block ")) else 0)
-            return Content(format_ if has_values else None, (code, buf[at + 8 : at + 12], text))
         body, _ = read_body(SCALAR, buf, at)
     except Malformed:
-        return Content(None, object())
-    if isinstance(body, dict):
-        return Content((code, body.get("desc")), (body.get("data"), repr({**body, "data": None})))
-    return Content(code, repr(body))
-
-
-def contents(versions: list[bytes]) -> list[Content]:
-    """A lap's records, each as often as any version of the lap has it."""
-    most: Counter[Content] = Counter()
-    for lap in versions:
-        chain = Walker(tlv.SCALAR, lap, len(lap), impatient=True).follow_past_damage(0)
-        most |= Counter(content(lap, at) for at in chain.bounds[:-1] if at + 8 <= len(lap))
-    return list(most.elements())
+        return object()
+    return (body.get("data"), repr({**body, "data": None})) if isinstance(body, dict) else repr(body)
 
 
 def same_records(buf: bytes, these: list[int], those: list[int]) -> bool:
     return len(these) == len(those) and all(
-        content(buf, this) == content(buf, that) for this, that in zip(these, those, strict=True)
+        value_of(buf, this) == value_of(buf, that) for this, that in zip(these, those, strict=True)
     )
 
 
+class Sample:
+    """Some records of one buffer, by site."""
+
+    def __init__(self, buf: bytes, starts: Iterable[int]) -> None:
+        self._buf = buf
+        self.starts: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for at in starts:
+            self.starts[site_of(buf, at)].append(at)
+
+    @classmethod
+    def of_lap(cls, lap: bytes) -> "Sample":
+        walker = Walker(tlv.SCALAR, lap, len(lap), impatient=True)
+        chain = walker.follow(0)
+        if chain.stop is Stop.BROKEN and chain.last + 8 < len(lap):
+            chain = walker.follow_past_damage(0)
+        return cls(lap, chain.bounds[:-1])
+
+    def values(self, site: Hashable) -> Counter[Hashable]:
+        return Counter(value_of(self._buf, at) for at in self.starts.get(site, ()))
+
+
+class _Habit(NamedTuple):
+    times: Counter[Hashable]
+    is_varied: bool
+
+
 class History:
-    def __init__(self, lap_before: list[Content], witnesses: list[Content]) -> None:
-        """`witnesses` are real records from outside the lap before. Without any, a kernel whose output repeats with
-        the ring's own period would look as if it never repeated."""
-        self._times = Counter(lap_before) + Counter(witnesses)
-        self._witnessed = {witness.site for witness in witnesses}
-        written: Counter[Hashable] = Counter()
-        distinct: Counter[Hashable] = Counter()
-        for (site, _), times in self._times.items():
-            written[site] += times
-            distinct[site] += 1
-        self._varied = {site for site in written if distinct[site] >= _LEAST_DISTINCT_SHARE * written[site]} - {None}
-        self._sampled = {site for site in written if written[site] >= _LEAST_SAMPLES}
+    def __init__(self, lap_before: list[Sample], witnesses: list[list[Sample]]) -> None:
+        """Each list holds the versions of one stretch of output. `witnesses` are from outside the lap before: without
+        any, a kernel whose output repeats with the ring's own period would look as if it never repeated."""
+        self._stretches = [lap_before, *witnesses]
+        self._witnessed = {site for versions in witnesses for sample in versions for site in sample.starts}
+        self._habits: dict[Hashable, _Habit] = {}
 
-    def proves(self, suspect: Content) -> bool:
-        return bool(self._witnessed) and self._times[suspect] == 1 and suspect.site in self._varied
+    def proves(self, buf: bytes, at: int) -> bool:
+        if not self._witnessed or (site := site_of(buf, at)) is None:
+            return False
+        habit = self._habit(site)
+        return habit.is_varied and habit.times[value_of(buf, at)] == 1
 
-    def has_sampled(self, suspects: Iterable[Content]) -> bool:
-        """Whether one of their call sites has spoken often. One that speaks once a launch only seems not to repeat."""
-        return any(suspect.site in self._sampled for suspect in suspects)
+    def has_repeated(self, buf: bytes, at: int) -> bool:
+        """Whether the kernel has written this record, values and all, more than once."""
+        return (site := site_of(buf, at)) is not None and self._habit(site).times[value_of(buf, at)] > 1
 
-    def has_seen_change(self, suspects: Iterable[Content]) -> bool:
-        """Whether one of their call sites has said something new outside the lap before."""
-        return any(suspect.site in self._witnessed for suspect in suspects)
+    def has_sampled(self, site: Hashable) -> bool:
+        """Whether it has spoken often. Among identical launches, one that speaks once only seems not to repeat."""
+        return self._habit(site).times.total() >= _LEAST_SAMPLES
+
+    def has_witnessed(self, site: Hashable) -> bool:
+        """Whether it has spoken outside the lap before."""
+        return site in self._witnessed
+
+    def _habit(self, site: Hashable) -> _Habit:
+        if site not in self._habits:
+            times: Counter[Hashable] = Counter()
+            for first, *others in self._stretches:
+                most = first.values(site)
+                for version in others:
+                    most |= version.values(site)
+                times.update(most)
+            self._habits[site] = _Habit(times, len(times) >= _LEAST_DISTINCT_SHARE * times.total())
+        return self._habits[site]

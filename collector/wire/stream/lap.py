@@ -12,8 +12,7 @@ before and ends on a boundary of it, and records then run to the lap's end or to
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from collector.wire import tlv
@@ -53,8 +52,10 @@ class Lap:
         """`walker` holds the lap's bytes, of which those before `start` are known to be new."""
         self.buf, self.ring_length = walker.buf, walker.ring_length
         self._walker = walker
+        self._ring_skip = tlv.HEAD.pack(tlv.SKIP, self.ring_length - 8)
         self._follow = walker.follow_past_damage if past_damage else walker.follow
         self.chain = self._follow(start)
+        self._ends: dict[tuple[int, int, int], list[int]] = {}
         #: Where a match that has not ended yet begins.
         self.open_match: int | None = None
 
@@ -69,23 +70,31 @@ class Lap:
         for version in before:
             differs[:words] &= ours != np.frombuffer(version, "<u8", words)
         differs[0] &= not self._is_ring_skip(0)
-        bounds = np.array(self.chain.bounds)
-        mismatches = np.flatnonzero(differs)
-        match_ends = mismatches[np.searchsorted(mismatches, np.minimum(bounds // 8, words))] * 8
-        whole = np.flatnonzero((match_ends[:-1] >= bounds[1:]) & (bounds[:-1] % 8 == 0))
-        runs = [
-            Run(bounds[group].tolist(), bounds[group + 1].tolist(), self.chain, broken=False)
-            for group in np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
-            if group.size
-        ]
-        runs = [run._replace(broken=self.is_fragment(run.starts[0])) for run in runs]
+        # Where the records break off in mid-lap, only a run that ends at the break can have a reading.
+        broke_off = self.chain.stop is Stop.BROKEN and self.chain.last + 16 <= 8 * words == self.ring_length
+        bounds = self.chain.bounds[-2:] if broke_off else self.chain.bounds
+        firsts, mismatches = np.array(bounds), differs.nonzero()[0]
+        match_ends = mismatches[mismatches.searchsorted(np.minimum(firsts >> 3, words))] << 3
+        runs = [] if broke_off else self._whole_runs((match_ends[:-1] >= firsts[1:]).nonzero()[0].tolist())
         if self.chain.stop is Stop.BROKEN or self._may_be_false_skip(before, runs):
-            for w, match_end in zip(self.chain.bounds[-2:], match_ends[-2:].tolist(), strict=True):
+            for w, match_end in zip(bounds[-2:], match_ends[-2:].tolist(), strict=True):
                 if w % 8 == 0 and match_end > w:
                     runs += self._after_fragment(before, w, match_end)
         if len(self.buf) < self.ring_length:
-            unended = bounds[match_ends == words * 8]
+            unended = firsts[match_ends == words * 8]
             self.open_match = int(unended[0]) if unended.size and unended[0] < len(self.buf) else None
+        return runs
+
+    def _whole_runs(self, matching: list[int]) -> list[Run]:
+        """`matching` are the indexes in our chain of the records that equal the lap before."""
+        bounds, runs = self.chain.bounds, []
+        for _, group in groupby(enumerate(matching), lambda pair: pair[1] - pair[0]):
+            indexes = list(group)
+            first, last = indexes[0][1], indexes[-1][1] + 1
+            if bounds[first] % 8 == 0:
+                runs.append(
+                    Run(bounds[first:last], bounds[first + 1 : last + 1], self.chain, self.is_fragment(bounds[first]))
+                )
         return runs
 
     def is_fragment(self, at: int) -> bool:
@@ -101,15 +110,13 @@ class Lap:
     def readings(self, run: Run) -> Iterator[Reading]:
         chain, starts, ends, length = run.chain, run.starts, run.ends, self.ring_length
         longest = ends[-1] - starts[0]
-        is_end = set(ends)
-        for end in self._possible_ends(chain, length + longest):
+        for end in self._closing_ends(chain, length + longest):
             size = end - length
-            if self._closes(chain, end) and self._next_lap_agrees(chain, end):
-                fitting = starts[: bisect_right(starts, ends[-1] - size)]
-                first = next((w for w in fitting if w + size in is_end), None)
-                if first is not None:
-                    last = next(w for w in reversed(fitting) if w + size in is_end)
-                    yield Reading(run, chain, end, first, last, first + size, last + size)
+            fitting = starts[: bisect_right(starts, ends[-1] - size)]
+            first = next((w for w in fitting if _has(ends, w + size)), None)
+            if first is not None:
+                last = next(w for w in reversed(fitting) if _has(ends, w + size))
+                yield Reading(run, chain, end, first, last, first + size, last + size)
         least = max(8, self._least_open_end(chain) - length)
         if least <= longest:
             last_w = starts[bisect_right(starts, ends[-1] - least) - 1]
@@ -152,11 +159,19 @@ class Lap:
         ends = (self.ring_length, self.ring_length - 8)
         yield from (end for end in ends if after < end <= until and self._starts_record(end))
 
-    def _possible_ends(self, chain: Chain, latest: int) -> list[int]:
-        if chain.stop is Stop.SKIP and chain.reach <= 2 * self.ring_length:
-            return [chain.reach] * (self.ring_length < chain.reach <= latest)
-        bounds = chain.bounds[bisect_left(chain.bounds, self.ring_length) : bisect_right(chain.bounds, latest)]
-        return [end for bound in bounds for end in (bound, bound + 8) if self.ring_length < end <= latest]
+    def _closing_ends(self, chain: Chain, latest: int) -> list[int]:
+        """Where a lap with a re-send could end, up to `latest`."""
+        length = self.ring_length
+        if chain.stop is Stop.SKIP and chain.reach <= 2 * length:
+            return [chain.reach] * (length < chain.reach <= latest)
+        key = chain.bounds[0], chain.last, latest
+        if key not in self._ends:
+            bounds = chain.bounds[bisect_left(chain.bounds, length + 1) : bisect_right(chain.bounds, latest)]
+            if chain.stop is Stop.SKIP:  # that is the next lap's, which is at least a ring long
+                bounds = bounds[: bisect_right(bounds, chain.reach - length)]
+            tails = [at + 8 for at in chain.bounds[-2:] if length < at + 8 <= latest and self._closes(chain, at + 8)]
+            self._ends[key] = [end for end in sorted({*bounds, *tails}) if self._next_lap_agrees(chain, end)]
+        return self._ends[key]
 
     def _closes(self, chain: Chain, end: int) -> bool:
         """A lap ends in a SKIP, is filled exactly, or leaves 8 bytes of old data."""
@@ -188,10 +203,6 @@ class Lap:
     def _is_ring_skip(self, at: int) -> bool:
         """The SKIP of the whole ring, which the device leaves for a moment at position 0."""
         return self.buf.startswith(self._ring_skip, at)
-
-    @cached_property
-    def _ring_skip(self) -> bytes:
-        return tlv.HEAD.pack(tlv.SKIP, self.ring_length - 8)
 
 
 def _has(ordered: list[int], value: int) -> bool:

@@ -1,7 +1,7 @@
 """Weighs the readings of a lap. We drop only the bytes that every remaining reading calls re-sent."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from collector.wire.chain import Chain
@@ -130,21 +130,24 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     in_doubt = {at for starts in matched for at in starts} | {run.starts[0] for run in runs}
     chains = {id(chain): chain for chain in (lap.chain, *(run.chain for run in runs))}.values()
     new = {at for chain in chains for at in _between(chain, 0, lap.ring_length)} - in_doubt
-    before, *older = map(evidence.contents, known.earlier_laps())
-    history = evidence.History(before, [*(evidence.content(lap.buf, at) for at in new), *(older[0] if older else ())])
+    before, *older = ([evidence.Sample.of_lap(it) for it in versions] for versions in known.earlier_laps())
+    history = evidence.History(before, [[evidence.Sample(lap.buf, new)], *older])
 
-    proven = []
-    for run, starts in zip(runs, matched, strict=True):
-        if proofs := {at: found for at in starts if history.proves(found := evidence.content(lap.buf, at))}:
-            proven.append((run, proofs))
+    def proofs(starts: Iterable[int]) -> Iterator[int]:
+        return (at for at in starts if history.proves(lap.buf, at))
+
+    def any_proof_is_from(test: Callable[[Hashable], bool]) -> bool:
+        return any(test(evidence.site_of(lap.buf, at)) for at in proofs(starts))
+
+    proven = [pair for pair in zip(runs, matched, strict=True) if next(proofs(pair[1]), None) is not None]
     if len(proven) != 1:  # a lap has one re-send, so proofs in two places prove nothing
         return None
-    [(run, proofs)] = proven
-    if not history.has_sampled(proofs.values()):
+    [(run, starts)] = proven
+    if not any_proof_is_from(history.has_sampled) and any(history.has_repeated(lap.buf, at) for at in starts):
         return None
-    if not (known.resends or run.broken or history.has_seen_change(proofs.values())):
+    if not (known.resends or run.broken or any_proof_is_from(history.has_witnessed)):
         return None
-    return _weigh(lap, _covering([run], min(proofs), max(proofs) + 1, run.ends[-1]))
+    return _weigh(lap, _covering([run], next(proofs(starts)), next(proofs(reversed(starts))) + 1, run.ends[-1]))
 
 
 def _settle_if_alike(lap: Lap, verdict: Verdict) -> Verdict:
