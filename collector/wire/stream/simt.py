@@ -119,7 +119,8 @@ class SimtPlanner(Struct, tag="simt", omit_defaults=True):
 
     def _slide(self, view: View, walker: Walker, repeat: Repeat, least: int) -> list[Step]:
         """Skip `least` bytes, and beyond them the slots that recur."""
-        self.sliding = repeat.shift if repeat.ran_out and self.offset + len(walker.buf) < view.size else 0
+        goes_on = repeat.paused or (repeat.ran_out and self.offset + len(walker.buf) < view.size)
+        self.sliding = repeat.shift if goes_on else 0
         for slot in repeat.slots:
             if slot.start >= least and slot.finished and self._is_common(view, walker.buf, slot, None):
                 self.sliding = 0

@@ -9,6 +9,7 @@ whole earlier appends. Then q lies further on, where slots stop recurring.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from collector.wire import tlv
@@ -27,7 +28,9 @@ class Repeat(NamedTuple):
     slots: list[Slot]
     #: Where the first slot starts that does not recur, or whose counterpart lies beyond the bytes that we have.
     stop: int
-    ran_out: bool
+    ran_out: bool = False
+    #: We stopped only because a whole `shift` had recurred, to keep each step short.
+    paused: bool = False
 
 
 def written_slots(walker: Walker, start: int = 0) -> Iterator[Slot]:
@@ -43,7 +46,7 @@ def find_repeat(walker: Walker, anchor: Slot) -> Repeat | None:
     """The nearest that the bytes allow."""
     # An append that the ring's length cut short can end within a WAIT record's final bytes.
     cut_short = () if anchor.start or anchor.finished else range(8, _FINAL_TO, 8)
-    repeats = (_at_shift(walker, anchor, shift) for shift in (*shifts(walker, anchor), *cut_short))
+    repeats = (_at_shift(walker, anchor, shift) for shift in chain(shifts(walker, anchor), cut_short))
     return next(filter(None, repeats), None)
 
 
@@ -67,9 +70,11 @@ def recurring(walker: Walker, start: int, shift: int) -> Repeat:
             so_far = walker.buf[slot.start + shift + _FINAL_FROM :][: _FINAL_TO - _FINAL_FROM]
             return Repeat(shift, slots, slot.start, ran_out=walker.buf.startswith(so_far, slot.start + _FINAL_FROM))
         if not _recurs(walker, slot, shift):
-            return Repeat(shift, slots, slot.start, ran_out=False)
+            return Repeat(shift, slots, slot.start)
+        if slots and slot.start >= start + shift:
+            return Repeat(shift, slots, slot.start, paused=True)
         slots.append(slot)
-    return Repeat(shift, slots, 0, ran_out=False)
+    return Repeat(shift, slots, 0)
 
 
 def _at_shift(walker: Walker, anchor: Slot, shift: int) -> Repeat | None:
@@ -83,7 +88,7 @@ def _at_shift(walker: Walker, anchor: Slot, shift: int) -> Repeat | None:
     if slots[-1].end < shift or (slots[-1].end > shift and slots[-1].finished):
         return None
     slots = [slot._replace(end=min(slot.end, shift)) for slot in slots if not is_zeros(walker.buf, slot)]
-    return Repeat(shift, slots, shift, ran_out=False) if all(_recurs(walker, it, shift) for it in slots) else None
+    return Repeat(shift, slots, shift) if all(_recurs(walker, it, shift) for it in slots) else None
 
 
 def _recurs(walker: Walker, slot: Slot, shift: int) -> bool:
