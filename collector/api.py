@@ -3,11 +3,10 @@
 import os
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import cast
 
-from collector.errors import AscdumpError
 from collector.records import Record
-from collector.sources.offline import Reader, list_inputs
+from collector.sources.offline import Reader, list_inputs, stop
 
 
 def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
@@ -15,7 +14,7 @@ def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
 
     Damage in a file is a `loss` record. A file that cannot be read at all raises `AscdumpError`.
     """
-    for origin, records in Reader(list_inputs([Path(path) for path in paths]), _raise):
+    for origin, records in Reader(list_inputs([Path(path) for path in paths]), stop):
         for record in records:
             record.update(cast("Record", origin))
             yield record
@@ -45,7 +44,3 @@ async def subscribe(
                 for record in event.records:
                     record.update(cast("Record", event.origin))
                     yield record
-
-
-def _raise(error: AscdumpError) -> NoReturn:
-    raise error

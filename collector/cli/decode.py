@@ -32,7 +32,7 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
     plain or gzip. Several ring files are successive snapshots of one workspace.
     """
     errors: list[AscdumpError] = []
-    inputs = list_inputs(paths)
+    inputs = list_inputs(paths, errors.append)
     reader = Reader(inputs, errors.append)
     with _progress_bar(sum(item.size for item in inputs)) as show:
         for origin, records in reader:

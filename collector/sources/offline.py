@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from collector.errors import AscdumpError
 from collector.records import Origin, Record, loss
@@ -40,22 +40,36 @@ class Input(NamedTuple):
         return str(Path(self.folder, self.path.name))
 
 
-def list_inputs(paths: Sequence[Path]) -> list[Input]:
+def stop(error: AscdumpError) -> NoReturn:
+    """An `on_error` that goes no further."""
+    raise error
+
+
+def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] = stop) -> list[Input]:
     """Files in the order given, and the files of a folder by name. With one path, runs are named relative to it."""
+
+    def report(error: OSError) -> None:
+        on_error(unreadable(Path(error.filename), error))
+
+    def add(path: Path, folder: str, named: bool) -> None:
+        try:
+            if named or path.is_file():
+                inputs.append(Input(path, folder, named, path.stat().st_size))
+        except OSError as error:
+            report(error)
+
     inputs: list[Input] = []
-    one_place = len({path if path.is_dir() else path.parent for path in paths}) == 1
-    try:
-        for path in paths:
-            if not path.is_dir():
-                inputs.append(Input(path, "." if one_place else str(path.parent), True, path.stat().st_size))
-                continue
-            for folder, folders, files in os.walk(path, onerror=_raise):
-                folders.sort(key=_natural)
-                name = os.path.relpath(folder, path) if one_place else os.path.normpath(folder)
-                found = [Path(folder, file) for file in sorted(files, key=_natural)]
-                inputs += [Input(file, name, False, file.stat().st_size) for file in found if file.is_file()]
-    except OSError as error:
-        raise unreadable(Path(error.filename), error) from None
+    is_folder = {path: os.path.isdir(path) for path in paths}  # noqa: PTH112  Path.is_dir can raise
+    one_place = len({path if is_folder[path] else path.parent for path in paths}) == 1
+    for path in paths:
+        if not is_folder[path]:
+            add(path, "." if one_place else str(path.parent), named=True)
+            continue
+        for folder, folders, files in os.walk(path, onerror=report):
+            folders.sort(key=_natural)
+            name = os.path.relpath(folder, path) if one_place else os.path.normpath(folder)
+            for file in sorted(files, key=_natural):
+                add(Path(folder, file), name, named=False)
     return _earlier_siblings_first(inputs)
 
 
@@ -183,7 +197,3 @@ def unreadable(path: Path, error: Exception) -> AscdumpError:
     else:
         remedy = "check the file and the disk, and try again"
     return AscdumpError(f"cannot read {path} ({getattr(error, 'strerror', 'it shrank while being read')}): {remedy}")
-
-
-def _raise(error: OSError) -> None:
-    raise error
