@@ -32,7 +32,7 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
         span, missed = _span(block, now.read, now.write), None
     else:
         span, missed = _catch_up(ring, ring.read, block, now)
-    if not consuming and span.pieces and not _survived(block, span.start, now):
+    if not consuming and span.pieces and not _survived(block, span, now):
         return None
     if ring.read is None or missed is not None or not span.intact:
         ring.counted, ring.slack = now.pack_idx, span.recent + 1
@@ -116,18 +116,20 @@ def _without_filler(chain: Chain, size: int, ends_lap: bool) -> int | None:
     return size if chain.last == size else None
 
 
-def _survived(block: Block, start: int, before: Pointers) -> bool:
-    """Whether the device has stayed short of `start` since `before`."""
+def _survived(block: Block, span: _Span, before: Pointers) -> bool:
+    """Whether the device has stayed short of `span` since `before`."""
     now = block.pointers()
     if now is None or now.pack_idx < before.pack_idx:
         return False
-    length = block.length
+    start, length = span.start, block.length
     if now != before:
+        if not span.intact:  # only on a ring that stood still is that surely damage
+            return False
         written = _span(block, before.write, now.write)
         room = length - _distance(start, before.write, length)
         if not written.intact or now.pack_idx - before.pack_idx > written.steps + 2:
             return False
-        if _distance(before.write, now.write, length) > room:
+        if now.write != before.write and _distance(before.write, now.write, length) >= room:
             return False
     still_unread = _distance(now.read, now.write, length) >= _distance(start, now.write, length)
     return still_unread or not _is_writing_over(block, now.write, start)
