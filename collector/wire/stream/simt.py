@@ -53,7 +53,7 @@ class SimtPlanner(Struct, tag="simt", omit_defaults=True):
         while self.offset < view.size:
             buf, before = view.read(self.offset, window), self.offset
             at_end = self.offset + len(buf) >= view.size
-            impatient = ending > Ending.OPEN if at_end else window > 2 * self.ring_length
+            impatient = ending > Ending.OPEN if at_end else window > 3 * self.ring_length
             framing = tlv.AICPU if self.aicpu else tlv.SIMT
             steps = self._plan(view, Walker(framing, buf, self.ring_length, impatient), ending if at_end else None)
             if steps or self.offset != before or at_end:
@@ -88,6 +88,9 @@ class SimtPlanner(Struct, tag="simt", omit_defaults=True):
 
     def _plan_unfinished(self, view: View, walker: Walker, slot: Slot, ending: Ending | None) -> list[Step]:
         buf, anchor = walker.buf, next(written_slots(walker), None)
+        if slot.end > self.ring_length and is_zeros(buf, slot):  # no append is that long
+            self.offset += slot.end - self.ring_length
+            return []
         if anchor and (repeat := find_repeat(walker, anchor)):
             return self._skip_repeat(view, walker, slot, repeat)
         if is_zeros(buf, slot):

@@ -96,6 +96,11 @@ def test_a_warp_that_hangs_for_many_polls_repeats_nothing(how, is_marked):
     assert [record["text"] for record in from_kernel(records)] == ["warp 1", "warp 2"]
 
 
+def test_many_polls_of_nothing_but_zeros():
+    data, sizes, expected = simulate(numbered, 660)
+    assert_same(read(data, sizes, "live"), expected)
+
+
 def test_what_lies_behind_a_warp_that_hangs_is_shown_when_the_file_is_idle():
     ring = SimtRing.create(bytearray(2048))
     hung, done = slots = [ring.reserve(tlv.simt_printf(text, thread=(n, 0, 0))) for n, text in enumerate("ab")]
