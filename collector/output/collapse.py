@@ -1,14 +1,20 @@
 """Folds the same line from many cores into one, without changing the order of any core's lines."""
 
-from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import cast
 
 from collector.analysis.cores import Core, name_cores
-from collector.output.lines import BLOCK_HEAD, Line, Place
+from collector.output.lines import BLOCK_HEAD, Line, Place, Style
+from collector.records import CoreType
+from collector.wire.core import core_key
 
 #: Long enough for one poll of the runtime to bring every core's copy.
 _WINDOW_S = 0.5
 _MAX_HELD = 200_000
+
+_Words = tuple[Style, str]
 
 
 class Collapser:
@@ -27,21 +33,70 @@ class Collapser:
         return [_fold(group) for group in _groups(held)]
 
 
-def _groups(lines: list[Line]) -> list[list[Line]]:
-    groups: list[list[Line]] = []
-    with_text: defaultdict[tuple[Place, str, str], list[int]] = defaultdict(list)
-    last_of_core: dict[tuple[Place, str | None, int | None], int] = {}
+def _groups(lines: list[Line]) -> Iterator[list[Line]]:
+    places: defaultdict[Place, list[Line]] = defaultdict(list)
     for line in lines:
-        place, core_type, core_id, style, text = line
-        alike = with_text[place, style, _without_head(text)]
-        # A core joins the first such group after the one that has its previous line.
-        position = bisect_right(alike, last_of_core.get((place, core_type, core_id), -1))
-        if position == len(alike):
-            alike.append(len(groups))
-            groups.append([])
-        groups[alike[position]].append(line)
-        last_of_core[place, core_type, core_id] = alike[position]
-    return groups
+        places[line[0]].append(line)
+    for of_place in places.values():
+        yield from _Lockstep(of_place)
+
+
+class _Lockstep:
+    """Walks all cores' lines together. A core waits at a line for the other cores that have it still to come.
+
+    When all of them wait, the line that parts the fewest pairs of cores goes on without its latecomers.
+    """
+
+    def __init__(self, lines: list[Line]) -> None:
+        self._lines = lines
+        self._words = [(style, _without_head(text)) for _, _, _, style, text in lines]
+        #: For each line, its core's next one, and whether its core says the same again later.
+        self._next: list[int | None] = []
+        self._recurs: list[bool] = []
+        self._speakers: Counter[_Words] = Counter()
+        self._waiting: dict[_Words, list[int]] = {}
+        self._choices: list[tuple[int, int, int, _Words]] = []
+        first: dict[str, int] = {}
+        said: set[tuple[str, _Words]] = set()
+        for index in reversed(range(len(lines))):
+            core, words = _core_of(lines[index]), self._words[index]
+            self._next.append(first.get(core))
+            self._recurs.append(recurs := (core, words) in said)
+            self._speakers[words] += not recurs
+            first[core] = index
+            said.add((core, words))
+        self._next.reverse()
+        self._recurs.reverse()
+        for index in sorted(first.values()):
+            self._arrive(index)
+
+    def __iter__(self) -> Iterator[list[Line]]:
+        while self._choices:
+            choice = heappop(self._choices)
+            if (words := choice[-1]) not in self._waiting or choice != self._choice(words):
+                continue  # more cores have come since
+            group = self._waiting.pop(words)
+            self._speakers[words] -= sum(not self._recurs[index] for index in group)
+            yield [self._lines[index] for index in group]
+            for index in group:
+                if (following := self._next[index]) is not None:
+                    self._arrive(following)
+
+    def _arrive(self, index: int) -> None:
+        words = self._words[index]
+        self._waiting.setdefault(words, []).append(index)
+        heappush(self._choices, self._choice(words))
+
+    def _choice(self, words: _Words) -> tuple[int, int, int, _Words]:
+        """The least goes first: the pairs that it parts, then the larger group, then the order of arrival."""
+        group = self._waiting[words]
+        parted = len(group) * (self._speakers[words] - len(group))
+        return parted, -len(group) if parted else 0, group[0], words
+
+
+def _core_of(line: Line) -> str:
+    _, core_type, core_id, _, _ = line
+    return core_key(cast(CoreType, core_type), core_id or 0)
 
 
 def _fold(group: list[Line]) -> Line:

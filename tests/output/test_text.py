@@ -126,6 +126,21 @@ def test_collapse_keeps_each_cores_order_and_repeats():
     assert shown(*records, collapse=True) == ["aiv    0 | a", "aiv    0 | a", "2 cores  | b  (aiv 0-1)", "aiv    1 | a"]
 
 
+def test_collapse_folds_across_lines_that_each_core_has_to_itself():
+    records = [printf(f"{words}\n", core) for core in range(2) for words in ("in", f"sum {core}", "out") * 2]
+    lap = ["2 cores  | in  (aiv 0-1)", "aiv    0 | sum 0", "aiv    1 | sum 1", "2 cores  | out  (aiv 0-1)"]
+    assert shown(*records, collapse=True) == lap * 2
+
+
+@pytest.mark.parametrize(
+    ("odd", "sizes"), [("abab", [4, 4, 4, 4]), ("aab", [4, 3, 4, 4]), ("ab", [4, 4, 3, 3]), ("axbab", [4, 1, 4, 4, 4])]
+)
+@pytest.mark.parametrize("odd_core", [0, 3])
+def test_collapse_stays_in_step_past_a_core_that_skips_or_adds_a_line(odd, sizes, odd_core):
+    records = [printf(f"{word}\n", core) for core in range(4) for word in (odd if core == odd_core else "abab")]
+    assert [int(line[0]) if "cores" in line else 1 for line in shown(*records, collapse=True)] == sizes
+
+
 def test_collapse_holds_lines_only_for_a_moment():
     formatter = text(collapse=True)
     assert formatter.format({}, [printf("a\n")], 5) + formatter.format({}, [printf("a\n", 1)], 5.2) == b""
