@@ -62,18 +62,17 @@ class Block(NamedTuple):
         return self.view.read(RING_AT + start, end - start)
 
     def pointers(self) -> Pointers | None:
-        """None if they cannot be right. packIdx is read first, so that it is never ahead of w."""
+        """None if they cannot be right. We wait a little for them to stand still; if they never do, r may be stale."""
         later = self.view.read(RING_AT + self.length, INFO.size)
         for _ in range(4):
             earlier, read_info = later, self.view.read(HEAD_BYTES, INFO.size)
             if (later := self.view.read(RING_AT + self.length, INFO.size)) == earlier:
                 break
         read_type, _, read, _ = INFO.unpack(read_info)
-        write_type, _, write, _ = INFO.unpack(later)
+        write_type, _, write, pack_idx = INFO.unpack(later)
         in_range = read <= write < 1 << 63 if self.has_slots else max(read, write) <= self.length
         if (read_type, write_type) != (tlv.READ_INFO, tlv.WRITE_INFO) or not in_range or read % 8 or write % 8:
             return None
-        pack_idx = INFO.unpack(earlier)[3]
         return Pointers(read, write, pack_idx) if pack_idx < 1 << 63 else None
 
 

@@ -131,7 +131,7 @@ def _survived(block: Block, span: _Span, before: Pointers) -> bool:
             return False
         if now.write != before.write and _distance(before.write, now.write, length) >= room:
             return False
-    still_unread = _distance(now.read, now.write, length) >= _distance(start, now.write, length)
+    still_unread = now == before and _distance(now.read, now.write, length) >= _distance(start, now.write, length)
     return still_unread or not _is_writing_over(block, now.write, start)
 
 
