@@ -114,7 +114,7 @@ class Publisher:
 
     async def _serve(self, link: Link, dialer: Dialer) -> None:
         session = self._session = Session(self._store, link, self._limits[link.address])
-        self._store.broker_limit = session.window.limit
+        self._store.broker_limit = session.window.cut_to
         self._counts["connections"] += 1
         link.on_message = session.replay.on_request
         try:

@@ -1,7 +1,8 @@
 """The daemon's QoS 1 publishes on one connection: a bounded number in flight, and none that the broker cannot take.
 
 An MQTT 5 broker may announce its packet limit. Others just hang up. So a message larger than any before it travels
-alone, and a size that ends three connections in a row is taken to be over the limit.
+alone, and a size that ends three connections in a row is taken to be over the limit. How far over is not known, so
+new messages are then cut to a quarter of it.
 """
 
 import asyncio
@@ -27,6 +28,8 @@ _REMEMBER_S = 600
 class SizeLimit:
     """What has been learnt of one broker's limit. It is forgotten after a while, in case it was raised."""
 
+    #: What new messages are cut to. This is not forgotten, as learning it again would lose messages again.
+    cut_to: int | None = None
     _limit: int | None = None
     _learnt_at: float = 0
     _suspect: int = 0
@@ -44,6 +47,7 @@ class SizeLimit:
         self._suspect = size
         if self._strikes >= _STRIKES:
             self._limit, self._learnt_at, self._strikes = size - 1, time.monotonic(), 0
+            self.cut_to = min(max(size // 4, _SURELY_FITS), self.cut_to or size)
 
 
 class Window:
@@ -63,6 +67,11 @@ class Window:
         """The largest payload that may be sent."""
         announced = self._link.max_packet and self._link.max_packet - _HEADER
         return min(filter(None, (announced, self._learnt.get())), default=None)
+
+    @property
+    def cut_to(self) -> int | None:
+        """The size that new messages should keep to."""
+        return min(filter(None, (self.limit, self._learnt.cut_to)), default=None)
 
     def fits(self, payload: bytes) -> bool:
         return len(payload) <= (self.limit or len(payload))

@@ -51,6 +51,16 @@ def test_a_message_beyond_the_limit_is_a_loss_and_the_rest_go_on(start_broker, c
     assert "is too large for the broker" in caplog.text
 
 
+def test_after_a_broker_has_hung_up_on_a_size_new_messages_are_well_below_it(start_broker, collector):
+    broker = start_broker("message_size_limit 100000")  # which it does not announce
+    daemon = collector(broker.url)
+    daemon.commit([tensor(bytes(600_000))]).wait_sent()
+    later = tensor(random.Random(0).randbytes(600_000), n=1)
+    daemon.commit([later]).wait_sent()
+    _, loss, *rest = history(broker.url, data=True)
+    assert (loss["reason"], rest == [later]) == ("oversize", True)
+
+
 def test_a_refused_publish_is_kept_reported_and_sent_when_allowed(
     start_broker, collector, plain_subscriber, scratch, caplog, monkeypatch
 ):
