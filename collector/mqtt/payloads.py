@@ -8,7 +8,6 @@ from typing import Annotated, Literal, TypedDict, cast
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from collector.config import NAME
 from collector.records import REQUIRED_FIELDS, CoreType, Origin, Record
 from collector.sources.base import CoreStatus
 from collector.store import Topic
@@ -75,7 +74,7 @@ class Cores(Struct, kw_only=True):
 class Request(Struct, kw_only=True, omit_defaults=True):
     """With `from`, asks for messages. Without, asks only where `age_s` ago or the last `records` records start."""
 
-    client: Annotated[str, Meta(pattern=rf"\A{NAME.pattern}\Z")]
+    client: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}\Z")]
     topic: Topic
     epoch: str | None = None
     first: Count | None = field(default=None, name="from")
@@ -147,12 +146,20 @@ class _Kind(Struct):
 
 decode_status = msgspec.msgpack.Decoder(Status).decode
 decode_cores = msgspec.msgpack.Decoder(Cores).decode
-decode_request = msgspec.msgpack.Decoder(Request).decode
 decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
+_decode_map = msgspec.msgpack.Decoder(dict[str, object]).decode
 _decode_kind = msgspec.msgpack.Decoder(_Kind).decode
 _decode_end = msgspec.msgpack.Decoder(End).decode
 _decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+
+
+def decode_request(payload: bytes, prefix: str) -> Request:
+    """Its `topic` may be written in full, with `prefix` in front."""
+    fields = _decode_map(payload)
+    if isinstance(topic := fields.get("topic"), str):
+        fields["topic"] = topic.removeprefix(prefix)
+    return msgspec.convert(fields, Request)
 
 
 def decode_answer(payload: bytes) -> Envelope | End:

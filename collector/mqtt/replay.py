@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 MAX_MESSAGES = 200  # well within a broker's default queue
 MAX_BYTES = 1 << 20
 _MAX_BYTES_A_SECOND = 64 << 20
-_MAX_WAITING = 64
+_MAX_CLIENTS, _MAX_REQUESTS_A_CLIENT = 64, 32
 _MAX_REQUEST = 1024
 
 
@@ -28,8 +28,8 @@ class Replay:
         self._store = store
         self._window = window
         self.topic = topic_of(store.host, store.collector, "replay")
-        #: A client's newer request replaces its older, so that one client cannot crowd out the rest.
-        self._waiting: dict[tuple[str, str], Request] = {}
+        #: By client, in the order of their turns, and then by topic and start: asking again replaces a request.
+        self._waiting: dict[str, dict[tuple[str, int | None], Request]] = {}
         self._asked = asyncio.Event()
         self.replayed = 0
 
@@ -37,20 +37,25 @@ class Replay:
         if message.retained or message.topic != self.topic:
             return
         try:
-            request = decode_request(message.payload[:_MAX_REQUEST])
-        except MALFORMED:
-            log.warning("ignored a malformed request on %s", self.topic)
+            request = decode_request(message.payload[:_MAX_REQUEST], self.topic.removesuffix("replay"))
+        except MALFORMED as error:
+            log.warning("ignored a request on %s (%s); docs/replay.md gives its form", self.topic, str(error))
             return
-        key = (request.client, request.topic)
-        if len(self._waiting) < _MAX_WAITING or key in self._waiting:
-            self._waiting[key] = request
-            self._asked.set()
+        if request.client in self._waiting or len(self._waiting) < _MAX_CLIENTS:
+            own, key = self._waiting.setdefault(request.client, {}), (request.topic, request.first)
+            if key in own or len(own) < _MAX_REQUESTS_A_CLIENT:
+                own[key] = request
+                self._asked.set()
 
     async def run(self) -> None:
         while await self._asked.wait():
             self._asked.clear()
             while self._waiting:
-                await self._answer(self._waiting.pop(next(iter(self._waiting))))
+                own = self._waiting.pop(next(iter(self._waiting)))
+                request = own.pop(next(iter(own)))
+                if own:
+                    self._waiting[request.client] = own  # at the back, so that one client cannot crowd out the rest
+                await self._answer(request)
 
     async def _answer(self, request: Request) -> None:
         topic = f"{self.topic}/{request.client}"

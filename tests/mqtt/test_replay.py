@@ -50,6 +50,17 @@ def test_an_answer_is_bounded_and_says_where_to_go_on(daemon, plain, size, count
     assert [message["seq"] for message in first + rest] == list(range(1, count + 1))
 
 
+def test_a_client_may_ask_for_all_its_holes_at_once_and_by_the_topics_full_name(daemon, plain, broker):
+    daemon.commit(*(numbered([n]) for n in range(20))).wait_sent()
+    holes = range(1, 20, 2)
+    broker.freeze()  # so that the requests arrive together
+    for seq in holes:
+        send(plain, client="me", topic="ascdump/node/main/records", **{"from": seq, "to": seq})
+    broker.thaw()
+    wait_until(lambda: any(message.get("next") == 20 for message in plain.messages("replay/me")))
+    assert [message["seq"] for message in plain.messages("replay/me") if "seq" in message] == list(holes)
+
+
 def test_another_epoch_gets_no_messages(daemon, plain):
     daemon.commit(numbered([0])).wait_sent()
     messages, end = ask(plain, "me", epoch="earlier", **{"from": 1})
