@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from collector.analysis.cores import Core, Writer, counted, name_cores, name_numbers, run_of, writer_of
+from collector.analysis.holes import Holes
 from collector.cli.options import Command, broker_options, filter_options
 from collector.errors import AscdumpError
 from collector.filters import Filter
@@ -33,7 +34,7 @@ class Selection:
             raise AscdumpError("files and runs on the broker cannot be read together; give one or the other")
         self._named = Filter(runs=runs)
         self._name = ", ".join(sources) if self.paths else "the broker"
-        self._census = _Census()
+        self._census, self._holes = _Census(), Holes()
         self._matched: set[Kind] = set()
         #: Every run that was read, and whether it is among the chosen.
         self._runs: dict[str, bool] = {}
@@ -64,13 +65,18 @@ class Selection:
         from collector import config
         from collector.cli.history import history
 
-        return history(config.load(self._config_path, self._brokers).broker, self.filter, data)
+        records = history(config.load(self._config_path, self._brokers).broker, self.filter, data)
+        hosts = Filter(self.filter.hosts)
+        return self._holes.place(filter(hosts.matches_origin, records) if hosts.hosts else records)
 
     def matched(self, kind: Kind | None = None) -> bool:
         return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
 
     def require_run(self) -> None:
         """After `records`."""
+        if not any(self._runs.values()) and (unread := self._holes.unread()):
+            remedy = "check the name and that its daemon runs, or read the dump files"
+            raise AscdumpError(f"no run was found, and {unread[0].get('text', 'records were lost')}; {remedy}")
         if not self._runs:
             remedy = "was ASCEND_DUMP_PATH set before the job started?" if self.paths else "is 'ascdump run' running?"
             raise AscdumpError(f"{self._name} holds no records; {remedy}")
