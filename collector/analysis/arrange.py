@@ -10,6 +10,7 @@ from collector.labels import RecordView, TensorLabel
 from collector.records import Record
 from collector.tensors.layouts import Layout, c0_of
 from collector.tensors.sorting import view_records
+from collector.tensors.stats import add_stats
 from collector.tensors.values import Array, to_array
 
 
@@ -30,6 +31,16 @@ def arrange(record: Record, label: TensorLabel) -> Arranged:
                 f"shape {list(label.shape)} needs {needed} elements, but the dump has {values.size}; correct the shape"
             )
     return Arranged(values.reshape(label.shape) if label.shape else values)
+
+
+def without_padding(record: Record, label: TensorLabel) -> Record:
+    """With `stats` of the logical elements only: a layout's padding holds anything."""
+    if not (label.layout and "stats" in record):
+        return record
+    values = arrange(record, label).values
+    logical: Record = {"kind": "tensor", "dtype": values.dtype.name, "count": values.size, "data": values.tobytes()}
+    add_stats([logical])
+    return record | {"stats": logical["stats"]}
 
 
 def elements_needed(record: Record, label: TensorLabel) -> int:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NotRequired, TypedDict
 
+import numpy as np
+
 from collector.analysis.arrange import arrange
 from collector.analysis.dumps import Dump, Dumps, Place
 from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
@@ -63,12 +65,13 @@ def compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None = None, at
         tally, order = tallies[pair.place.desc], (pair.step, pair.place)
         tally.compared += 1
         view = labels.tensor(pair.place.desc).records
-        if explain := judge(pair.by_field(view) if view else pair, _tolerance(pair, view, rtol, atol)):
+        compared = pair.by_field(view) if view else pair
+        if explain := judge(compared, _tolerance(pair, view, rtol, atol)):
             tally.different += 1
             tally.blocks.add(pair.place.block)
             if tally.first is None or order < tally.first[0]:
                 tally.first = order, _finding(pair, explain())
-        for topic, doubt in _doubts(pair, agree=not explain):
+        for topic, doubt in _doubts(compared, agree=not explain):
             doubts.setdefault((pair.place.desc, topic), f"{labels.describe(pair.place.desc, 'tensor')} {doubt}")
     firsts = [tally.first for tally in tallies.values() if tally.first]
     return {
@@ -125,7 +128,8 @@ def _doubts(pair: Pair, agree: bool) -> Iterator[tuple[str, str]]:
     forms = [f"{record['dtype']} {record.get('shape', '')}".strip() for record in records]
     if len(set(forms)) > 1:
         yield "form", f"is {forms[0]} in A, but {forms[1]} in B"
-    if agree and "stats" in records[0] and records[0]["stats"]["nan"]:
+    # The statistics count a layout's padding too, so they only say where to look.
+    if agree and pair.a and "stats" in records[0] and records[0]["stats"]["nan"] and np.isnan(pair.a.values).any():
         yield "nan", f"has NaN in the same places in A and B (block {pair.place.block}), which counts as equal"
 
 

@@ -17,7 +17,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from collector.analysis.arrange import arrange, sort_records
+from collector.analysis.arrange import arrange, sort_records, without_padding
 from collector.analysis.cores import Core, run_of
 from collector.analysis.dumps import Dump, collect_dumps
 from collector.errors import AscdumpError
@@ -130,6 +130,7 @@ class _Exporter:
             values = repack_fields(sort_records(record, view)) if view else arrange(record, label).values
             shape = list(values.shape)
             np.save(path, values, allow_pickle=False)
+            record = record if view else without_padding(record, label)
         return {
             **record,
             **record.get("stats", {}),

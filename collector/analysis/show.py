@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records
+from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records, without_padding
 from collector.analysis.dumps import Dump
 from collector.errors import AscdumpError
 from collector.labels import TensorLabel
@@ -70,6 +70,7 @@ def show(dump: Dump, label: TensorLabel, dtype: str | None, part: str | None, in
         record.pop("stats", None)
     else:
         whole, axes = _arrange_hex(record, label) if in_hex else arrange(record, label)
+        record = without_padding(record, label)
     values, indices = _cut(whole, part)
     declared, warnings = record.get("shape", []), []
     if declared and not label.shape and (needed := math.prod(declared)) != record["count"]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from collector.sim import tlv
-from tests.analysis.runs import write_blocks, write_run
+from tests.analysis.runs import dump, write_blocks, write_run
 
 TILE = np.arange(12, dtype=np.float16).reshape(3, 4)
 
@@ -86,3 +86,16 @@ def test_proposals_out_of_order(cli):
 )
 def test_what_does_not_fit_is_told_with_the_numbers(cli, flags, message):
     assert message in cli.error("show", write_blocks("a", [TILE]), *flags)
+
+
+def test_a_layouts_padding_counts_in_no_statistic(cli, tmp_path):
+    stored = np.full((2, 2, 16), np.nan, np.float16)
+    stored[..., :3] = np.arange(12).reshape(2, 2, 3) + 1
+    write_run("a", [dump(stored.ravel())])
+    (tmp_path / "labels.toml").write_text('tensors.1 = { layout = "NC1HWC0", shape = [1, 3, 2, 2] }')
+    labels = "--labels", "labels.toml"
+    assert cli.json("show", "a")["stats"]["nan"] == 52
+    assert cli.json("show", "a", *labels)["stats"] == {"min": 1, "max": 12, "mean": 6.5, "nan": 0, "inf": 0, "zero": 0}
+    assert cli.json("diff", "a", "a", *labels)["warnings"] == []
+    cli.text("export", "a", "--out", "out", *labels)
+    assert (tmp_path / "out/index.csv").read_text().endswith("NC1HWC0,1.0,12.0,6.5,0,0,0\n")
