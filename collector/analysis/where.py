@@ -43,7 +43,7 @@ class Group(TypedDict):
     #: The commonest text. `varies` tells whether the numbers in it differ between cores.
     text: str
     varies: bool
-    #: The few cores whose numbers differ, where nearly all agree.
+    #: The few cores whose numbers differ, where most agree.
     exceptions: list[Sighting]
     #: The last line before a record that is no line.
     printed: NotRequired[str]
@@ -145,7 +145,7 @@ class Where:
     def _group(self, states: list[_CoreState], largest: Counter[str | None]) -> Group:
         members = [self._sighting(state.last, state.line) for state in states]
         [(text, agreeing)] = Counter(member["text"] for member in members).most_common(1)
-        nearly_all_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 10)
+        most_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 4)
         group: Group = {
             "cores": name_cores(Core.of(state.last) for state in states),
             "count": len(members),
@@ -153,7 +153,7 @@ class Where:
             "kind": members[0]["kind"],
             "text": text,
             "varies": agreeing < len(members),
-            "exceptions": [member for member in members if nearly_all_agree and member["text"] != text],
+            "exceptions": [member for member in members if most_agree and member["text"] != text],
             "members": members,
         }
         if group["kind"] != "printf" and states[0].line:

@@ -53,13 +53,14 @@ def _report(result: WhereResult) -> None:
         say(f"    {_sentence(group)}", "yellow" if group["odd"] else None)
         if "printed" in group:
             say(f"        after printing `{group['printed']}`")
-        for member in group["exceptions"]:
-            say(f"        but {_who(member)}: `{member['text']}`", "yellow")
+        _list_exceptions(group["exceptions"])
     for blocks in result["silent"]:
         say(f"Never seen: {blocks}.", "yellow")
     match result["groups"], result["silent"]:
-        case [{"count": count, "exceptions": []}], [] if count != 1:
+        case [{"count": count, "varies": False}], [] if count != 1:
             say("Every core was last seen at the same place.")
+        case [{"varies": True, "exceptions": []}], []:
+            say("The cores differ only in their numbers; --format json has each core's own.")
     say_warnings(result["warnings"])
 
 
@@ -74,9 +75,21 @@ def _list(title: str, sightings: list[Sighting]) -> None:
     for first, *others in sorted(alike.values(), key=len):
         say(f"    {_who(first)}: {first['text']}")
         if others:
-            more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
-            say(f"        likewise {', '.join(other['core'] for other in others[:_MOST_NAMED])}{more}")
+            say(f"        likewise {_some(others)}")
     say()
+
+
+def _list_exceptions(exceptions: list[Sighting]) -> None:
+    by_text = defaultdict(list)
+    for sighting in exceptions:
+        by_text[sighting["text"]].append(sighting)
+    for text, alike in by_text.items():
+        say(f"        but {_some(alike) if len(alike) > 1 else _who(alike[0])}: `{text}`", "yellow")
+
+
+def _some(sightings: list[Sighting]) -> str:
+    more = f" and {len(sightings) - _MOST_NAMED} more" if len(sightings) > _MOST_NAMED else ""
+    return ", ".join(sighting["core"] for sighting in sightings[:_MOST_NAMED]) + more
 
 
 def _sentence(group: Group) -> str:

@@ -32,6 +32,16 @@ def test_a_core_that_differs_only_in_a_number_is_named(cli):
     assert "same place" not in report
 
 
+def test_several_cores_that_differ_only_in_a_number_are_named_together(cli):
+    report = cli.text("where", printing(*[["tile 7\n"]] * 9, *[["tile 5\n"]] * 3))
+    assert "but aiv 9, aiv 10, aiv 11: `tile 5`" in report
+
+
+def test_cores_whose_numbers_vary_are_not_said_to_be_at_the_same_place(cli):
+    report = cli.text("where", printing(*[["tile 7\n"], ["tile 5\n"]] * 3))
+    assert report.endswith("The cores differ only in their numbers; --format json has each core's own.\n")
+
+
 def test_a_block_that_wrote_nothing_is_named(cli):
     printing(["done\n"], [], ["done\n"], ["done\n"])
     assert cli.text("where", "a").endswith("Never seen: aiv block 1 of 4.\n")
