@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -60,38 +61,58 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
         return self.core.damage is not None or not self.planner.owes_nothing(view)
 
     def read(self, view: View, ending: Ending) -> Iterator[Batch]:
-        while True:
-            while self.steps:
-                yield from self._take_step(view)
-            before = self.planner.offset
-            self.steps = self.planner.plan(view, ending)
-            if not self.steps:
-                if self.planner.offset == before:
-                    break
+        more_to_plan = True
+        while more_to_plan:
+            more_to_plan = bool(self.steps) or self._plan_batch(view, ending)
+            if more_to_plan and not self.steps:
                 yield Batch([])
+            while self.steps:
+                yield from self._take_steps(view)
         if ending is Ending.FINAL:
             yield Batch(self._finish(view))
         elif ending is Ending.IDLE:
             yield Batch(self.core.end_damage())
 
-    def _take_step(self, view: View) -> Iterator[Batch]:
-        step, dialect = self.steps[0], dialect_of(self.core.type)
-        start = max(step.start, self.inherited)
-        buf = view.read(start, min(step.end - start, 2 * BATCH_BYTES)) if start < step.end else b""
-        if start + len(buf) < step.end:
+    def _plan_batch(self, view: View, ending: Ending) -> bool:
+        """Plans several laps, since parsing them together is cheaper. False once the bytes allow no more."""
+        enough = self.planner.offset + BATCH_BYTES
+        while self.planner.offset < enough:
+            before, steps = self.planner.offset, self.planner.plan(view, ending)
+            self.steps += steps
+            if not steps and self.planner.offset == before:
+                return False
+        return True
+
+    def _take_steps(self, view: View) -> Iterator[Batch]:
+        """The first step, or a part of it if it is long, and those after it that are short and have no note."""
+        dialect, first = dialect_of(self.core.type), self.steps[0]
+        start = max(first.start, self.inherited)
+        parts = [view.read(start, min(first.end - start, 2 * BATCH_BYTES)) if start < first.end else b""]
+        records = self.core.report(first.note) if first.note else []
+        if start + len(parts[0]) < first.end:
             # Leave the last record's head for next time, in case its length is what is damaged.
-            bounds = dialect.framing.walk(buf, 0)
-            buf = buf[: bounds[-2]] if len(bounds) > 2 else view.read(start, step.end - start)
-        records = self.core.report(step.note) if step.note else []
+            bounds = dialect.framing.walk(parts[0], 0)
+            parts = [parts[0][: bounds[-2]] if len(bounds) > 2 else view.read(start, first.end - start)]
+        reached = start + len(parts[0])
+        if reached >= first.end:
+            joining = takewhile(
+                lambda step: not step.note and step.end - first.start <= 2 * BATCH_BYTES, self.steps[1:]
+            )
+            parts += [self._bytes_of(view, step) for step in joining]
+        buf = b"".join(parts)
         for index, more in enumerate(parse(self.core, dialect, buf)):
             if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
                 yield Batch(records, resumable=False)
                 records = []
             records += more
-        step.start, step.note = start + len(buf), None
-        if step.start >= step.end:
-            del self.steps[0]
+        first.start, first.note = reached, None
+        if reached >= first.end:
+            del self.steps[: len(parts)]
         yield Batch(records)
+
+    def _bytes_of(self, view: View, step: Step) -> bytes:
+        start = max(step.start, self.inherited)
+        return view.read(start, step.end - start) if start < step.end else b""
 
     def _finish(self, view: View) -> list[Record]:
         records = self.core.finish()

@@ -3,12 +3,14 @@
 A record that equals the one a lap earlier proves a re-send only if the kernel cannot be expected to repeat it: it has
 values of its own, it stands once in the laps that we know, and its call site hardly ever says the same thing twice.
 
-Finding a record's site is cheap and reading its values is not, so values are read only for the sites in question.
+Reading values is slow, so they are read only for the sites in question.
 """
 
 import struct
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
+from functools import cached_property
 from typing import NamedTuple
 
 from collector.records import Record
@@ -58,13 +60,10 @@ def same_records(buf: bytes, these: list[int], those: list[int]) -> bool:
 
 
 class Sample:
-    """Some records of one buffer, by site."""
+    """Some records of one buffer."""
 
-    def __init__(self, buf: bytes, starts: Iterable[int]) -> None:
-        self._buf = buf
-        self.starts: defaultdict[Hashable, list[int]] = defaultdict(list)
-        for at in starts:
-            self.starts[site_of(buf, at)].append(at)
+    def __init__(self, buf: bytes, starts: list[int]) -> None:
+        self._buf, self.starts = buf, starts
 
     @classmethod
     def of_lap(cls, lap: bytes) -> "Sample":
@@ -75,7 +74,22 @@ class Sample:
         return cls(lap, chain.bounds[:-1])
 
     def values(self, site: Hashable) -> Counter[Hashable]:
-        return Counter(value_of(self._buf, at) for at in self.starts.get(site, ()))
+        return Counter(value_of(self._buf, at) for at in self.starts_of(site))
+
+    def starts_of(self, site: Hashable) -> list[int]:
+        if not isinstance(site, bytes):
+            return self._by_site.get(site, [])
+        near, at = set(), -1  # searching for a format is far quicker than reading every record's
+        while (at := self._buf.find(site, at + 1)) >= 0:
+            near.add(bisect_right(self.starts, at) - 1)
+        return [self.starts[index] for index in near - {-1} if site_of(self._buf, self.starts[index]) == site]
+
+    @cached_property
+    def _by_site(self) -> dict[Hashable, list[int]]:
+        by_site = defaultdict(list)
+        for at in self.starts:
+            by_site[site_of(self._buf, at)].append(at)
+        return by_site
 
 
 class _Habit(NamedTuple):
@@ -88,11 +102,11 @@ class History:
         """Each list holds the versions of one stretch of output. `witnesses` are from outside the lap before: without
         any, a kernel whose output repeats with the ring's own period would look as if it never repeated."""
         self._stretches = [lap_before, *witnesses]
-        self._witnessed = {site for versions in witnesses for sample in versions for site in sample.starts}
+        self._witnesses = [sample for versions in witnesses for sample in versions if sample.starts]
         self._habits: dict[Hashable, _Habit] = {}
 
     def proves(self, buf: bytes, at: int) -> bool:
-        if not self._witnessed or (site := site_of(buf, at)) is None:
+        if not self._witnesses or (site := site_of(buf, at)) is None:
             return False
         habit = self._habit(site)
         return habit.is_varied and habit.times[value_of(buf, at)] == 1
@@ -107,7 +121,7 @@ class History:
 
     def has_witnessed(self, site: Hashable) -> bool:
         """Whether it has spoken outside the lap before."""
-        return site in self._witnessed
+        return any(sample.starts_of(site) for sample in self._witnesses)
 
     def _habit(self, site: Hashable) -> _Habit:
         if site not in self._habits:

@@ -110,7 +110,11 @@ class Lap:
     def readings(self, run: Run) -> Iterator[Reading]:
         chain, starts, ends, length = run.chain, run.starts, run.ends, self.ring_length
         longest = ends[-1] - starts[0]
-        for end in self._closing_ends(chain, length + longest):
+        closing = self._closing_ends(chain, length + longest)
+        if len(starts) == 1 and len(closing) > 2:  # with one w, the readings between the extremes add nothing
+            fits = sorted({starts[0] + end - length for end in closing}.intersection(ends))
+            closing = [r - starts[0] + length for r in fits[:1] + fits[1:][-1:]]
+        for end in closing:
             size = end - length
             fitting = starts[: bisect_right(starts, ends[-1] - size)]
             first = next((w for w in fitting if _has(ends, w + size)), None)
@@ -170,7 +174,7 @@ class Lap:
             if chain.stop is Stop.SKIP:  # that is the next lap's, which is at least a ring long
                 bounds = bounds[: bisect_right(bounds, chain.reach - length)]
             tails = [at + 8 for at in chain.bounds[-2:] if length < at + 8 <= latest and self._closes(chain, at + 8)]
-            self._ends[key] = [end for end in sorted({*bounds, *tails}) if self._next_lap_agrees(chain, end)]
+            self._ends[key] = sorted({*self._filled_exactly(chain, bounds), *tails})
         return self._ends[key]
 
     def _closes(self, chain: Chain, end: int) -> bool:
@@ -184,15 +188,14 @@ class Lap:
     def _starts_record(self, at: int) -> bool:
         return self._is_ring_skip(at) or tlv.SCALAR.plausible(self.buf, at)
 
-    def _next_lap_agrees(self, chain: Chain, end: int) -> bool:
+    def _filled_exactly(self, chain: Chain, ends: list[int]) -> list[int]:
         """After an exact fill the chain runs on into the next lap, where only that lap's re-send may break it."""
-        position = chain.last - end
-        if chain.stop is not Stop.BROKEN or not 0 <= position < self.ring_length - 8 or not _has(chain.bounds, end):
-            return True
-        if self._is_ring_skip(chain.last):
-            return position == 0
-        word = self.buf[chain.last : chain.last + 8]
-        return any(self.buf.startswith(word, at) for at in (position, position + end - self.ring_length))
+        last, length, word = chain.last, self.ring_length, self.buf[chain.last : chain.last + 8]
+        if chain.stop is not Stop.BROKEN or (word != self._ring_skip and self.buf.startswith(word, last - length)):
+            return ends
+        if word == self._ring_skip:
+            return [end for end in ends if not 0 < last - end < length - 8]
+        return [end for end in ends if last - end >= length - 8 or self.buf.startswith(word, last - end)]
 
     def _least_open_end(self, chain: Chain) -> int:
         """The earliest end for which the lap may still be going on."""

@@ -131,7 +131,7 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     chains = {id(chain): chain for chain in (lap.chain, *(run.chain for run in runs))}.values()
     new = {at for chain in chains for at in _between(chain, 0, lap.ring_length)} - in_doubt
     before, *older = ([evidence.Sample.of_lap(it) for it in versions] for versions in known.earlier_laps())
-    history = evidence.History(before, [[evidence.Sample(lap.buf, new)], *older])
+    history = evidence.History(before, [[evidence.Sample(lap.buf, sorted(new))], *older])
 
     def proofs(starts: Iterable[int]) -> Iterator[int]:
         return (at for at in starts if history.proves(lap.buf, at))
