@@ -29,6 +29,15 @@ _encode = msgspec.msgpack.Encoder().encode
 _kind = itemgetter("kind")
 
 
+class _Piece(msgspec.Struct, omit_defaults=True, gc=False):
+    offset: int
+    total: int
+    data: bytes
+    core_type: str | None = None
+    core_id: int | None = None
+    n: int | None = None
+
+
 @dataclass
 class _Items:
     """The items of a msgpack array, already encoded."""
@@ -73,11 +82,10 @@ class Batch:
         return self.items.size + size <= self.room and len(self.data) * self.room < _MAX_DATA
 
     def add_bytes(self, tensor: Record) -> None:
-        data = memoryview(tensor["data"])
-        owner = {key: tensor[key] for key in ("core_type", "core_id", "n") if key in tensor}
-        step = self.room - _PIECE
+        data, step = tensor["data"], self.room - _PIECE
+        owner = tensor.get("core_type"), tensor.get("core_id"), tensor.get("n")
         for offset in range(0, len(data) or 1, step):
-            piece = _encode({**owner, "offset": offset, "total": len(data), "data": data[offset : offset + step]})
+            piece = _encode(_Piece(offset, len(data), data[offset : offset + step], *owner))
             if not self.data or self.data[-1].size + len(piece) > self.room:
                 self.data.append(_Items())
             self.data[-1].add(piece, 1)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def _of_rows(rows: Array) -> list[Stats]:
             magnitude = np.where(np.isfinite(wide), np.minimum(abs(wide), np.finfo(np.float64).max), np.inf)
             rows = np.where(np.isnan(wide), np.nan, magnitude)
         elif rows.dtype == np.float16:
-            rows = rows.astype(np.float32)
+            rows = _float16_values().take(rows.view(np.uint16), mode="wrap")  # over twice as fast as a cast
         elif rows.dtype.kind == "b":
             rows = rows.view(np.uint8)
         width = rows.shape[1]
@@ -72,6 +73,11 @@ def _of_rows(rows: Array) -> list[Stats]:
         for index in np.flatnonzero(~np.isfinite(sums)).tolist():
             stats[index] = _of_odd_row(rows[index], zeros[index])
     return stats
+
+
+@cache
+def _float16_values() -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _of_odd_row(row: Array, zeros: int) -> Stats:

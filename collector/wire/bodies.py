@@ -17,6 +17,7 @@ from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, MAX_TENSOR, Malformed
 
 _POSITIONS = dict(enumerate(("GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG")))
 _TENSOR = struct.Struct("<8xIII4xHHI32x4xI")
+_DIMS = [struct.Struct(f"<{count}I").unpack_from for count in range(MAX_DIMS + 1)]
 _ASSERT_PLACE = re.compile(r"\[ASSERT\] (.{1,4096}?):(\d{1,18}):")
 
 
@@ -77,8 +78,8 @@ def _aicpu_text(buf: bytes, at: int, end: int) -> tuple[Body, int]:
 def _dims(buf: bytes, at: int, count: int) -> list[int]:
     if count > MAX_DIMS:
         raise Malformed(f"a shape has more than {MAX_DIMS} dimensions")
-    dims = list(struct.unpack_from(f"<{count}I", buf, at))
-    if math.prod(dims) > MAX_ELEMENTS:
+    dims = list(_DIMS[count](buf, at))
+    if count > 1 and math.prod(dims) > MAX_ELEMENTS:
         raise Malformed("a shape has more than 2^63 elements")
     return dims
 
