@@ -23,7 +23,8 @@ class Reporter:
         self._store = store
         self._sources, self._rings, self._sent = sources, rings, sent
         self._status_topic = topic_of(store.host, store.collector, "status")
-        self._told_cores: dict[str, bytes] = {}
+        self._told_cores: dict[str, list[CoreStatus]] = {}
+        self._offsets: dict[str, list[RingOffsets]] = {}
         self._told_status: Status | None = None
         self._told_at = 0.0
         self.online = True
@@ -44,8 +45,9 @@ class Reporter:
     async def report(self, window: Window) -> None:
         cores = {name: source.cores() for name, source in self._sources.items()}
         for name, rows in cores.items():
-            if (encoded := encode(rows)) != self._told_cores.get(name):
-                self._told_cores[name] = encoded
+            if rows != self._told_cores.get(name):
+                self._told_cores[name] = rows
+                self._offsets[name] = list(map(_offsets, rows)) if name in self._rings else []
                 await self._send_cores(window, name, rows)
         status = self._status(cores)
         if replace(status, time_us=0) != self._told_status or time.monotonic() - self._told_at > 1.5 * _INTERVAL_S:
@@ -80,7 +82,7 @@ class Reporter:
             data=data,
             full=store.full,
             sources=list(self._sources),
-            rings={name: list(map(_offsets, rows)) for name, rows in cores.items() if name in self._rings},
+            rings={name: self._offsets[name] for name in cores if name in self._rings},
         )
 
 

@@ -36,4 +36,4 @@ class Source(Protocol):
         """Collect until cancelled."""
 
     def cores(self) -> list[CoreStatus]:
-        """The cores of the most recently active runs, a bounded number."""
+        """The cores of the most recently active runs, a bounded number. A row is never changed afterwards."""

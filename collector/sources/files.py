@@ -52,8 +52,10 @@ class ZeroPadded(NamedTuple):
     size: int
 
     def read(self, offset: int, count: int) -> bytes:
-        count = max(0, min(count, self.size - offset))
-        return (b"" if self.fd is None or not count else os.pread(self.fd, count, offset)).ljust(count, b"\0")
+        fd, size = self
+        if offset + count > size:
+            count = max(0, size - offset)
+        return bytes(count) if fd is None else os.pread(fd, count, offset).ljust(count, b"\0")
 
 
 class Unpacked(NamedTuple):

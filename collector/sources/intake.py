@@ -63,6 +63,8 @@ class Intake:
 
         `cores_of` gives the cores of a run and device that is still being decoded.
         """
+        if not (self._changed or self._delivery.batches or self._delivery.cursors):
+            return
         delivery = self._take()
         try:
             await self._store.commit(delivery)

@@ -46,21 +46,25 @@ class RingSource:
         self._pulse: list[bytes] | None = None
         self._read_anyway_at = 0.0
         self._problem: str | None = None
+        self._rows: list[CoreStatus] | None = None
 
     @property
     def turned_at(self) -> float:
         return self._intake.turned_at
 
     def cores(self) -> list[CoreStatus]:
-        decoder = self._state.decoder
-        return self._state.activity.rows(self._origin(), decoder) if decoder else []
+        if self._rows is None:
+            decoder = self._state.decoder
+            self._rows = self._state.activity.rows(self._origin(), decoder) if decoder else []
+        return self._rows
 
     async def run(self) -> None:
         pause_s = _BUSY_PAUSE_S
         while True:
             self._intake.turned_at = time.monotonic()
             pause_s = _BUSY_PAUSE_S if await self._poll() else min(pause_s * 1.25, _IDLE_PAUSE_S)
-            await asyncio.sleep(pause_s)
+            # Idle sources wake together, since waking costs as much as looking.
+            await asyncio.sleep(pause_s if pause_s < _IDLE_PAUSE_S else pause_s - time.monotonic() % pause_s)
 
     async def _poll(self) -> bool:
         """Whether anything had changed. The file is opened anew each time, since it may come, go or be replaced."""
@@ -127,6 +131,7 @@ class RingSource:
         self._state.activity.note(decoder)
         self._intake.save(_KEY, self._state)
         await self._intake.commit_or_shed(self._cores_of)
+        self._rows = None
         # A crash here leaves the ring full and the cursor past it: the next start finishes the release.
         self._release(view)
 

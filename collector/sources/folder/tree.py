@@ -22,7 +22,7 @@ _MASK = Mask.MODIFY | Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.ATTRIB | Mask
 _SCAN_PAUSE_S = 1.0
 _NO_ROOT_PAUSE_S = 0.2
 #: The share of a core that scanning may take, however many finished runs lie in the folder.
-_SCAN_DUTY = 0.004
+_SCAN_DUTY = 0.002
 _MAX_DEPTH = 32
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -42,8 +43,8 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
     def pulse(self, view: View) -> list[bytes]:
         """Every head and offset, cheaply: while this stays the same, `read` has nothing new."""
         step = self.block_length or view.size
-        seams = range(step, min(view.size, MAX_BLOCKS * step) + 1, step) if step else ()
-        return [view.read(0, RING_AT), *[view.read(seam - INFO.size, BLOCK_OVERHEAD) for seam in seams]]
+        write_infos = range(step - INFO.size, min(view.size, MAX_BLOCKS * step), step) if step > INFO.size else ()
+        return [view.read(0, RING_AT), *map(view.read, write_infos, repeat(BLOCK_OVERHEAD))]  # each with the next head
 
     def read(self, view: View, ending: Ending) -> Iterator[Batch]:
         blocks = self._blocks(view)
