@@ -1,7 +1,7 @@
 """Choosing records, the same way in every command."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple, get_args
@@ -33,11 +33,11 @@ class Filter:
     def parse(
         cls,
         *,
-        host: Iterable[str] = (),
-        run: Iterable[str] = (),
-        core: Iterable[str] = (),
-        kind: Iterable[str] = (),
-        desc: Iterable[str] = (),
+        host: Sequence[str] = (),
+        run: Sequence[str] = (),
+        core: Sequence[str] = (),
+        kind: Sequence[str] = (),
+        desc: Sequence[str] = (),
         grep: str | None = None,
     ) -> "Filter":
         """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs may be lists."""
