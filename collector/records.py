@@ -3,10 +3,14 @@
 A record is a map with string keys, the same in Python, msgpack and JSON. A field that does not apply is absent.
 """
 
+import re
 from typing import Literal, Required, TypedDict
 
 Kind = Literal["printf", "assert", "tensor", "timestamp", "meta", "loss", "notice"]
 CoreType = Literal["aic", "aiv", "simt", "aicpu"]
+
+#: What the device puts before the `text` of a scalar printf. The group is the number of blocks launched.
+BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
 
 
 class Stats(TypedDict, total=False):

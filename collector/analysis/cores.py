@@ -7,6 +7,8 @@ from typing import NamedTuple
 from collector.records import Record
 from collector.wire.core import core_key
 
+#: No device has more, and a damaged count must not make a set grow for ever.
+MOST_BLOCKS = 1 << 16
 #: A device, if the data names one, and the decoder's key for a core on it.
 Writer = tuple[int | None, str]
 

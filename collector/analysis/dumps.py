@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from collector.analysis.cores import Writer, block_of, counted, run_of, writer_of
+from collector.analysis.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
 from collector.analysis.gaps import Gaps
-from collector.analysis.where import BLOCK_HEAD, MOST_BLOCKS
 from collector.errors import AscdumpError
 from collector.labels import Labels
-from collector.records import Record
+from collector.records import BLOCK_HEAD, Record
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
-from collector.analysis.cores import Core, Writer, name_cores, name_numbers, writer_of
+from collector.analysis.cores import MOST_BLOCKS, Core, Writer, name_cores, name_numbers, writer_of
 from collector.analysis.gaps import Gaps
 from collector.labels import Labels
-from collector.records import Kind, Record
+from collector.records import BLOCK_HEAD, Kind, Record
 
-BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
-MOST_BLOCKS = 1 << 16
 
 
 class Sighting(TypedDict):
@@ -107,7 +105,6 @@ class Where:
             self._cores[key] = _CoreState(record)
         self._cores[key].add(record)
         if "block_idx" in record and "core_type" in record:
-            # No device has more blocks, and damage must not make the set grow for ever.
             self._blocks[record["core_type"]].add(min(record["block_idx"], MOST_BLOCKS))
             if head := BLOCK_HEAD.match(record.get("text", "")):
                 self._launched[record["core_type"]] = int(head[1])

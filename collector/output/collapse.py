@@ -6,8 +6,8 @@ from heapq import heappop, heappush
 from typing import cast
 
 from collector.analysis.cores import Core, name_cores
-from collector.output.lines import BLOCK_HEAD, Line, Place, Style
-from collector.records import CoreType
+from collector.output.lines import Line, Place, Style
+from collector.records import BLOCK_HEAD, CoreType
 from collector.wire.core import core_key
 
 #: Long enough for one poll of the runtime to bring every core's copy.

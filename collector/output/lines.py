@@ -1,15 +1,13 @@
 """Turns records into whole lines, joining those that a core built from several printfs."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from collector.labels import Labels
 from collector.output.base import Data
 from collector.output.summary import summarise
-from collector.records import Origin, Record
+from collector.records import BLOCK_HEAD, Origin, Record
 
-BLOCK_HEAD = re.compile(r"\[AI[CV] Block \d+/\d+\] ")
 #: The runtime polls every 200 ms, so the rest of a line can be that late.
 IDLE_S = 0.5
 _MAX_UNFINISHED = 64 << 10
