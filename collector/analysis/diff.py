@@ -13,7 +13,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from collector.analysis.arrange import arrange
-from collector.analysis.dumps import Dump, Dumps, Place
+from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
 from collector.errors import AscdumpError
 from collector.labels import Labels
@@ -125,9 +125,8 @@ def _tolerance(pair: Pair, view: str | None, rtol: float | None, atol: float | N
 
 def _doubts(pair: Pair, agree: bool) -> Iterator[tuple[str, str]]:
     records = [dump.record for dump in _dumps(pair)]
-    forms = [f"{record['dtype']} {record.get('shape', '')}".strip() for record in records]
-    if len(set(forms)) > 1:
-        yield "form", f"is {forms[0]} in A, but {forms[1]} in B"
+    if len({(record["dtype"], *record.get("shape", ())) for record in records}) > 1:
+        yield "form", f"is {form_of(records[0])} in A, but {form_of(records[1])} in B"
     # The statistics count a layout's padding too, so they only say where to look.
     if agree and pair.a and "stats" in records[0] and records[0]["stats"]["nan"] and np.isnan(pair.a.values).any():
         yield "nan", f"has NaN in the same places in A and B (block {pair.place.block}), which counts as equal"

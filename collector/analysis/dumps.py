@@ -71,6 +71,11 @@ class Share(NamedTuple):
     elements: int
 
 
+def form_of(tensor: Record) -> str:
+    """Such as `float16 [8, 32]`."""
+    return f"{tensor['dtype']} {tensor.get('shape') or [tensor['count']]}"
+
+
 @contextmanager
 def collect_dumps(records: Iterable[Record], select: Callable[[Record], bool]) -> Iterator["Dumps"]:
     """Tensors that `select` refuses are kept and marked, as they count among the occurrences."""
@@ -129,11 +134,10 @@ class Dumps:
             self._dumped_as_aic.add((run, writer_of(record)))
         launch, launched_block = self._launches.get((run, writer_of(record)), (0, -1))
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
-        form = f"{record['dtype']} {record.get('shape') or [record['count']]}"
         order = ascii(run), record.get("core_id"), float(launch), launched_block == block
         self._database.execute(
             "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-            (*place, *order, record["count"], form, self._select(record), "data" in record),
+            (*place, *order, record["count"], form_of(record), self._select(record), "data" in record),
         )
         fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
         self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))

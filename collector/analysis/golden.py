@@ -1,30 +1,32 @@
 """Pairs a run's dumps with golden arrays.
 
 An array of one dump's size is what every dump of its desc should be. A larger one is cut into tiles, which are dealt
-to the blocks. A block that dumps more tiles than it was dealt starts over, as a relaunch does. Dumps of unequal sizes
-that add up to the array, as with a tail tile in each block, take it end to end.
+to the blocks; where the counts allow several deals, the values choose. Blocks that dump more tiles than they were dealt
+start over, as a relaunch does. Dumps of unequal sizes that add up to the array, as with a tail tile in each block, take
+it end to end.
 """
 
 import math
 from collections.abc import Collection, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
-from typing import Literal
+from statistics import median_high
 
 import numpy as np
 
 from collector.analysis.arrange import arrange
 from collector.analysis.cores import counted
+from collector.analysis.dealing import Hands, Tiling, possible_deals
 from collector.analysis.dumps import Dump, Dumps, Place, Share
 from collector.analysis.findings import Pair, Side
 from collector.analysis.golden_file import GoldenFile
 from collector.errors import AscdumpError
 from collector.labels import Labels, TensorLabel
 from collector.records import Record
+from collector.tensors.compare import Tolerance, mismatches
 from collector.tensors.values import Array
 
-#: Each block takes a stretch of consecutive tiles, or the blocks take one tile each in turn.
-Tiling = Literal["contiguous", "interleaved"]
+_ROUGHLY = Tolerance(rtol=0.05)
 
 
 class _Tiles:
@@ -83,28 +85,38 @@ class Golden:
                 self._offsets |= {Place(*producer, block, desc, 0): next(starts) for block in shares}
                 how = f"is taken end to end by {counted(len(shares), 'block')}"
             else:
-                counts = {block: share.dumps for block, share in shares.items()}
-                hands = self._deal(tiles.count, producer[-1], counts)
-                rounds = max(math.ceil(counts.get(block, 0) / len(hand)) for block, hand in hands.items() if hand)
-                for block, hand in hands.items():
-                    due = rounds * len(hand) if tiles.count > 1 else 0
-                    self._dealt[Place(*producer, block, desc, 0)] = hand, counts.get(block, 0), due
-                cut = f"{tiles.count} tiles of {list(tiles.shape)}, {self._tiling} over {counted(len(hands), 'block')}"
-                how = f"is cut into {cut}" if tiles.count > 1 else "is compared with every dump"
+                how = self._deal(producer, desc, {block: share.dumps for block, share in shares.items()})
             if (note := f"{self._labels.describe(desc, 'tensor')}: {tiles.file} {how}") not in self.notes:
                 self.notes.append(note)
 
-    def _deal(self, tiles: int, core_type: str, counts: dict[int, int]) -> dict[int, range]:
-        if tiles == 1:
-            return dict.fromkeys(counts, range(1))
-        # A kernel may dump from chosen blocks only, or share unevenly. If the dumps make up the array, that is all.
-        complete = sum(counts.values()) == tiles
-        blocks = list(counts) if complete else self._dumps.launched_blocks(core_type, counts)
-        if self._tiling == "interleaved":
-            return {block: range(at, tiles, len(blocks)) for at, block in enumerate(blocks)}
-        sizes = counts.values() if complete else [math.ceil(tiles / len(blocks))] * len(blocks)
-        stretches = pairwise(accumulate(sizes, initial=0))
-        return {block: range(tiles)[start:stop] for block, (start, stop) in zip(blocks, stretches, strict=True)}
+    def _deal(self, producer: tuple[int, int, str], desc: int, counts: dict[int, int]) -> str:
+        """Returns how, in words."""
+        tiles = self._tiles[desc]
+        launched = self._dumps.launched_blocks(producer[-1], counts)
+        hands, *others = possible_deals(tiles.count, counts, launched, self._tiling)
+        if others:
+            hands = max(hands, *others, key=lambda hands: self._likeness(producer, desc, hands))
+        # The typical block says how many launches there were, so that the odd one is named and not all the others.
+        rounds = median_high([math.ceil(n / len(hands[block])) for block, n in counts.items() if hands[block]] or [1])
+        for block, hand in hands.items():
+            count = counts.get(block, 0)
+            due = rounds * len(hand) if tiles.count > 1 else count
+            self._dealt[Place(*producer, block, desc, 0)] = hand, count, due
+        if tiles.count == 1:
+            fewest, most = min(counts.values()), max(counts.values())
+            return "is compared with every dump" + f"; blocks have from {fewest} to {most} each" * (fewest < most)
+        way = "all for each of" if sum(map(len, hands.values())) > tiles.count else f"{self._tiling} over"
+        return f"is cut into {tiles.count} tiles of {list(tiles.shape)}, {way} {counted(len(hands), 'block')}"
+
+    def _likeness(self, producer: tuple[int, int, str], desc: int, hands: Hands) -> int:
+        """How many dumps are roughly what `hands` expects of them."""
+        alike = 0
+        for dump in self._dumps:
+            if dump.place[:3] == producer and dump.place.desc == desc:
+                _, _, a, b = self._pair(dump, hands[dump.place.block])
+                if a and b and a.values.size == b.values.size:
+                    alike += 2 * int(mismatches(a.values, b.values, _ROUGHLY).sum()) < a.values.size
+        return alike
 
     def pairs(self, with_missing: bool = True) -> Iterator[Pair]:
         """A missing dump has no step of its own, so it comes after every dump that is there."""
@@ -128,9 +140,12 @@ class Golden:
         return Pair(dump.place, dump.step, side, Side(self._tiles[dump.place.desc].file.flat(start, stop)))
 
     def _next_tile(self, dump: Dump) -> Pair:
+        hand, _, due = self._dealt[_block_of(dump)]
+        return self._pair(dump, hand if dump.place.occurrence < due else range(0))
+
+    def _pair(self, dump: Dump, hand: range) -> Pair:
         place, tiles = dump.place, self._tiles[dump.place.desc]
         side = Side.of(dump, self._labels.tensor(place.desc))
-        hand, _, _ = self._dealt[_block_of(dump)]
         if not hand:
             return Pair(place, dump.step, side, None)
         tile = tiles.tile(hand[place.occurrence % len(hand)])

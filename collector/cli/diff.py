@@ -16,7 +16,7 @@ from collector.filters import Filter
 from collector.labels import Labels
 
 if TYPE_CHECKING:
-    from collector.analysis.golden import Tiling
+    from collector.analysis.dealing import Tiling
 
 
 def _check_tolerance(_context: click.Context, _parameter: click.Parameter, value: float | None) -> float | None:
@@ -72,6 +72,8 @@ def command(
     if _is_golden(run):
         raise AscdumpError(f"{a} holds no dumps; give the run first, and golden data second")
     against_golden = _is_golden(reference)
+    if not against_golden and Path(b).is_file() and Path(b).stat().st_size and not reference.holds_dumps():
+        raise AscdumpError(f"{b} holds no dumps; if it is golden data, save it as .npy, or name raw values .bin")
     with collect_dumps(run.records(data=True), record_filter.matches) as dumps:
         if against_golden:
             run.require_match("tensor")

@@ -114,7 +114,7 @@ def test_one_desc_in_two_forms_is_warned_about(cli):
         "in A and B, desc 1 is used with 2 dtypes or shapes, such as float16 [4, 4] and float32 [16]"
     ]
     found = cli.json("diff", write_blocks("c", forms[:1]), write_blocks("d", forms[1:]))
-    assert found["warnings"] == ["desc 1 is float32 in A, but float16 [4, 4] in B"]
+    assert found["warnings"] == ["desc 1 is float32 [16] in A, but float16 [4, 4] in B"]
 
 
 def test_the_unused_bytes_of_sort_records_do_not_count(cli):

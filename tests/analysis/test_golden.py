@@ -146,3 +146,43 @@ def test_unreadable_golden_files(cli):
     for name, message in expected.items():
         assert message in cli.error("diff", "a", name)
     assert "give the run first" in cli.error("diff", "whole.npy", "a")
+
+
+@pytest.fixture
+def twelve(cli):
+    """Three tiles for each of four blocks, saved as all.npy."""
+    tiles = np.random.default_rng(0).standard_normal((4, 3, 2, 8)).astype(np.float16)
+    np.save("all.npy", tiles.reshape(24, 8))
+    return tiles
+
+
+@pytest.mark.parametrize(
+    ("blocks", "expected"),
+    [
+        (lambda tiles: tiles[:3], (3, 0, "a")),
+        (lambda tiles: tiles[:, :1], (0, 1, "a")),
+        (lambda tiles: [tiles[0], [*tiles[1], tiles[1, 0]], *tiles[2:]], (1, 3, "b")),
+    ],
+    ids=["the last block wrote nothing", "all stopped after one tile", "one block has a dump too many"],
+)
+def test_the_block_at_fault_is_named_when_the_counts_do_not_add_up(cli, twelve, blocks, expected):
+    found = cli.json("diff", write_blocks("a", *blocks(twelve)), "all.npy", status=1)["first"]
+    assert found["problem"]["kind"] == "missing"
+    assert (found["block"], found["occurrence"], found["problem"]["side"]) == expected
+
+
+def test_each_block_may_go_through_the_whole_array(cli, twelve):
+    np.save("one.npy", twelve[0])
+    report = cli.text("diff", write_blocks("a", *[twelve[0]] * 4), "one.npy")
+    assert report.startswith("No difference in 12 tensors.")
+    assert report.endswith("is cut into 3 tiles of [2, 8], all for each of 4 blocks\n")
+
+
+def test_blocks_that_all_compute_the_first_ones_share_are_wrong(cli, twelve):
+    found = cli.json("diff", write_blocks("a", *[[*twelve[0]] * 4] * 4), "all.npy", status=1)["first"]
+    assert (found["block"], found["occurrence"], found["problem"]["kind"]) == (1, 0, "values")
+
+
+def test_a_file_that_is_neither_dumps_nor_golden_data_by_its_name(cli, twelve):
+    twelve.tofile("golden.dat")
+    assert "if it is golden data, save it as .npy" in cli.error("diff", write_blocks("a", *twelve), "golden.dat")
