@@ -24,8 +24,8 @@ from collector.filters import Filter
 from collector.toml_file import read_toml
 
 SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
-#: What may stand as one level of a topic, or as a file name.
-NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+#: What may stand as one level of a topic, or as a file name. RabbitMQ would take a dot for the end of the level.
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
 
 _BYTES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 _TYPES = {"str": "a string", "int": "a whole number", "array": "a list in [ ]", "object": "a table"}
@@ -81,6 +81,8 @@ class StoreLimits(_Table, frozen=True):
     max_message: Size = Size(256 << 10)
 
     def __post_init__(self) -> None:
+        if self.max_age < 1:
+            raise ValueError("max_age must be at least 1s")
         if not 4 << 10 <= self.max_message <= 16 << 20:
             raise ValueError("max_message must be between 4 KiB and 16 MiB")
         if self.max_size < max(1 << 20, 4 * self.max_message):
@@ -222,8 +224,14 @@ def http_address(text: str) -> Address:
 
 def parse_name(text: str) -> Name:
     if not NAME.fullmatch(text):
-        raise ValueError(f"'{text}' is not a name; use up to 64 letters, digits, '_', '.' and '-'")
+        raise ValueError(f"'{text}' is not a name; use up to 64 letters, digits, '_' and '-', and no dots")
     return Name(text)
+
+
+def parse_seconds(text: str) -> float:
+    if not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)? ?[smhd])+", text):
+        raise ValueError(f"'{text}' is no length of time; write it as in 30s, 10m, 1h30m or 2d")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+) ?(.)", text))
 
 
 def absolute(path: str | Path, base: Path | None = None) -> Path:
@@ -250,19 +258,19 @@ def _read(path: Path) -> Config:
 
 def _convert(base: Path, kind: type, value: Any) -> object:
     if kind is Size:
-        return Size(_quantity(value, _BYTES, '"512 MiB"'))
+        return _parse_size(str(value))
     if kind is Duration:
-        return Duration(_quantity(value, _SECONDS, '"36h"'))
+        return Duration(parse_seconds(str(value)))
     if not isinstance(value, str) or not value or "\0" in value:
         raise ValueError("expected a string that is not empty")
     return parse_name(value) if kind is Name else absolute(value, base)
 
 
-def _quantity(value: object, units: dict[str, int], example: str) -> int:
-    match = re.fullmatch(r"([1-9][0-9]{0,8}) ?(\w+)", str(value))
-    if not match or match[2] not in units:
-        raise ValueError(f"expected a whole number and one of {', '.join(units)}, as in {example}")
-    return int(match[1]) * units[match[2]]
+def _parse_size(text: str) -> Size:
+    match = re.fullmatch(r"([1-9][0-9]{0,8}) ?(\w+)", text)
+    if not match or match[2] not in _BYTES:
+        raise ValueError(f'expected a whole number and one of {", ".join(_BYTES)}, as in "512 MiB"')
+    return Size(int(match[1]) * _BYTES[match[2]])
 
 
 def _explain(message: str) -> str:
@@ -287,7 +295,6 @@ def _explain(message: str) -> str:
 
 
 def _as_name(text: str) -> Name:
-    """Without dots: RabbitMQ takes one for the end of a topic level, and no reader would find us."""
     return Name(re.sub(r"[^A-Za-z0-9_-]", "_", text.lstrip(".-"))[:64] or "_")
 
 

@@ -47,11 +47,13 @@ def test_a_default_name_depends_on_the_path_alone():
         ("[[listen]]\npath = 'x'\nmode = 660", "as in 0o660"),
         ("[[watch]]\npath = 'x'\n[[ring]]\npath = 'x'\nname = 'r'", "two sources have the path"),
         ("name = 'a/b'", "'a/b' is not a name"),
+        ("host = 'npu.example.com'", "host: 'npu.example.com' is not a name"),
         ("http = 9883", "http: expected a string, not a whole number"),
         ("http = 'localhost'", "write HOST:PORT"),
         ("store.max_size = 1000", 'as in "512 MiB"'),
         ("store.max_size = '4 KiB'", "max_size must be at least 1 MiB"),
-        ("store.max_age = '1 week'", 'as in "36h"'),
+        ("store.max_age = '1 week'", "as in 30s, 10m, 1h30m or 2d"),
+        ("store.max_age = '0s'", "max_age must be at least 1s"),
         ("broker.urls = 'mqtt://a'", "broker.urls: expected a list in [ ], not a string"),
         ("broker.urls = ['http://a']", "write mqtt://HOST:PORT"),
         ("broker.urls = ['mqtt://a:0']", "write mqtt://HOST:PORT"),
@@ -94,10 +96,10 @@ def test_a_login_is_only_for_the_files_own_brokers(write):
 
 
 def test_the_example_is_valid_with_every_line_uncommented_and_shows_the_defaults(write):
-    assert replace(config.load(EXAMPLE), watch=(), view=()) == Config()
+    assert replace(config.load(EXAMPLE), watch=()) == Config()
     everything = config.load(write(re.sub(r"^#(?=\S)", "", EXAMPLE.read_text(), flags=re.MULTILINE)))
     assert (everything.store, everything.name, everything.http) == (StoreLimits(), "main", str(config.DEFAULT_HTTP))
-    assert len(everything.inputs) == 3
+    assert (len(everything.inputs), len(everything.view)) == (3, 6)
 
 
 def test_the_manual_has_every_key():

@@ -1,4 +1,3 @@
-import re
 import time
 from contextlib import closing
 from pathlib import Path
@@ -14,22 +13,13 @@ from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Start, Status
 from collector.output.base import Formatter
 from collector.text import escape
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _TICK_S = 0.1
 _COUNT_SKIPPED_EVERY_S = 10
 
 
-def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", text):
-        raise click.BadParameter(f"{text!r} is no length of time: write it as in 30s, 10m, 1h30m or 2d")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+)(.)", text))
-
-
 @click.command("tail")
 @click.option("--from-start", is_flag=True, help="Start with all that the collectors have stored.")
-@click.option("--since", metavar="AGE", callback=_seconds, help="Start so long ago, such as 30s, 10m or 2h.")
+@click.option("--since", metavar="AGE", type=config.parse_seconds, help="Start so long ago, such as 30s, 10m or 2h.")
 @click.option(
     "-n", "count", metavar="N", type=click.IntRange(0, 10**9), help="Start with the last N records that match."
 )
