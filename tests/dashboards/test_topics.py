@@ -46,7 +46,7 @@ def test_a_faulty_job_raises_two_alerts_and_shows_in_the_summary(broker, start_d
 
 
 def test_the_example_views_copy_each_kind_and_nothing_else(broker, start_daemon, plain_subscriber, tmp_path):
-    example = (ROOT / "config/ascdump.example.toml").read_text()
+    example = (ROOT / "config/ascdump.example.toml").read_text().replace("\n#", "\n")
     seen = plain_subscriber(broker)
     start_daemon("--config", write_config(tmp_path, broker, example[example.index("[[view]]") :])).wait_connected()
     run_job(tmp_path / "dump", "demo")
