@@ -9,10 +9,9 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -21,14 +20,13 @@ from msgspec.structs import replace
 
 from collector.errors import AscdumpError
 from collector.filters import Filter
-from collector.toml_file import read_toml
+from collector.toml_file import explain, read_toml
 
 SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
 #: What may stand as one level of a topic, or as a file name. RabbitMQ would take a dot for the end of the level.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
 
 _BYTES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
-_TYPES = {"str": "a string", "int": "a whole number", "array": "a list in [ ]", "object": "a table"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -253,7 +251,7 @@ def _read(path: Path) -> Config:
     try:
         return msgspec.convert(read_toml(path, "configuration file"), Config, dec_hook=partial(_convert, path.parent))
     except msgspec.ValidationError as error:
-        raise AscdumpError(f"{path}: {_explain(str(error))}") from None
+        raise AscdumpError(f"{path}: {explain(error, Config)}") from None
 
 
 def _convert(base: Path, kind: type, value: Any) -> object:
@@ -271,27 +269,6 @@ def _parse_size(text: str) -> Size:
     if not match or match[2] not in _BYTES:
         raise ValueError(f'expected a whole number and one of {", ".join(_BYTES)}, as in "512 MiB"')
     return Size(int(match[1]) * _BYTES[match[2]])
-
-
-def _explain(message: str) -> str:
-    """msgspec's complaint, in the words of a TOML file."""
-    cause, _, where = message.partition(" - at `$.")
-    where = where.removesuffix("`")
-    if unknown := re.fullmatch("Object contains unknown field `(.*)`", cause, re.DOTALL):
-        table = get_type_hints(Config)[where.partition("[")[0]] if where else Config
-        keys = getattr(table, "__args__", [table])[0].__struct_encode_fields__
-        close = get_close_matches(unknown[1], keys, 1)
-        remedy = f"did you mean '{close[0]}'?" if close else f"the keys here are {', '.join(keys)}"
-        cause = f"unknown key '{unknown[1]}'; {remedy}"
-    elif cause == "Expected `array`, got `object`":
-        cause = f"write [[{where}]], in double brackets"
-    elif missing := re.fullmatch("Object missing required field `(.*)`", cause):
-        cause = f"the key '{missing[1]}' is missing; add it"
-    elif wrong := re.fullmatch(r"Expected `(\w+)[^`]*`, got `(\w+)`", cause):
-        cause = "expected {}, not {}".format(*(_TYPES.get(name, f"a {name}") for name in wrong.groups()))
-    elif cause.startswith("Invalid enum value") and where.startswith("ring["):
-        cause = 'write "consume" or "observe"'
-    return f"{where}: {cause}" if where else cause
 
 
 def _as_name(text: str) -> Name:

@@ -8,7 +8,7 @@ import msgspec
 
 from collector.errors import AscdumpError
 from collector.records import Kind
-from collector.toml_file import read_toml, with_choices
+from collector.toml_file import explain, read_toml
 
 LayoutName = Literal["NC1HWC0", "FRACTAL_Z", "NZ", "FRACTAL_NZ", "ZZ", "ZN"]
 RecordView = Literal["proposals", "score-index"]
@@ -62,7 +62,7 @@ class Labels:
             return cls(_by_desc("tensors", tensors, TensorLabel), _by_desc("timestamps", file.timestamps, str))
         except msgspec.ValidationError as error:
             usage = 'write 1 = "x" under [tensors] or [timestamps], or 1 = { layout = "NZ", shape = [4, 8] }'
-            raise AscdumpError(f"labels file {path}: {error}; {usage}") from error
+            raise AscdumpError(f"labels file {path}: {explain(error, _File)}; {usage}") from error
 
     def name(self, desc: int, kind: Kind) -> str | None:
         """Tensors and timestamps number their descs apart, so the record's kind is needed too."""
@@ -108,8 +108,7 @@ def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -
                 raise ValueError(f"desc {desc} is labelled twice")
             values[desc] = msgspec.convert(value, value_type)
         except (ValueError, msgspec.ValidationError) as error:
-            cause = with_choices(error, layout=LayoutName, records=RecordView)
-            raise msgspec.ValidationError(f"[{table}] {key}: {cause}") from error
+            raise msgspec.ValidationError(f"[{table}] {key}: {explain(error, value_type)}") from error
     return values
 
 

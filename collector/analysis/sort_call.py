@@ -13,7 +13,7 @@ from collector.errors import AscdumpError
 from collector.labels import Labels
 from collector.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
-from collector.toml_file import read_toml, with_choices
+from collector.toml_file import explain, read_toml
 
 Api = Literal["ProposalConcat", "ProposalExtract", "RpSort16", "Sort32", "Concat", "Extract", "MrgSort4", "MrgSort"]
 Arch = Literal[1001, 2002, 2201, 3002, 3102, 3510, 5102]
@@ -95,7 +95,7 @@ def load_call(path: Path, labels: Labels) -> CallFile:
         file = msgspec.convert(_with_desc_numbers(read_toml(path, "call file"), labels), CallFile)
         _check_keys(file)
     except msgspec.ValidationError as error:
-        cause = with_choices(error, api=Api, arch=Arch, position=_Position, dtype=_ScoreType)
+        cause = explain(error, CallFile)
         raise AscdumpError(f"call file {path}: {cause}; 'ascdump check-sort --help' shows the form") from error
     return file
 

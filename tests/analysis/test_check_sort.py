@@ -147,10 +147,10 @@ def test_a_dumped_operands_size_is_only_a_lower_bound(cli):
     [
         ({"api": "Sort64"}, "'Sort64'"),
         ({"arch": None}, "names no arch"),
-        ({"arch": 910}, "910 - at `$.arch`, which can be 1001, 2002, 2201"),
+        ({"arch": 910}, "arch: 910 is not known; choose from 1001, 2002, 2201"),
         ({"dtype": None}, "dst needs a `dtype`"),
         ({"src0": None}, "RpSort16 takes dst, src0, not dst"),
-        ({"src0": {"adr": 0}}, "unknown field `adr`"),
+        ({"src0": {"adr": 0}}, "src0: unknown key 'adr'; did you mean 'addr'?"),
         ({"src0": {"desc": "x"}}, "no label is named 'x'"),
         ({"api": "MrgSort"}, "MrgSort takes `valid_bit`"),
     ],
