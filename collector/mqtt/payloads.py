@@ -78,7 +78,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     topic: Topic
     epoch: str | None = None
     first: Count | None = field(default=None, name="from")
-    last: Count | None = field(default=None, name="to")
+    last: Annotated[int, Meta(ge=0)] | None = field(default=None, name="to")
     age_s: Annotated[float, Meta(ge=0, le=1e10)] | None = None
     records: Count | None = None
     id: Count = 0

@@ -44,7 +44,7 @@ def test_an_answer_is_the_same_messages_and_stays_off_the_live_topics(daemon, pl
 @pytest.mark.parametrize(("size", "count", "most"), [(1, 250, MAX_MESSAGES), (200_000, 9, MAX_BYTES // 200_000 + 1)])
 def test_an_answer_is_bounded_and_says_where_to_go_on(daemon, plain, size, count, most):
     daemon.commit(*[[printf("x" * size)]] * count).wait_sent()
-    first, end = ask(plain, "a", **{"from": 0, "to": 1 << 62})
+    first, end = ask(plain, "a", **{"from": 0, "to": (1 << 64) - 1})
     rest, last_end = ask(plain, "b", **{"from": end["next"]})
     assert (len(first), last_end["next"]) == (most, count + 1)
     assert [message["seq"] for message in first + rest] == list(range(1, count + 1))
