@@ -4,8 +4,9 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from collector.errors import AscdumpError
 
@@ -58,36 +59,52 @@ class ZeroPadded(NamedTuple):
         return bytes(count) if fd is None else os.pread(fd, count, offset).ljust(count, b"\0")
 
 
-class Unpacked(NamedTuple):
-    file: IO[bytes]
-    #: False if the gzip data ends early or is damaged; `file` then holds what came before.
-    whole: bool
+class Unpacked:
+    """A gzip file's content, in a sparse temporary file: decoders need random access and memory must stay flat."""
 
+    def __init__(self, folder: Path | None = None) -> None:
+        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        #: False if the gzip data ends early or is damaged; `file` then holds what came before.
+        self.whole = True
 
-def is_gzip(view: FileView) -> bool:
-    return view.read(0, 3) == b"\x1f\x8b\x08"
-
-
-def gunzip(view: FileView, name: str, folder: Path | None = None) -> Unpacked:
-    """Unpack into a sparse temporary file, since decoders need random access and memory must stay flat."""
-    limit = max(_FREE_EXPANSION, _MAX_RATIO * view.size)
-    file, whole, zeros = tempfile.TemporaryFile(dir=folder), True, bytes(_CHUNK)  # noqa: SIM115
-    try:
+    def fill(self, view: FileView, name: str) -> Iterator[None]:
+        """Yields after each MiB or so, for a caller that has other things to do."""
+        limit, file, zeros = max(_FREE_EXPANSION, _MAX_RATIO * view.size), self.file, bytes(_CHUNK)
+        pause_at = _CHUNK
         try:
             for chunk in _inflate(view):
                 file.seek(len(chunk), os.SEEK_CUR) if zeros.startswith(chunk) else file.write(chunk)
-                if file.tell() > limit:
+                if (size := file.tell()) > limit:
                     raise AscdumpError(
                         f"{name} expands past the limit of {limit >> 20} MiB: unpack it with gunzip first"
                     )
+                if size >= pause_at:
+                    pause_at = size + _CHUNK
+                    yield
         except (CutShort, zlib.error):
-            whole = False
+            self.whole = False
         file.truncate()
         file.flush()
+
+
+def is_gzip(view: FileView) -> bool:
+    """A packed tar archive does not count: it is no dump, and old runs that are kept as one can be huge."""
+    if view.read(0, 3) != b"\x1f\x8b\x08":
+        return False
+    with suppress(zlib.error):
+        return zlib.decompressobj(wbits=31).decompress(view.read(0, 4096), 262)[257:] != b"ustar"
+    return True
+
+
+def gunzip(view: FileView, name: str) -> Unpacked:
+    unpacked = Unpacked()
+    try:
+        for _ in unpacked.fill(view, name):
+            pass
     except BaseException:
-        file.close()
+        unpacked.file.close()
         raise
-    return Unpacked(file, whole)
+    return unpacked
 
 
 def _inflate(view: FileView) -> Iterator[bytes]:

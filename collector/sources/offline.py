@@ -166,13 +166,15 @@ def open_input(path: Path, files: ExitStack) -> tuple[View, bool]:
     """The file's content, and False if it is a gzip file that ends early."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     files.callback(os.close, fd)
-    if not stat.S_ISREG(os.fstat(fd).st_mode):
+    if stat.S_ISDIR(mode := os.fstat(fd).st_mode):
+        raise AscdumpError(f"{path} is a folder: name the files in it")
+    if not stat.S_ISREG(mode):
         raise AscdumpError(f"{path} is not a regular file: save its content to one first")
     view = FileView.of(fd)
     if not is_gzip(view):
         return view, True
-    file, whole = gunzip(view, str(path))
-    return FileView.of(files.enter_context(file).fileno()), whole
+    unpacked = gunzip(view, str(path))
+    return FileView.of(files.enter_context(unpacked.file).fileno()), unpacked.whole
 
 
 def _earlier_siblings_first(inputs: list[Input]) -> list[Input]:

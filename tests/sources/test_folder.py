@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import tarfile
 from itertools import pairwise
 from uuid import uuid4
 
@@ -9,6 +10,7 @@ import pytest
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder, record_stream
+from collector.sources.files import Unpacked
 from collector.sources.folder import FolderSource, follower, tree
 from collector.store import Limits, files
 from tests.support import containers
@@ -301,14 +303,90 @@ async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, roo
     monkeypatch.setattr(follower, "HOLD_S", 0.01)
     data = linear("a", "b", "c")
     async with daemon.running():
-        append(root / "dump.part", data[: 9 * 1024 + 60])
+        append(root / "dump.new", data[: 9 * 1024 + 60])
         await daemon.until_text("a")
-        append(root / "dump.part", data[9 * 1024 + 60 :])
-        (root / "dump.part").rename(root / "dump.bin")
+        append(root / "dump.new", data[9 * 1024 + 60 :])
+        (root / "dump.new").rename(root / "dump.bin")
         await daemon.until_text("c")
     async with daemon.running():
         await settle(daemon, root)
     assert [text for _, text in daemon.lines()] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", [".dump.bin.Xy12ab", "dump.bin.part"])
+async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(daemon, root, monkeypatch, name):
+    monkeypatch.setattr(follower, "HOLD_S", 0)
+    monkeypatch.setattr(follower, "GIVE_UP_S", 1000)
+    async with daemon.running():
+        append(root / name, linear("a"))
+        await settle(daemon, root)
+        (root / name).rename(root / "dump.bin")
+        await daemon.until_text("a")
+    assert daemon.lines() == [("dump.bin", "a")]
+
+
+async def test_a_file_that_keeps_its_provisional_name_is_read_in_the_end(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "GIVE_UP_S", 0.1)
+    async with daemon.running():
+        append(root / "dump.tmp", linear("a"))
+        await daemon.until_text("a")
+
+
+@pytest.fixture
+def unpacked_names(monkeypatch):
+    names, fill = [], Unpacked.fill
+    monkeypatch.setattr(Unpacked, "fill", lambda self, view, name: names.append(name) or fill(self, view, name))
+    return names
+
+
+async def test_a_live_file_is_read_while_another_is_unpacked_and_a_stop_is_clean(daemon, root, monkeypatch):
+    steps = []
+
+    def endless(*_):
+        while True:
+            yield steps.append(None)
+
+    monkeypatch.setattr(Unpacked, "fill", endless)
+    append(root / "huge.gz", gzip.compress(b"x"))
+    async with daemon.running():
+        await daemon.until(lambda: steps)
+        append(root / STREAM_NAME, stream("live"))
+        await daemon.until_text("live")
+    assert daemon.lines() == [(".", "live")]
+
+
+async def test_a_large_gzip_file_is_unpacked_over_many_turns(daemon, root):
+    append(root / "dump.gz", gzip.compress(containers.operator_dump(inputs=[bytes(5 << 20)], spaces=[linear("a")])))
+    async with daemon.running():
+        await daemon.until_text("a")
+    assert daemon.lines() == [("dump.gz", "a")]
+
+
+async def test_an_unrelated_gzip_file_is_unpacked_once_and_an_archive_never(daemon, root, unpacked_names, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0)
+    append(root / "log.gz", gzip.compress(b"some text"))
+    with tarfile.open(root / "old.tgz", "w:gz") as archive:
+        archive.add(root / "log.gz")
+    for _ in range(2):
+        async with daemon.running():
+            await daemon.until(lambda: unpacked_names)
+            await settle(daemon, root)
+    assert (unpacked_names, daemon.records) == (["log.gz"], [])
+
+
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda root: root.rename(root.with_name("old"))], ids=["rm", "mv"])
+@pytest.mark.parametrize("linger_s", [0, 1000])
+async def test_a_root_that_is_made_anew_is_noticed_between_scans(daemon, root, monkeypatch, remove, linger_s):
+    monkeypatch.setattr(tree, "_SCAN_PAUSE_S", 1000)
+    monkeypatch.setattr(tree, "_ROOT_CHECK_S", 0.02)
+    monkeypatch.setattr("collector.sources.folder.source._LINGER_S", linger_s)
+    append(root / "1" / STREAM_NAME, stream("first"))
+    async with daemon.running():
+        await daemon.until_text("first")
+        remove(root)
+        append(root / "2" / STREAM_NAME, stream("second"))
+        await daemon.until_text("second")
+    assert daemon.lines() == [("1", "first"), ("2", "second")]
 
 
 async def test_a_workspace_that_stays_cut_short_is_a_loss(daemon, root, monkeypatch):

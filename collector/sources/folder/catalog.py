@@ -108,7 +108,6 @@ class Catalog:
     def enrol(self, follower: Follower, content: FileView) -> bool:
         state, folder = follower.state, follower.path.rpartition("/")[0]
         if state.gzipped and self._was_read_unpacked(follower.path.removesuffix(".gz"), content):
-            self.intake.save(follower.key, state)
             return False
         state.run = name = run_of(follower)
         member = origin_of(follower.name)["run"]

@@ -6,8 +6,9 @@ moment, and what it then lacks is a loss only after a much longer quiet.
 
 import asyncio
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +16,7 @@ from typing import Protocol
 from collector.errors import AscdumpError
 from collector.records import Record, loss
 from collector.sources import siblings
-from collector.sources.files import FileView, Shrank, Unpacked, ZeroPadded, gunzip, is_gzip
+from collector.sources.files import FileView, Shrank, Unpacked, ZeroPadded, is_gzip
 from collector.sources.folder.opening import fingerprint
 from collector.sources.folder.state import Followed
 from collector.sources.intake import Intake
@@ -28,8 +29,12 @@ from collector.wire.view import Batch, Ending, Joined, View
 HOLD_S = 0.8
 #: After this long without a change, a workspace that is cut short is taken to stay so.
 GIVE_UP_S = 10.0
+#: What rsync, browsers and scripts call a file until its copy is complete.
+_PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
 _TURN_BYTES = 256 << 10
 _TURN_BATCHES = 64
+#: A file that keeps changing is read after this many times its `quiet_s`.
+_MAX_RESTLESS = 6
 
 
 class Surroundings(Protocol):
@@ -56,6 +61,7 @@ class Follower:
         self.size_seen = state.size
         self.timer: asyncio.TimerHandle | None = None
         # The read in progress.
+        self._opening: Iterator[None] | None = None
         self._batches: Iterator[Batch] | None = None
         self._files: ExitStack | None = None
         self._view: View | None = None
@@ -81,18 +87,23 @@ class Follower:
 
     @property
     def is_reading(self) -> bool:
-        return self._batches is not None
+        return self._opening is not None or self._batches is not None
 
     @property
     def is_holding(self) -> bool:
         """Whether records in doubt are waiting for more bytes."""
         return self.fd is not None and self._hold_until is not None
 
+    @property
+    def quiet_s(self) -> float:
+        """How long a copy must rest before it is read. A run is named after its file, so we wait for the last name."""
+        return GIVE_UP_S if self.state.decoder is None and _PROVISIONAL_NAME.fullmatch(self.name) else HOLD_S
+
     def quiet_at(self) -> float:
         """When to read a file that has just changed and may be a copy in progress. One that never rests is read too."""
         now = time.monotonic()
         self._unread_since = self._unread_since or now
-        return min(now + HOLD_S, self._unread_since + GIVE_UP_S / 2)
+        return min(now + self.quiet_s, self._unread_since + _MAX_RESTLESS * self.quiet_s)
 
     def hurry(self) -> None:
         """No more is expected for now, so nothing need wait."""
@@ -110,9 +121,16 @@ class Follower:
         Raises Shrank if the file no longer holds what we have read of it.
         """
         assert self.fd is not None
-        if self._batches is None and not await self._begin(self.fd, folder):
+        if self._batches is None:
+            self._opening = self._opening or self._begin(self.fd, folder)
+            for _ in self._opening:
+                return 0
+        if self._batches is None:
+            self._stop_reading()
+            if self.state.gzipped and not self.state.looks_like(os.fstat(self.fd)):
+                return self.quiet_at()
             return self._after_read() if self.state.gzipped and not self.state.settled else None
-        assert self._batches and self.state.decoder
+        assert self.state.decoder
         state, intake = self.state, folder.intake
         if isinstance(state.decoder, StreamDecoder):
             state.decoder.core.n = max(state.decoder.core.n, folder.next_n(self))
@@ -154,8 +172,8 @@ class Follower:
         state.settled = True
         return records
 
-    async def _begin(self, fd: int, folder: Surroundings) -> bool:
-        """False if there is nothing that we can read."""
+    def _begin(self, fd: int, folder: Surroundings) -> Iterator[None]:
+        """Sets `_batches`, unless there is nothing that we can read. Each yield ends a turn, while it unpacks."""
         state, status = self.state, os.fstat(fd)
         crc = fingerprint(fd, status.st_size)
         if not state.is_intact(fd):
@@ -165,12 +183,9 @@ class Follower:
             self._changed_at = time.monotonic()
         state.size, state.mtime_ns, state.crc, state.settled = status.st_size, status.st_mtime_ns, crc, False
         self._ending, self._files, self._unread_since = self._choose_ending(changed), ExitStack(), None
-        if view := await self._content(FileView(fd, status.st_size), folder, self._files):
+        if view := (yield from self._content(FileView(fd, status.st_size), folder, self._files)):
             assert state.decoder
             self._view, self._batches = view, state.decoder.read(view, self._ending)
-        else:
-            self._stop_reading()
-        return view is not None
 
     def _choose_ending(self, changed: bool) -> Ending:
         now = time.monotonic()
@@ -181,28 +196,32 @@ class Follower:
         # New bytes may settle the doubt, so they are tried first.
         return Ending.IDLE if not changed and self._hold_until is not None and now >= self._hold_until else Ending.OPEN
 
-    async def _content(self, view: FileView, folder: Surroundings, files: ExitStack) -> View | None:
+    def _content(self, view: FileView, folder: Surroundings, files: ExitStack) -> Generator[None, None, View | None]:
         state = self.state
         if state.decoder is None:
             state.gzipped = is_gzip(view)
         if state.gzipped:
+            unpacked = Unpacked(folder.scratch)
+            files.enter_context(unpacked.file)
             try:
-                unpacked, whole = await _unpack(view, self.path, folder)
+                yield from unpacked.fill(view, self.path)
             except AscdumpError as error:
                 folder.intake.add(origin_of(self.path), [loss("oversize", str(error), size=state.size)])
                 state.settled = True
                 folder.intake.save(self.key, state)
                 return None
-            view = FileView.of(files.enter_context(unpacked).fileno())
-            if not whole and self._ending is not Ending.FINAL:
+            view = FileView.of(unpacked.file.fileno())
+            if not unpacked.whole and self._ending is not Ending.FINAL:
                 return None
             self._ending = Ending.FINAL
         if state.decoder is None:
             state.decoder = self._detect(view, folder, files)
             if state.decoder is None or not folder.enrol(self, view):
                 state.decoder, state.settled = None, True
+                if state.gzipped:  # so that a restart does not unpack it again
+                    folder.intake.save(self.key, state)
                 return None
-        if state.gzipped and not whole:
+        if state.gzipped and not unpacked.whole:
             folder.intake.add(state.origin, [loss("truncated", "the gzip file ends early or is damaged")])
         if isinstance(state.decoder, StreamDecoder) and state.decoder.inherited:
             return Joined(ZeroPadded(self._open_earlier(folder, files), state.decoder.inherited), view)
@@ -235,12 +254,4 @@ class Follower:
     def _stop_reading(self) -> None:
         if self._files:
             self._files.close()
-        self._batches = self._files = self._view = None
-
-
-async def _unpack(view: FileView, name: str, folder: Surroundings) -> Unpacked:
-    """On a thread, since it can take many seconds."""
-    unpacking = asyncio.ensure_future(asyncio.to_thread(gunzip, view, name, folder.scratch))
-    while not (await asyncio.wait([unpacking], timeout=1))[0]:
-        await folder.intake.turn()
-    return unpacking.result()
+        self._opening = self._batches = self._files = self._view = None

@@ -15,7 +15,7 @@ from pathlib import Path
 from collector.sources.base import CoreStatus
 from collector.sources.files import Shrank
 from collector.sources.folder.catalog import Catalog, run_of
-from collector.sources.folder.follower import HOLD_S, Follower
+from collector.sources.folder.follower import Follower
 from collector.sources.folder.opening import open_file
 from collector.sources.folder.recent import RecentCores
 from collector.sources.folder.tree import Tree, join
@@ -130,7 +130,7 @@ class FolderSource:
             return
         if follower.fd is None and len(self._open) < _MAX_OPEN:
             self._hold(follower, os.dup(fd))
-        if follower.is_live or time.time() - status.st_mtime > HOLD_S:
+        if follower.is_live or time.time() - status.st_mtime > follower.quiet_s:
             self._queue(follower, self._backlog if by_scan else self._fresh)
         elif changed:
             self._queue_at(follower, follower.quiet_at())

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _MASK = Mask.MODIFY | Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.ATTRIB | Mask.ONLYDIR | Mask.EXCL_UNLINK
 _SCAN_PAUSE_S = 1.0
 _NO_ROOT_PAUSE_S = 0.2
+_ROOT_CHECK_S = 0.5
 #: The share of a core that scanning may take, however many finished runs lie in the folder.
 _SCAN_DUTY = 0.002
 _MAX_DEPTH = 32
@@ -45,7 +46,7 @@ class Tree:
         self._inotify: Inotify | None = None
         self._watched: dict[Watch, str] = {}
         self._problems: set[tuple[str, str]] = set()
-        self._overflowed = asyncio.Event()
+        self._must_scan = asyncio.Event()
 
     async def run(self) -> None:
         try:
@@ -55,6 +56,7 @@ class Tree:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._scan_now_and_then())
+                tasks.create_task(self._notice_a_new_root())
                 if self._inotify:
                     async for event in self._inotify:
                         await self._on_event(event)
@@ -72,9 +74,10 @@ class Tree:
 
     async def _on_event(self, event: Event) -> None:
         if Mask.Q_OVERFLOW in event.mask:
-            self._overflowed.set()
+            self._must_scan.set()
         elif event.watch and Mask.IGNORED in event.mask:
-            self._watched.pop(event.watch, None)
+            if self._watched.pop(event.watch, None) == "":  # the root has gone, and a new one may get its inode
+                self._must_scan.set()
         elif event.watch in self._watched and event.name:
             path = join(self._watched[event.watch], str(event.name))
             if Mask.ISDIR in event.mask:
@@ -84,7 +87,7 @@ class Tree:
 
     async def _scan_now_and_then(self) -> None:
         while True:
-            self._overflowed.clear()
+            self._must_scan.clear()
             began_at, expected = time.monotonic(), set(self._folders)
             reached, cost_s = await self._scan("")
             if "" in reached:  # a root that is missing may only be unmounted, so nothing below it counts as gone
@@ -93,7 +96,18 @@ class Tree:
                 self._listener.scanned(began_at)
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(_SCAN_PAUSE_S, cost_s / _SCAN_DUTY) if reached else _NO_ROOT_PAUSE_S):
-                    await self._overflowed.wait()
+                    await self._must_scan.wait()
+
+    async def _notice_a_new_root(self) -> None:
+        """No event tells of it while we hold a file of the old one, and in a large tree the next scan is far off."""
+        known = None
+        while True:
+            with suppress(OSError):
+                status = self._root.stat()
+                if known and not os.path.samestat(status, known):
+                    self._must_scan.set()
+                known = status
+            await asyncio.sleep(_ROOT_CHECK_S)
 
     async def _scan(self, top: str) -> tuple[set[str], float]:
         """The folders that could be listed, and the CPU time that it took."""
