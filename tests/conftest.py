@@ -26,6 +26,7 @@ _OUTSIDE = (
     "JOURNAL_STREAM",
     "CREDENTIALS_DIRECTORY",
     "FORCE_COLOR",
+    "PYTHONDONTWRITEBYTECODE",  # or each of some hundred processes would compile the package anew
 )
 
 
