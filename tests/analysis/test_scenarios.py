@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
+from collector import read
+from collector.sim import job as simulator
 from collector.sim.job import run_job
-from tests.support.processes import wait_until
 
 SCENARIOS = ["clean", "stale-tile", "stuck", "slow"]
 
@@ -46,24 +47,24 @@ def test_from_files(cli, jobs):
     check_the_three_answers(cli, by_name, lambda name: root / name)
 
 
-def collect(cli, broker, start_daemon, folder, texts):
-    """Returns the flags that read the daemon, once all `texts` text records of `folder` can be read through it."""
-    start_daemon("--watch", folder, "--broker", broker.url).wait_connected()
-    flags = "--broker", broker.url
-    wait_until(lambda: f" {texts} printf" in cli("where", "--grep", "^$", *flags).err, "the daemon to have it all")
-    return flags
+def collect(broker, start_daemon, folder):
+    """Returns the flags that read the daemon, once it has sent all of `folder`."""
+    daemon = start_daemon("--watch", folder, "--broker", broker.url)
+    done = f"records: {sum(1 for _ in read(folder)):,}; losses: 0; messages unsent: 0"
+    daemon.wait_for(lambda: daemon.status.endswith(done), "the daemon to have it all")
+    return "--broker", broker.url
 
 
 def test_from_the_broker(cli, jobs, broker, start_daemon):
     root, by_name = jobs
-    flags = collect(cli, broker, start_daemon, root, texts=4 * 75 * 33 - 9)
+    flags = collect(broker, start_daemon, root)
     check_the_three_answers(cli, by_name, "run:{}".format, *flags)
     assert "no run matches: the broker holds 4 runs, such as" in cli.error("where", "run:typo", *flags)
 
 
 def test_a_run_that_lies_directly_in_the_watched_folder(cli, tmp_path, broker, start_daemon):
     folder = shutil.move(run_job(tmp_path / "job", "demo").folder, tmp_path / "watched")
-    flags = collect(cli, broker, start_daemon, folder, texts=66)
+    flags = collect(broker, start_daemon, folder)
 
     assert cli.text("diff", "run:.", folder, *flags).startswith("No difference in 32 tensors.")
     [run] = cli.json("where", *flags)["runs"]
@@ -75,12 +76,13 @@ def test_a_run_that_lies_directly_in_the_watched_folder(cli, tmp_path, broker, s
     assert len(list(tmp_path.glob("out/run/*.npy"))) == 32
 
 
-def test_the_fault_is_found_where_rings_wrap_and_the_runtime_sends_bytes_twice(cli, tmp_path):
+def test_the_fault_is_found_where_rings_wrap_and_the_runtime_sends_bytes_twice(cli, tmp_path, monkeypatch):
     for seed, name in enumerate(["clean", "stale-tile"]):
+        monkeypatch.setitem(simulator.SCENARIOS, name, simulator.SCENARIOS[name]._replace(cores=20))
         job = run_job(tmp_path / name, name, launches=5, seed=seed)
     found = cli.json("diff", "stale-tile", "clean", "--desc", 2, status=1)
     assert (found["first"]["block"], found["first"]["occurrence"]) == (job.blocks[17], 37)
-    assert [(desc["compared"], desc["different"]) for desc in found["descs"]] == [(3000, 1)]
+    assert [(desc["compared"], desc["different"]) for desc in found["descs"]] == [(800, 1)]
 
 
 def test_a_core_that_stopped_has_missing_dumps(cli, jobs):
