@@ -5,13 +5,14 @@ import resource
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from itertools import chain, islice, pairwise
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 
 import pytest
 
 from collector.sim import tlv
-from collector.sim.runtime import record_stream
+from collector.sim.ring import Workspace
+from collector.sim.runtime import StreamFolder, record_stream
 from tests.daemon.jobs import FileJob, PushJob, RingJob, assert_exactly_once, kernel
 from tests.support.decoding import STREAM_NAME
 from tests.support.processes import ASCDUMP, needs, wait_until
@@ -20,8 +21,8 @@ every_source = pytest.mark.parametrize("kind", [FileJob, RingJob, PushJob], ids=
 HTTP = ("--http", "127.0.0.1:0")
 
 
-def wait_for_records(tail, count):
-    tail.wait_for(lambda: len(tail.records()) >= count, f"{count} records")
+def wait_for_records(tail, number):
+    tail.wait_for(lambda: len(tail.records()) >= number, f"{number} records")
 
 
 def collected(daemon):
@@ -155,6 +156,20 @@ def test_the_subscriber_is_frozen_past_the_brokers_queue(kind, scratch, broker, 
     wait_for_records(tail, job.records)
     assert daemon.metric("ascdump_replayed_messages_total") > 0
     finish(daemon, tail, job.written)
+
+
+def test_memory_stays_flat_in_an_outage(tmp_path, broker, start_daemon):
+    daemon = start_daemon("--watch", tmp_path, "--broker", broker.url, *HTTP).wait_connected()
+    broker.freeze()  # worse than a dead one: the daemon still has a connection to queue for
+    ring, files = Workspace(bytearray(1 << 20), 1).rings[0], StreamFolder(tmp_path / "job", resend=False)
+    descs, resident = count(), []
+    for quarter in range(1, 5):  # of 32 MiB each, so the first fills whatever is bounded
+        for desc in islice(descs, 256):
+            files.write(ring, tlv.tensor(desc.to_bytes(2) * (64 << 10), desc=desc))
+        files.poll(ring)
+        daemon.wait_for(lambda quarter=quarter: collected(daemon) >= 256 * quarter, "collection to go on")
+        resident.append(daemon.metric("process_resident_memory_bytes"))
+    assert resident[-1] - resident[0] < 32 << 20
 
 
 class SmallDisk:
