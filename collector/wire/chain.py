@@ -41,9 +41,12 @@ class Walker(NamedTuple):
         """The chain from `at`, up to the first thing that is not a whole record."""
         bounds = self.framing.walk(self.buf, at)
         # Bytes from the middle of a record pass for a head now and then, but seldom twice in a row.
-        for index in range(0 if strict else max(0, len(bounds) - 3), len(bounds) - 1):
+        whole = index = len(bounds) - 1
+        while (index := index - 1) >= 0 and (strict or index >= whole - 2):
             if not self.framing.plausible(self.buf, bounds[index]):
-                return Chain(bounds[: index + 1], Stop.BROKEN, bounds[index])
+                whole = index
+        if whole < len(bounds) - 1:
+            return Chain(bounds[: whole + 1], Stop.BROKEN, bounds[whole])
         last = bounds[-1]
         if last + 8 > len(self.buf):
             return Chain(bounds, Stop.END, last)
@@ -75,7 +78,8 @@ class Walker(NamedTuple):
         # The fault may be the length of the record before; a head in its padding says nothing.
         if len(bounds) > 1 and not self._is_unknown_record(chain.last):
             inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last - _MOST_PADDING)
-            if inside is not None and self._carries_on(inside, chain.last):
+            # Nor does a SKIP, which has no fields to check, and of which old ones lie in the padding between strings.
+            if inside is not None and self.buf[inside] != tlv.SKIP and self._carries_on(inside, chain.last):
                 return bounds[:-1], inside
         found = self.framing.find(self.buf, chain.last + 1, size)
         if found is not None and (self.impatient or found + tlv.CHECKED_BYTES <= size or self._is_whole(found)):

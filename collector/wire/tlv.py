@@ -52,10 +52,16 @@ class Framing:
     def find(self, buf: bytes, start: int, end: int) -> int | None:
         """The first plausible head that starts in `[start, end)`. It takes time linear in the distance."""
         while match := self._pattern.search(buf, start, end + 7):
-            if self.plausible(buf, match.start()):
+            if self.plausible(buf, match.start()) and not self._is_old_head(buf, match.start()):
                 return match.start()
             start = match.start() + 1
         return None
+
+    def _is_old_head(self, buf: bytes, at: int) -> bool:
+        """Whether this head leads nowhere and is the padding just before a real one."""
+        if not self._pattern.match(buf, at + 8) or not self.plausible(buf, at + 8):
+            return False
+        return not self.plausible(buf, at + 8 + HEAD.unpack_from(buf, at)[1])
 
     def walk(self, buf: bytes, at: int) -> list[int]:
         """The boundaries of the whole records that follow one another from `at`, going by their heads alone."""

@@ -134,7 +134,7 @@ class Lap:
             run = Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)
             if next(self.readings(run), None):
                 runs.append(run)
-                if chain.stop is not Stop.BROKEN or len(chain.bounds) > 3:  # or else it may still be a false head
+                if chain.stop is Stop.SKIP or len(chain.bounds) > 3:  # or else it may still be a false head
                     break
         return runs
 

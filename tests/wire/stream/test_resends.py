@@ -80,6 +80,9 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
         pytest.param("relaunch", 472, True, whole, id="the fragment is a timestamp's old head"),
         pytest.param("relaunch", 621, True, idle_after_each_poll, id="each launch is one lap long"),
         pytest.param("mixed", 545, True, cut_anywhere, id="a read ends where a false head still fits"),
+        pytest.param("constant_lines", 708, True, cut_anywhere, id="several old heads in a row"),
+        pytest.param("mixed", 976, True, cut_anywhere, id="an old SKIP between a record's strings"),
+        pytest.param("mixed", 1207, True, live, id="a false head whose record has yet to end"),
         pytest.param("mixed", 316, True, whole, id="the file ends in a re-send of 8 bytes"),
     ],
 )
