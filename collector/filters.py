@@ -49,7 +49,8 @@ class Filter:
             raise AscdumpError(f"{grep!r} is no regular expression ({error}): put \\ before special signs") from None
         cores = tuple(found for text in core for found in _cores(text))
         descs = tuple(_numbers(item, "desc", "7, 0x30 or 100-110") for item in _items(desc))
-        return cls(tuple(host), tuple(run), cores, frozenset(_items(kind)), descs, pattern)
+        runs = tuple(pattern for name in run for pattern in _generations(name))
+        return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern)
 
     def matches(self, record: Record) -> bool:
         """For a record that has its origin's fields."""
@@ -88,6 +89,12 @@ class Filter:
 
 def _items(texts: Iterable[str]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
+
+
+def _generations(run: str) -> tuple[str, ...]:
+    """`myjob` also finds `myjob#2`, which the job may become when run again. `myjob#1` is the first alone."""
+    name = run.strip("/")
+    return (name.removesuffix("#1"),) if name.endswith("#1") else (name, f"{name}#[0-9]*")
 
 
 def _cores(text: str) -> Iterable[CoreRange]:

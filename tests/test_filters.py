@@ -55,6 +55,14 @@ def test_origins_are_chosen(chosen, passes):
     assert bool(Filter.parse(**chosen).select(origin, [RECORDS["hello"]])) == passes
 
 
+@pytest.mark.parametrize(
+    ("name", "found"), [("job", ["job", "job#2", "job#21"]), ("job#1", ["job"]), ("job#2", ["job#2"]), ("jo", [])]
+)
+def test_a_runs_name_finds_its_generations_unless_it_names_one(name, found):
+    record_filter = Filter.parse(run=[name])
+    assert [run for run in ("job", "job#2", "job#21", "jobs") if record_filter.matches_origin({"run": run})] == found
+
+
 def test_a_loss_shows_wherever_it_might_have_matched():
     record_filter = Filter.parse(run=["myjob"], core=["aiv:0"], kind=["tensor"], desc=["1"], grep="x")
     here, elsewhere = (loss("overrun", "") | {"core_type": "aiv", "core_id": core} for core in (0, 1))

@@ -12,6 +12,7 @@ import click
 from collector import config
 from collector.cli.options import broker_options
 from collector.cli.report import ago, format_option, say, say_json, table_lines
+from collector.filters import Filter
 from collector.sources.base import CoreStatus
 from collector.text import escape
 
@@ -25,11 +26,16 @@ _REFRESH_S = 1.0
 @click.command()
 @click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
 @click.option("--host", type=config.parse_name, metavar="NAME", help="Only the collectors of this host.")
-@click.option("--run", metavar="TEXT", default="", help="Only runs with this in their name.")
+@click.option("--run", "names", metavar="NAME", multiple=True, help="Only runs with this in their path, as for tail.")
 @format_option
 @broker_options
 def command(
-    watch: bool, host: str | None, run: str, output_format: str, brokers: tuple[str, ...], config_path: Path | None
+    watch: bool,
+    host: str | None,
+    names: tuple[str, ...],
+    output_format: str,
+    brokers: tuple[str, ...],
+    config_path: Path | None,
 ) -> None:
     """Show each source and core: offsets, ring fill, counts and last activity.
 
@@ -39,6 +45,7 @@ def command(
     from collector.mqtt.roster import Roster
 
     roster = Roster(config.load(config_path, brokers).broker, host)
+    run = Filter.parse(run=names)
     if watch:
         with suppress(KeyboardInterrupt):
             asyncio.run(_watch(roster, run, output_format))
@@ -49,7 +56,7 @@ def command(
         raise SystemExit(1)
 
 
-async def _watch(roster: "Roster", run: str, output_format: str) -> None:
+async def _watch(roster: "Roster", run: Filter, output_format: str) -> None:
     if output_format == "json" or not sys.stdout.isatty():
         async for _ in roster.follow(_REFRESH_S):
             _print(roster, run, output_format)
@@ -65,7 +72,7 @@ async def _watch(roster: "Roster", run: str, output_format: str) -> None:
             live.update(Text("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)
 
 
-def _print(roster: "Roster", run: str, output_format: str) -> None:
+def _print(roster: "Roster", run: Filter, output_format: str) -> None:
     if output_format == "text":
         for line in _lines(roster, run):
             say(line)
@@ -78,7 +85,7 @@ def _print(roster: "Roster", run: str, output_format: str) -> None:
     say_json({"connected": not roster.outage, "collectors": collectors})
 
 
-def _lines(roster: "Roster", run: str) -> Iterator[str]:
+def _lines(roster: "Roster", run: Filter) -> Iterator[str]:
     if roster.outage:
         yield f"{roster.outage}; this is the last that was heard"
     if not roster.statuses:
@@ -99,8 +106,8 @@ def _lines(roster: "Roster", run: str) -> Iterator[str]:
         yield ""
 
 
-def _cores(rows: list[CoreStatus], run: str) -> list[CoreStatus]:
-    return [core for core in rows if run in core["run"]]
+def _cores(rows: list[CoreStatus], run: Filter) -> list[CoreStatus]:
+    return [core for core in rows if run.matches_origin({"run": core["run"]})]
 
 
 def _row(core: CoreStatus) -> tuple[object, ...]:

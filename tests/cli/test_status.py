@@ -52,6 +52,7 @@ def test_it_shows_each_source_and_core(daemon, say, broker, tmp_path, plain_subs
         "collectors"
     ]
     assert [core["run"] for cores in collector["sources"].values() for core in cores] == ["files"]
+    assert "aiv" not in ascdump("status", "--broker", broker.url, "--run", "file").stdout
 
     daemon.stop()
     result = ascdump("status", "--broker", broker.url)
