@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePath
 
 #: Ranks within the whole job come before ranks within a host, and a launcher before the scheduler that starts it.
@@ -34,11 +35,19 @@ def with_rank(name: str) -> str:
 
 
 def name_of(command: Sequence[str]) -> str:
-    """That of its script, or else of its program."""
-    script = next((word for word in command if word.endswith((".py", ".sh"))), command[0] if command else "")
-    return re.sub(r"[^A-Za-z0-9_.-]", "_", PurePath(script).stem).lstrip(".-")[:64] or "job"
+    """That of its script or Python module, or else of its program."""
+    if len(command) > 2 and PurePath(command[0]).name.startswith("python") and command[1] == "-m":
+        name = command[2]
+    else:
+        name = PurePath(next(filter(_is_script, command), command[0] if command else "")).stem
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", name).lstrip(".-")[:64] or "job"
 
 
 def launcher_in(command: Sequence[str]) -> str | None:
-    """The word of `command` that starts several ranks, if one does."""
-    return next((name for word in command if _LAUNCHER.fullmatch(name := PurePath(word).name)), None)
+    """The word of `command` that starts several ranks, if one does. A script's own arguments start nothing."""
+    names = (PurePath(word).name for word in takewhile(lambda word: not _is_script(word), command))
+    return next(filter(_LAUNCHER.fullmatch, names), None)
+
+
+def _is_script(word: str) -> bool:
+    return word.endswith((".py", ".sh"))
