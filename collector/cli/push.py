@@ -30,9 +30,9 @@ _CHUNK = 1 << 20
 def command(files: tuple[Path, ...], address: str, run: str, device: int | None) -> None:
     """Send workspace files to a running daemon.
 
-    The files of a run and device, in this push and in later ones, are successive snapshots of one workspace: each
-    record comes out once, however often it is sent. Give an unrelated workspace its own --run. Files may be gzipped.
-    When the command succeeds, their records are on the daemon's disk.
+    The files of a run and device, in this push and in later ones, are successive snapshots of one workspace: one
+    that repeats or overlaps the last gives only what is new, and an older one starts a new run. Give an unrelated
+    workspace its own --run. Files may be gzipped. When the command succeeds, their records are on the daemon's disk.
     """
     try:
         pusher = _Pusher(protocol.socket_path(address), protocol.check_run(run), device)
@@ -120,7 +120,7 @@ def _push_file(pusher: _Pusher, path: Path) -> Header:
                 raise AscdumpError(f"{path} is a damaged gzip file; 'ascdump decode' shows what is left of it")
             if view.size > protocol.MAX_BODY:
                 raise AscdumpError(f"{path} is past the limit of {protocol.MAX_BODY >> 20} MiB; use 'ascdump decode'")
-            return pusher.push(view)
+            return pusher.push(view) if view.size else {}
     except (OSError, Shrank) as error:
         raise unreadable(path, error) from None
     except Refused as refusal:

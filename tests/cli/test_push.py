@@ -173,6 +173,12 @@ def test_successive_pushes_are_one_workspace_and_agree_with_decode(receiver, tmp
     assert {(record["run"], record["device"]) for record in receiver.records} == {("push", 3)}
 
 
+def test_an_empty_file_has_no_records_and_a_folder_is_refused(receiver, tmp_path):
+    result = ascdump("push", "--to", receiver.address, *save(tmp_path / "job", [b"", snapshot("a")]))
+    assert (result.returncode, receiver.texts()) == (0, ["a"])
+    assert "is a folder: name the files" in ascdump("push", "--to", receiver.address, tmp_path / "job").stderr
+
+
 def test_push_waits_for_a_full_store_and_through_a_restart(receiver, start_ascdump, tmp_path, monkeypatch):
     free_disk = fill_disk(monkeypatch)
     pusher = start_ascdump(
