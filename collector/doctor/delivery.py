@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from collector.config import Config, Watch
-from collector.doctor.files import PRIVATE, Survey
+from collector.doctor.files import PRIVATE, StreamFile, Survey
 from collector.doctor.finding import Finding
 from collector.errors import AscdumpError
 from collector.mqtt.roster import Roster
@@ -70,8 +70,9 @@ class Delivery:
             remedy = f"restart it with --watch {found.folder}, or name its configuration file with --config"
             yield Finding("problem", f"the daemon does not watch {found.folder}", remedy)
         elif found.newest_first and found.newest_first[0].modified < time.time() - _REPORT_S:
-            newest = found.folder / found.newest_first[0].path
-            if not _has_run(self._sources[watch.name], str(newest.parent.relative_to(watch.path))):
+            rows, file = self._sources[watch.name], found.newest_first[0]
+            newest = found.folder / file.path
+            if not (_has_run(rows, str(newest.parent.relative_to(watch.path))) or _has_renamed(rows, file)):
                 yield Finding("problem", f"the daemon has not read {newest}", f"{PRIVATE}; its log has the cause")
 
     def _watch_of(self, folder: Path) -> Watch | None:
@@ -82,6 +83,11 @@ class Delivery:
 
 def _has_run(rows: list[CoreStatus], run: str) -> bool:
     return any(core["run"] == run or core["run"].startswith(f"{run}#") for core in rows)
+
+
+def _has_renamed(rows: list[CoreStatus], file: StreamFile) -> bool:
+    """A run keeps its name when its folder is renamed, so the file is known by its size and time."""
+    return any(core["write_offset"] == file.size and core.get("last_us", 0) >= file.modified * 1e6 for core in rows)
 
 
 def _is_locked(path: Path) -> bool:

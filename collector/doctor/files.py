@@ -25,6 +25,7 @@ class StreamFile(NamedTuple):
     modified: float
     #: Below the folder.
     path: str
+    size: int
 
 
 class Survey(NamedTuple):
@@ -41,7 +42,7 @@ def survey(folder: Path) -> Survey:
             try:
                 if stat.S_ISREG((status := path.lstat()).st_mode):
                     os.close(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
-                    files.append(StreamFile(status.st_mtime, str(path.relative_to(folder))))
+                    files.append(StreamFile(status.st_mtime, str(path.relative_to(folder)), status.st_size))
             except OSError as error:
                 errors.append(error)
     unreadable = [str(error.filename) for error in errors if isinstance(error, PermissionError)]

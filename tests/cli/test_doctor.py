@@ -66,6 +66,14 @@ def test_a_daemon_that_has_not_read_the_newest_file(dumps, broker, start_daemon,
     assert "the daemon has not read" in problems(broker.url)
 
 
+def test_a_run_that_was_read_and_then_renamed_is_no_problem(dumps, broker, start_daemon):
+    os.utime(file := run_kernel(dumps), (0, 0))
+    start_daemon("--watch", dumps, "--broker", broker.url).wait_connected()
+    wait_until(lambda: not problems(broker.url))
+    file.parent.rename(dumps / "good")
+    assert not problems(broker.url)
+
+
 def test_nothing_is_set_up(dumps, monkeypatch):
     assert "no stream files" in problems()
     monkeypatch.delenv("ASCEND_DUMP_PATH")
