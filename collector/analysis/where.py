@@ -20,6 +20,8 @@ class Sighting(TypedDict):
     kind: Kind
     #: The line or assert without its block head, or a description of any other record.
     text: str
+    #: The last line before a record that is no line.
+    printed: NotRequired[str]
     block: NotRequired[int]
     thread: NotRequired[list[int]]
     #: What tells one tensor, timestamp or assert from another.
@@ -38,12 +40,11 @@ class Group(TypedDict):
     #: Whether more cores of the same type were last seen somewhere else.
     odd: bool
     kind: Kind
-    #: The commonest text. `varies` tells whether the numbers in it differ between cores.
+    #: The commonest text. `varies` tells whether the numbers in it, or in `printed`, differ between cores.
     text: str
     varies: bool
     #: The few cores whose numbers differ, where most agree.
     exceptions: list[Sighting]
-    #: The last line before a record that is no line.
     printed: NotRequired[str]
     #: When the latest of these cores was seen.
     time_us: NotRequired[int]
@@ -141,7 +142,7 @@ class Where:
 
     def _group(self, states: list[_CoreState], largest: Counter[str | None]) -> Group:
         members = [self._sighting(state.last, state.line) for state in states]
-        [(text, agreeing)] = Counter(member["text"] for member in members).most_common(1)
+        [((text, printed), agreeing)] = Counter(map(words_of, members)).most_common(1)
         most_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 4)
         group: Group = {
             "cores": name_cores(Core.of(state.last) for state in states),
@@ -150,11 +151,11 @@ class Where:
             "kind": members[0]["kind"],
             "text": text,
             "varies": agreeing < len(members),
-            "exceptions": [member for member in members if most_agree and member["text"] != text],
+            "exceptions": [member for member in members if most_agree and words_of(member) != (text, printed)],
             "members": members,
         }
-        if group["kind"] != "printf" and states[0].line:
-            group["printed"] = states[0].line
+        if printed:
+            group["printed"] = printed
         if times := [member["time_us"] for member in members if "time_us" in member]:
             group["time_us"] = max(times)
         return group
@@ -162,6 +163,8 @@ class Where:
     def _sighting(self, record: Record, line: str = "") -> Sighting:
         text = line if record["kind"] == "printf" else self._describe(record)
         sighting: Sighting = {"core": str(Core.of(record)), "kind": record["kind"], "text": text}
+        if line and record["kind"] != "printf":
+            sighting["printed"] = line
         if "block_idx" in record:
             sighting["block"] = record["block_idx"]
         for field in ("thread", "desc", "file", "line", "n", "time_us"):
@@ -176,6 +179,10 @@ class Where:
         if record["kind"] == "tensor" and (stats := record.get("stats")) and (stats["nan"] or stats["inf"]):
             text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
         return text
+
+
+def words_of(sighting: Sighting) -> tuple[str, str | None]:
+    return sighting["text"], sighting.get("printed")
 
 
 def _likeness(state: _CoreState) -> tuple[object, ...]:

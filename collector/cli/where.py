@@ -5,7 +5,7 @@ from collections import defaultdict
 import click
 
 from collector.analysis.cores import counted, run_of
-from collector.analysis.where import Group, Sighting, Where, WhereResult
+from collector.analysis.where import Group, Sighting, Where, WhereResult, words_of
 from collector.cli.labels_option import labels_option
 from collector.cli.report import ago, format_option, say, say_json, say_runs, say_warnings
 from collector.cli.selection import Selection, selection_options
@@ -80,11 +80,12 @@ def _list(title: str, sightings: list[Sighting]) -> None:
 
 
 def _list_exceptions(exceptions: list[Sighting]) -> None:
-    by_text = defaultdict(list)
+    by_words = defaultdict(list)
     for sighting in exceptions:
-        by_text[sighting["text"]].append(sighting)
-    for text, alike in by_text.items():
-        say(f"        but {_some(alike) if len(alike) > 1 else _who(alike[0])}: `{text}`", "yellow")
+        by_words[words_of(sighting)].append(sighting)
+    for (text, printed), alike in by_words.items():
+        who = _some(alike) if len(alike) > 1 else _who(alike[0])
+        say(f"        but {who}: `{text}`" + (f", after printing `{printed}`" if printed else ""), "yellow")
 
 
 def _some(sightings: list[Sighting]) -> str:

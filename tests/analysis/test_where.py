@@ -32,6 +32,14 @@ def test_a_core_that_differs_only_in_a_number_is_named(cli):
     assert "same place" not in report
 
 
+def test_a_core_whose_last_line_differs_is_named_though_all_dumped_the_same_after_it(cli):
+    cores = ([f"tile {tile}\n", dump(np.ones(2), 1, block)] for block, tile in enumerate([5, 7, 7]))
+    assert cli.text("where", printing(*cores)).splitlines()[2:] == [
+        "        after printing `tile 7`",
+        "        but aiv 0 (block 0): `desc 1`, after printing `tile 5`",
+    ]
+
+
 def test_several_cores_that_differ_only_in_a_number_are_named_together(cli):
     report = cli.text("where", printing(*[["tile 7\n"]] * 9, *[["tile 5\n"]] * 3))
     assert "but aiv 9, aiv 10, aiv 11: `tile 5`" in report
