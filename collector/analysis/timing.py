@@ -12,8 +12,8 @@ from collector.analysis.intervals import SOC_HZ, Interval, Intervals, stage_name
 from collector.labels import Labels
 from collector.records import Record
 
-#: A core stands out when its mean is this many times that of its typical peer.
-_OUTLIER_RATIO = 2
+#: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
+_OUTLIER_RATIO, _FEW_CYCLES = 2, 10
 #: A kernel that counts in its descs would otherwise make stages without end.
 _MOST_STAGES = 1000
 # On a full ring the device sleeps 300 ms at a time, up to 15 times.
@@ -56,6 +56,10 @@ class TimingResult(TypedDict):
     warnings: list[str]
 
 
+def _stands_out(core: CoreTime) -> bool:
+    return core.get("ratio", 0) >= _OUTLIER_RATIO and core["mean_cycles"] > _FEW_CYCLES
+
+
 class _StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
@@ -83,8 +87,8 @@ class _StageTimes:
         for core in sorted(means, key=lambda core: (-means[core], core)):
             time: CoreTime = {"core": str(core), "mean_cycles": means[core]}
             peers = [mean for other, mean in means.items() if other != core and other.core_type == core.core_type]
-            if peers and (typical := median(peers)):
-                time["ratio"] = means[core] / typical
+            if peers:  # a stage can be shorter than one tick
+                time["ratio"] = max(means[core], 1) / max(median(peers), 1)
             times.append(time)
         return times
 
@@ -132,7 +136,7 @@ class Timing:
             "exact": histogram.exact,
             "max_on": str(times.max_on),
             "slowest": cores[0],
-            "outliers": [core for core in cores if core.get("ratio", 0) >= _OUTLIER_RATIO],
+            "outliers": list(filter(_stands_out, cores)),
         }
         if hz := self._hz:
             stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}

@@ -87,3 +87,10 @@ def test_percentiles_of_many_values_are_within_a_thousandth():
     values.sort()
     assert (histogram.exact, histogram.max) == (False, values[-1])
     assert [histogram.percentile(50), histogram.percentile(99)] == pytest.approx([values[9999], values[19799]], 1e-3)
+
+
+@pytest.mark.parametrize(("cycles", "slow"), [([0, 0, 5000], ["aiv 2"]), ([2, 2, 5], []), ([0, 0, 0], [])])
+def test_a_stage_of_hardly_a_tick(cli, cycles, slow):
+    write_run("a", *(launch(1000, (7, taken), block=block) for block, taken in enumerate(cycles)))
+    [stage] = cli.json("timing", "a")["runs"][0]["stages"]
+    assert [core["core"] for core in stage["outliers"]] == slow
