@@ -70,7 +70,7 @@ function place(group, total) {
         !alone && group.varies && " (numbers vary)",
       ),
       group.printed && h("div.faint", null, "after printing ", quote(group.printed)),
-      !alone && exceptions.map((it) => h("div", null, "but ", who(it), " ", quote(it.text))),
+      !alone && exceptions.map((it) => h("div", null, "but ", who(it), " ", quote(it.printed ?? it.text))),
       !alone && h("div.faint", null, group.cores),
       count > members.length && h("div.faint", null, `like ${counted(count - members.length, "other core")}`),
     ),
