@@ -25,6 +25,7 @@ from collector.wire.parser import read_body
 _LEAST_DISTINCT_SHARE = 0.9
 _LEAST_SAMPLES = 3
 _START = struct.Struct("<IIIIQ")
+#: How a format starts if its first two arguments are the device's own.
 _BLOCK_HEADS = (b"[AIC Block ", b"[AIV Block ")
 
 

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from collector.wire import tlv
 from collector.wire.chain import Chain
-from collector.wire.stream import evidence
+from collector.wire.stream import evidence, padding
 from collector.wire.stream.lap import Lap, Reading, Run
 
 
@@ -90,6 +91,8 @@ def judge(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     if verdict.cuts and not verdict.exact and verdict.first_r <= (known.crossing_end or 0) <= verdict.last_r:
         assert known.crossing_end
         verdict = _weigh(lap, _covering(runs, verdict.last_w, known.crossing_end, known.crossing_end)) or verdict
+    if verdict.cuts and verdict.first_w == verdict.last_w and not verdict.exact:
+        verdict = _by_padding(lap, runs, known, verdict) or verdict
     return _settle_if_alike(lap, verdict)
 
 
@@ -130,6 +133,7 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     in_doubt = {at for starts in matched for at in starts} | {run.starts[0] for run in runs}
     chains = {id(chain): chain for chain in (lap.chain, *(run.chain for run in runs))}.values()
     new = {at for chain in chains for at in _between(chain, 0, lap.ring_length)} - in_doubt
+    new.update(tlv.SCALAR.walk(lap.buf[: lap.chain.bounds[0]], 0)[:-1])  # taken by earlier reads
     before, *older = ([evidence.Sample.of_lap(it) for it in versions] for versions in known.earlier_laps())
     history = evidence.History(before, [[evidence.Sample(lap.buf, sorted(new))], *older])
 
@@ -145,9 +149,22 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     [(run, starts)] = proven
     if not any_proof_is_from(history.has_sampled) and any(history.has_repeated(lap.buf, at) for at in starts):
         return None
-    if not (known.resends or run.broken or any_proof_is_from(history.has_witnessed)):
-        return None
+    if not (known.resends or run.broken):
+        # A launch that is just one lap long brings all that followed the file's version line back to the same place.
+        may_be_relaunch = not older and before[0].starts[1:2] == run.starts[:1]
+        if may_be_relaunch or not any_proof_is_from(history.has_witnessed):
+            return None
     return _weigh(lap, _covering([run], next(proofs(starts)), next(proofs(reversed(starts))) + 1, run.ends[-1]))
+
+
+def _by_padding(lap: Lap, runs: list[Run], known: Known, verdict: Verdict) -> Verdict | None:
+    """For when only r is in doubt."""
+    w, runs = verdict.first_w, _covering(runs, verdict.first_w, verdict.first_r, verdict.last_r)
+    if len(runs := [run._replace(starts=[w]) for run in runs if w in run.starts]) != 1:
+        return None
+    [run] = runs
+    ends = padding.fitting_ends(lap.buf, known.earlier_laps()[0], w, run.ends, run.chain.bounds)
+    return _weigh(lap, [run._replace(ends=ends)]) if ends else None
 
 
 def _settle_if_alike(lap: Lap, verdict: Verdict) -> Verdict:

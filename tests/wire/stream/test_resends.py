@@ -1,6 +1,8 @@
 """Round trips through the runtime's re-sends: no record is ever dropped, and any repeat comes with its notice."""
 
 import random
+from dataclasses import replace
+from itertools import product
 
 import pytest
 from hypothesis import assume, given, settings
@@ -83,6 +85,7 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
         pytest.param("constant_lines", 708, True, cut_anywhere, id="several old heads in a row"),
         pytest.param("mixed", 976, True, cut_anywhere, id="an old SKIP between a record's strings"),
         pytest.param("mixed", 1207, True, live, id="a false head whose record has yet to end"),
+        pytest.param("relaunch", 1680, True, live, id="the second launch lands where the first did"),
         pytest.param("mixed", 316, True, whole, id="the file ends in a re-send of 8 bytes"),
     ],
 )
@@ -108,3 +111,37 @@ def test_damage_in_a_lap_with_a_re_send_costs_one_record():
     records = decode(data)
     assert not missing(records, tlv.expected_records(written[:38] + written[39:]))
     assert reasons(records)[0] == "corrupt"
+
+
+def stages(count):
+    """Lines with values, each followed by a constant one."""
+    return [line for step in range(count) for line in (tlv.printf("step %d\n", step), tlv.printf("waiting.....\n"))]
+
+
+def test_padding_shows_that_a_constant_line_ended_the_re_send():
+    stream = record_stream(written := stages(20), 3072, {26})
+    records = decode(stream.data)
+    assert_same(records, tlv.expected_records(written))
+    assert from_kernel(records) == records
+
+
+@pytest.mark.parametrize("fill", [0, 0xAA], ids=["zeros", "a pattern"])
+def test_padding_that_the_device_wrote_proves_nothing(fill):
+    for last_poll, count in product(range(20, 30), range(17, 22)):
+        written = [with_padding(record, fill) for record in stages(count)]
+        assert_honest(decode(record_stream(written, 3072, {last_poll}).data), tlv.expected_records(written))
+
+
+def with_padding(record, fill):
+    data = bytearray(record.data)
+    for gap in record.padding:
+        data[gap.start : gap.stop] = bytes([fill]) * len(gap)
+    return replace(record, data=bytes(data), padding=())
+
+
+def test_a_daemon_that_starts_just_after_a_wrap_is_exact():
+    written = [tlv.printf("step %d\n", step) for step in range(40)]
+    stream = record_stream(written, 2048, {15, 27, 33})
+    records = decode_growing(stream.data, stream.append_ends[2:], idle=stream.append_ends)
+    assert_same(records, tlv.expected_records(written))
+    assert from_kernel(records) == records
