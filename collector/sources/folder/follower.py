@@ -27,6 +27,8 @@ from collector.wire.view import Batch, Ending, Joined, View
 
 #: How long a record in doubt waits for the bytes that would decide it, and a copy for its next bytes.
 HOLD_S = 0.8
+#: While its file keeps growing it waits longer, since the end of the lap would decide it, but not for ever.
+_MAX_HOLD_S = 5.0
 #: After this long without a change, a workspace that is cut short is taken to stay so.
 GIVE_UP_S = 10.0
 #: What rsync, browsers and scripts call a file until its copy is complete.
@@ -68,6 +70,7 @@ class Follower:
         self._ending = Ending.OPEN
         self._changed_at = time.monotonic()
         self._hold_until: float | None = None
+        self._held_since = 0.0
         self._unread_since: float | None = None
 
     @property
@@ -247,8 +250,10 @@ class Follower:
         state.settled = self._ending is not Ending.OPEN or not state.decoder.is_waiting(self._view)
         if state.settled:
             self._hold_until = None
-        elif self._hold_until is None:
-            self._hold_until = time.monotonic() + HOLD_S
+        else:
+            now = time.monotonic()
+            self._held_since = now if self._hold_until is None else self._held_since
+            self._hold_until = min(self._changed_at + HOLD_S, self._held_since + _MAX_HOLD_S)
         return self._hold_until
 
     def _stop_reading(self) -> None:
