@@ -11,8 +11,7 @@ from collector.sim.kernel import Block
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 
-#: Twice the default, so that a ring wraps, and the runtime re-sends bytes, only from the fifth launch on.
-_BLOCK_LENGTH = 64 * 1024
+_BLOCK_LENGTH = 32 * 1024
 _CYCLES_BETWEEN_LAUNCHES = 2_500_000
 
 
