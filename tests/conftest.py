@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.broker import Mosquitto, PlainSubscriber
 from tests.support.daemon import Daemon
@@ -17,6 +18,8 @@ settings.register_profile(
     "steady", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
+# Hypothesis also draws constants from whatever modules are loaded, which would make examples depend on test order.
+providers._get_local_constants = lambda: providers._local_constants
 
 _OUTSIDE = (
     "ASCDUMP_",

@@ -45,6 +45,8 @@ def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread for each CPU of a host that belongs to the job.
     if sys.argv[1:2] != ["exec"]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.stdout is None:  # closed by the caller
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
     try:
         sys.exit(ascdump.main(prog_name="ascdump", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
