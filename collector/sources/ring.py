@@ -25,7 +25,7 @@ from collector.wire.view import Ending
 log = logging.getLogger(__name__)
 
 _BUSY_PAUSE_S = 0.002
-_IDLE_PAUSE_S = 0.2  # as the vendor's runtime polls
+_IDLE_PAUSE_S = 0.25  # a device whose ring is full looks again after 0.3 s
 #: A look that reads the whole file and finds nothing may take this share of the time.
 _IDLE_DUTY = 0.005
 _MAX_UNREAD_S = 3.0

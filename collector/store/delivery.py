@@ -113,7 +113,9 @@ class Delivery:
             self._add(origin, records[start : start + _SLICE])
 
     def _add(self, origin: Origin, records: list[Record]) -> None:
-        kinds = Counter(map(_kind, records))
+        kinds = dict.fromkeys(map(_kind, records), len(records))  # twice as fast as counting, and mostly enough
+        if len(kinds) > 1:
+            kinds = Counter(map(_kind, records))
         tensors = [record for record in records if "data" in record] if "tensor" in kinds else []
         data_size = sum(len(tensor["data"]) for tensor in tensors)
         array = _encode(list(map(_without_data, records)) if tensors else records)

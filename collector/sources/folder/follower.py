@@ -149,6 +149,8 @@ class Follower:
                 if not batch.resumable:
                     await intake.turn()
                 elif intake.size >= enough or count >= _TURN_BATCHES:
+                    if self.is_live and self._ending is Ending.OPEN:
+                        self._stop_reading()  # it resumes at no cost, and paused it would keep its last batch
                     return 0
         finally:
             assert state.decoder
