@@ -3,7 +3,8 @@
 import os
 import platform
 import sys
-from functools import cache
+from functools import partial
+from itertools import pairwise
 from statistics import median
 
 from benchmarks import baselines, measures
@@ -25,53 +26,60 @@ def show(what, figure, comparison=""):
     print(f"{what:<58}{figure:>22}   {comparison}", flush=True)
 
 
-@cache
-def plain():
-    rate = medians(baselines.plain_decoder, job(_PRINTFS_A_CORE, cores=15), runs=5)
-    show("Baseline: the plain decoder", f"{rate:,.0f}/CPU s")
-    return rate
+def compare(what, measure, baseline, unit, against, runs=_RUNS):
+    """A shared machine changes speed from minute to minute, so each run is held against the baseline around it."""
+    bases, rates = [baseline()], []
+    for _ in range(runs):
+        rates.append(measure())
+        bases.append(baseline())
+    ratio = median(2 * rate / (before + after) for rate, (before, after) in zip(rates, pairwise(bases), strict=True))
+    show(what, f"{median(rates):,.0f} {unit}", f"{ratio:.2f} x {against} ({median(bases):,.0f})")
 
 
-def show_rate(what, rate, note=""):
-    show(what, f"{rate:,.0f}/CPU s", f"{rate / plain():.2f} x the plain decoder{note}")
+def compare_with_plain(what, measure, runs=_RUNS):
+    plain = partial(baselines.plain_decoder, job(_PRINTFS_A_CORE, cores=12))
+    compare(what, measure, plain, "/CPU s", "the plain decoder", runs)
 
 
-@cache
-def printf_backlog():
-    return medians(measures.backlog, {"job": job(_PRINTFS_A_CORE)})
+def daemon_rate(work):
+    return work.records / measures.backlog({"job": work}).cpu_s
 
 
 def decoding():
-    plain()
-    show_rate("Decoding printf", medians(measures.decoding, job(_PRINTFS_A_CORE, cores=15), runs=5))
+    compare_with_plain("Decoding printf", partial(measures.decoding, job(_PRINTFS_A_CORE, cores=24)), runs=7)
 
 
 def printf():
-    plain()
-    cost = printf_backlog()
-    show_rate("Files to subscriber, printf backlog", job(_PRINTFS_A_CORE).records / cost.cpu_s)
-    work = job(_PRINTFS_A_CORE, full_rate=True)
-    cost, written_s = medians(measures.live, {"npu0": work, "npu1": work}), 0.2 * (len(list(work.polls())) - 1)
-    lag = f"; done {cost.wall_s - written_s:.2f} s after the last poll"
-    show_rate("Files to subscriber, two devices live at full rate", 2 * work.records / cost.cpu_s, lag)
+    compare_with_plain("Files to subscriber, printf backlog", partial(daemon_rate, job(_PRINTFS_A_CORE)))
+    work, costs = job(_PRINTFS_A_CORE, full_rate=True), []
+
+    def live_rate():
+        costs.append(measures.live({"npu0": work, "npu1": work}))
+        return 2 * work.records / costs[-1].cpu_s
+
+    compare_with_plain("Files to subscriber, two devices live at full rate", live_rate)
+    written_s = measures.POLL_S * (len(list(work.polls())) - 1)
+    lag_s = median(cost.wall_s for cost in costs) - written_s
+    show(f"    behind at the end of {written_s:.1f} s of writing", f"{lag_s:.1f} s")
 
 
 def tail():
-    work = job(_PRINTFS_A_CORE)
-    daemon_rate = work.records / printf_backlog().cpu_s
+    work = job(_PRINTFS_A_CORE // 2)
     for format_ in ("text", "jsonl"):
-        rate = medians(measures.tail, work, format_)
-        show(f"tail to a pipe, {format_}", f"{rate:,.0f}/CPU s", f"{rate / daemon_rate:.2f} x the daemon")
+        measure = partial(measures.tail, work, format_)
+        compare(f"tail to a pipe, {format_}", measure, partial(daemon_rate, work), "/CPU s", "the daemon")
 
 
 def tensors():
-    for size, name, per_core in ((4096, "4 KiB", 500), (256, "256 B", 3000)):
-        work = job(per_core, tensor_bytes=size)
-        megabytes = work.payload_bytes / 1e6
-        bare = megabytes / medians(baselines.bare_pipe, work)
-        show(f"Baseline: the bare pipe, {name} tensors", f"{bare:.1f} MB/s")
-        rate = megabytes / medians(measures.backlog, {"job": work}, True).wall_s
-        show(f"Files to subscriber, {name} tensors", f"{rate:.1f} MB/s", f"{rate / bare:.0%} of the bare pipe")
+    def through_daemon(work):
+        return work.payload_bytes / 1e6 / measures.backlog({"job": work}, data=True).wall_s
+
+    def through_bare_pipe(work):
+        return work.payload_bytes / 1e6 / baselines.bare_pipe(work)
+
+    for name, work in (("4 KiB", job(500, tensor_bytes=4096)), ("256 B", job(2000, tensor_bytes=256))):
+        measure, baseline = partial(through_daemon, work), partial(through_bare_pipe, work)
+        compare(f"Files to subscriber, {name} tensors", measure, baseline, "MB/s", "the bare pipe")
 
 
 def latency():
@@ -83,14 +91,14 @@ def idle():
 
 
 def scale():
-    def compare(what, small, large):
+    def tenfold(what, small, large):
         small, large = (medians(measures.backlog, jobs) for jobs in (small, large))
         memory = f"peak memory {small.peak_mb:.0f} -> {large.peak_mb:.0f} MB"
         show(f"Ten times the {what}", f"{large.wall_s / small.wall_s:.1f} x the time", memory)
 
-    compare("data (0.3 -> 3 million records)", {"job": job(4000)}, {"job": job(40_000)})
-    compare("cores (75 -> 750)", {"job": job(2000)}, {"job": job(2000, cores=750)})
-    compare("finished runs (20 -> 200, of 75 files)", *({str(n): job(20) for n in range(runs)} for runs in (20, 200)))
+    tenfold("data (0.3 -> 3 million records)", {"job": job(4000)}, {"job": job(40_000)})
+    tenfold("cores (75 -> 750)", {"job": job(2000)}, {"job": job(2000, cores=750)})
+    tenfold("finished runs (20 -> 200, of 75 files)", *({str(n): job(20) for n in range(runs)} for runs in (20, 200)))
 
 
 def small():
@@ -99,10 +107,8 @@ def small():
 
 
 def eight():
-    plain()
-    work = job(2000)
-    cost = medians(measures.eight_daemons, work)
-    show_rate("Eight daemons, one a device", 8 * work.records / cost.cpu_s, f"; {cost.peak_mb:.0f} MB each at most")
+    work = job(4000)
+    compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
 GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, latency, idle, scale, small, eight)}

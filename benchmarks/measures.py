@@ -19,7 +19,7 @@ from collector.wire.detect import detect
 from collector.wire.view import BytesView, Ending
 from tests.support.processes import ASCDUMP, ROOT, ascdump
 
-_POLL_S = 0.2
+POLL_S = 0.2
 _DEVICES, _CORES_A_DEVICE = 8, 108
 
 
@@ -91,7 +91,7 @@ def _poll(folder, jobs):
             for core, data in appends:
                 with (folder / name / file_name(core)).open("ab") as file:
                     file.write(data)
-        due += _POLL_S
+        due += POLL_S
         time.sleep(max(0, due - time.monotonic()))
 
 
