@@ -14,7 +14,7 @@ demo: .venv/installed
 
 test: .venv/installed
 	tests/install-programs
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 4
 
 lint: .venv/installed
 	$(BIN)/ruff check
