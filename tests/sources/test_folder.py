@@ -433,3 +433,28 @@ async def test_files_wait_while_the_store_is_full(daemon, root, monkeypatch):
             append(root / STREAM_NAME, line("second").data)
         await daemon.until_text("second")
     assert daemon.lines() == [(".", "first"), (".", "second")]
+
+
+async def test_a_pause_in_a_copy_into_a_preallocated_file_is_no_damage(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+    workspace = Workspace(bytearray(2048), 2)
+    for ring, text in zip(workspace.rings, "ab", strict=True):
+        ring.try_write(line(text))
+    append(root / "rings.bin", bytes(workspace.memory[:1500]).ljust(2048, b"\0"))
+    async with daemon.running():
+        await daemon.until_text("a")
+        with (root / "rings.bin").open("r+b") as file:
+            file.write(workspace.memory)
+        await daemon.until(lambda: len(daemon.records) >= 2)
+    assert daemon.lines() == [("rings.bin", "a"), ("rings.bin", "b")]
+
+
+async def test_a_wrong_length_does_not_stall_a_file_that_is_never_idle(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 3600)
+    monkeypatch.setattr(follower, "_MAX_HOLD_S", 0.05)
+    damaged = line("damaged").data
+    append(root / STREAM_NAME, stream("before") + damaged[:4] + (20_000).to_bytes(4, "little") + damaged[8:])
+    append(root / STREAM_NAME, b"".join(line(f"after {n}").data for n in range(3)))
+    async with daemon.running():
+        await daemon.until_text("after 2")
+    assert [text for _, text in daemon.lines()] == ["before", "corrupt", "after 0", "after 1", "after 2"]

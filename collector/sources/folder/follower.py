@@ -197,7 +197,7 @@ class Follower:
         if self.state.gone_at:
             return Ending.FINAL
         if not self.is_live:
-            return Ending.FINAL if now >= self._changed_at + GIVE_UP_S else Ending.IDLE
+            return Ending.FINAL if now >= self._changed_at + GIVE_UP_S else Ending.OPEN
         # New bytes may settle the doubt, so they are tried first.
         return Ending.IDLE if not changed and self._hold_until is not None and now >= self._hold_until else Ending.OPEN
 

@@ -57,7 +57,7 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         for place, block, now in looks:
             if block and now:
                 yield from self._read_block(place, block, now)
-            elif any(view.read(place * self.block_length, HEAD_BYTES)):  # zeros are a block not yet set up
+            elif not self._is_being_set_up(view, place, ending):
                 yield Batch(self._quarantine(place, block))
         if ending is Ending.FINAL:
             yield Batch(self.finish() + self.report_cut(view))
@@ -111,6 +111,14 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         owners = {_key(block): place for place, block in reversed(list(enumerate(blocks))) if block}
         owners |= {_key(block): place for place, block in enumerate(blocks) if block and block.head.core_id == place}
         return [block if block and owners[_key(block)] == place else None for place, block in enumerate(blocks)]
+
+    def _is_being_set_up(self, view: View, place: int, ending: Ending) -> bool:
+        """Zeros are no damage: in place of the head, or of the write info in a new block that may yet be finished."""
+        start = place * self.block_length
+        if not any(view.read(start, HEAD_BYTES)):
+            return True
+        is_new = ending is Ending.OPEN and place not in self.places
+        return is_new and not any(view.read(start + self.block_length - INFO.size, INFO.size))
 
     def _was_reset(self, block: Block, now: Pointers) -> bool:
         ring = self.rings.get(_key(block))
