@@ -159,7 +159,9 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
         end = start + verdict.end if verdict.end and verdict.one_ending else None
         if not verdict.last_r and end is None:
             return self._take_until(start + chain.last)
-        goes_on = chain.stop is Stop.END or len(lap.buf) < chain.reach + LOOKAHEAD
+        # A few more bytes may yet explain a break. At an idle end only the 8 unused ones of a lap may wait.
+        undecided_until = chain.reach + LOOKAHEAD if ending is Ending.OPEN else chain.last + 16
+        goes_on = chain.stop is Stop.END or len(lap.buf) < undecided_until
         stuck = end is None and (not goes_on or len(lap.buf) > 2 * self.ring_length)
         if not verdict.exact and patient and end is None and not stuck:
             return self._take_until(start + verdict.first_w)

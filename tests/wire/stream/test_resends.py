@@ -86,6 +86,7 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
         pytest.param("mixed", 976, True, cut_anywhere, id="an old SKIP between a record's strings"),
         pytest.param("mixed", 1207, True, live, id="a false head whose record has yet to end"),
         pytest.param("relaunch", 1680, True, live, id="the second launch lands where the first did"),
+        pytest.param("same_line", 3139, False, whole, id="the last line follows a lap's unused 8 bytes"),
         pytest.param("mixed", 316, True, whole, id="the file ends in a re-send of 8 bytes"),
     ],
 )
