@@ -1,0 +1,21 @@
+import pytest
+
+from collector.sources.folder import FolderSource, tree
+from tests.support.collecting import Collecting
+
+
+@pytest.fixture(autouse=True)
+def _brisk(monkeypatch):
+    monkeypatch.setattr(tree, "_SCAN_PAUSE_S", 0.05)
+    monkeypatch.setattr(tree, "_SCAN_DUTY", 0.5)
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "dumps").mkdir()
+    return tmp_path / "dumps"
+
+
+@pytest.fixture
+def daemon(tmp_path, root):
+    return Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store))

@@ -1,0 +1,152 @@
+"""Stream files as they grow."""
+
+import gzip
+import os
+
+import pytest
+
+from collector.sim import tlv
+from collector.sim.ring import Workspace
+from collector.sim.runtime import StreamFolder, record_stream
+from collector.sources.files import Unpacked
+from collector.sources.folder import follower, tree
+from collector.store import files
+from tests.sources.folder.helpers import append, line, linear, settle, stream
+from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons
+from tests.support.workloads import simulate
+
+
+async def test_a_folder_that_does_not_exist_yet_is_read_when_it_does(daemon, root, caplog):
+    root.rmdir()
+    async with daemon.running():
+        await daemon.until(lambda: "as soon as it appears" in caplog.text)
+        append(root / "job 一/rank-3/printf/20260101" / STREAM_NAME, stream("hello"))
+        await daemon.until_text("hello")
+    assert daemon.lines() == [("job 一/rank-3/printf/20260101", "hello")]
+    assert daemon.records[0]["rank"] == 3
+
+
+async def test_half_a_record_waits_for_its_rest(daemon, root):
+    data, path = stream("first", "second"), root / STREAM_NAME
+    async with daemon.running():
+        for part in (data[:30], data[30:-9]):
+            append(path, part)
+            await settle(daemon, root)
+        assert daemon.lines() == [(".", "first")]
+        append(path, data[-9:])
+        await daemon.until_text("second")
+    assert daemon.lines() == [(".", "first"), (".", "second")]
+
+
+async def test_a_record_in_doubt_goes_out_when_the_file_is_idle(daemon, root):
+    tlvs = [line("again")] * 60
+    append(root / STREAM_NAME, record_stream(tlvs, 2048, {20}, resend=False).data)
+    async with daemon.running():
+        await daemon.until(lambda: len(from_kernel(daemon.records)) == len(tlvs))
+    assert reasons(daemon.records, "notice") == ["may_repeat"]
+
+
+async def test_more_files_than_may_be_open_at_once(daemon, root, monkeypatch):
+    monkeypatch.setattr("collector.sources.folder.source._MAX_OPEN", 2)
+    monkeypatch.setattr(follower, "_TURN_BYTES", 1)
+    file, _ = simulate("counter", 1, resend=True, block_length=1024, laps=4)
+    for run in range(6):
+        append(root / str(run) / STREAM_NAME, file.data)
+        append(root / f"{run}.bin", linear("a", "b"))
+    expected = tlv.expected_records(file.delivered)
+    async with daemon.running():
+        await daemon.until(lambda: len(from_kernel(daemon.records)) >= 6 * (len(expected) + 4))
+    for run in range(6):
+        assert_same([record for record in daemon.records if record["run"] == str(run)], expected)
+        assert [text for name, text in daemon.lines() if name == f"{run}.bin"] == ["a", "b"]
+
+
+async def test_a_core_keeps_its_order_and_numbering_across_its_aic_and_aiv_files(daemon, root):
+    [ring] = Workspace(bytearray(1024), 1, aic_cores=1).rings
+    folder, tlvs = StreamFolder(root / "run"), [tlv.printf("step %d\n", n) for n in range(60)]
+    for step, record in enumerate(tlvs):
+        folder.write(ring, record)
+        if step % 4 == 2:
+            folder.poll(ring)
+            ring.core_type = "aiv"
+    folder.poll(ring)
+    async with daemon.running():
+        await daemon.until_text("step 59")
+        [row] = daemon.source.cores()
+    assert_same(daemon.records, tlv.expected_records(tlvs))
+    assert [(it["n"], it["core_type"]) for it in daemon.records] == [(n, "aiv" if n > 2 else "aic") for n in range(60)]
+    size = (root / "run" / STREAM_NAME).stat().st_size
+    assert (row["records"], row["read_offset"], row["write_offset"]) == (60, size, size)
+
+
+async def test_without_inotify_scanning_finds_everything(daemon, root, monkeypatch, caplog):
+    def exhausted(**_):
+        raise OSError(24, "Too many open files")
+
+    monkeypatch.setattr(tree, "Inotify", exhausted)
+    async with daemon.running():
+        append(root / "run" / STREAM_NAME, stream("first"))
+        await daemon.until_text("first")
+        append(root / "run" / STREAM_NAME, line("second").data)
+        await daemon.until_text("second")
+    assert "fs.inotify" in caplog.text
+
+
+async def test_only_regular_files_that_we_recognise_are_read(daemon, root, tmp_path):
+    append(secret := tmp_path / "private" / STREAM_NAME, stream("secret"))
+    (root / STREAM_NAME).symlink_to(secret)
+    (root / "linked").symlink_to(secret.parent)
+    os.mkfifo(root / "asc_kernel_data_aiv_1.bin")
+    (root / "asc_kernel_data_aiv_2.bin").touch()
+    (root / "notes.txt").write_text("secret " * 100)
+    os.utime(root / "notes.txt", (0, 0))
+    async with daemon.running():
+        await settle(daemon, root)
+        append(root / os.fsdecode(b"caf\xe9") / STREAM_NAME, stream("ordinary"))
+        await daemon.until_text("ordinary")
+    assert daemon.lines() == [("caf\\xe9", "ordinary")]
+
+
+@pytest.fixture
+def unpacked_names(monkeypatch):
+    names, fill = [], Unpacked.fill
+    monkeypatch.setattr(Unpacked, "fill", lambda self, view, name: names.append(name) or fill(self, view, name))
+    return names
+
+
+async def test_a_live_file_is_read_while_another_is_unpacked_and_a_stop_is_clean(daemon, root, monkeypatch):
+    steps = []
+
+    def endless(*_):
+        while True:
+            yield steps.append(None)
+
+    monkeypatch.setattr(Unpacked, "fill", endless)
+    append(root / "huge.gz", gzip.compress(b"x"))
+    async with daemon.running():
+        await daemon.until(lambda: steps)
+        append(root / STREAM_NAME, stream("live"))
+        await daemon.until_text("live")
+    assert daemon.lines() == [(".", "live")]
+
+
+async def test_files_wait_while_the_store_is_full(daemon, root, monkeypatch):
+    async with daemon.running():
+        with monkeypatch.context() as disk:
+            disk.setattr(files, "spare_bytes", lambda _: -(1 << 30))
+            append(root / STREAM_NAME, stream("first"))
+            await daemon.until(lambda: daemon.store.full)
+            append(root / STREAM_NAME, line("second").data)
+        await daemon.until_text("second")
+    assert daemon.lines() == [(".", "first"), (".", "second")]
+
+
+async def test_a_wrong_length_does_not_stall_a_file_that_is_never_idle(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 3600)
+    monkeypatch.setattr(follower, "_MAX_HOLD_S", 0.05)
+    damaged = line("damaged").data
+    append(root / STREAM_NAME, stream("before") + damaged[:4] + (20_000).to_bytes(4, "little") + damaged[8:])
+    append(root / STREAM_NAME, b"".join(line(f"after {n}").data for n in range(3)))
+    async with daemon.running():
+        await daemon.until_text("after 2")
+    assert [text for _, text in daemon.lines()] == ["before", "corrupt", "after 0", "after 1", "after 2"]

@@ -1,0 +1,139 @@
+"""Workspaces, operator dumps and gzip files that are copied in."""
+
+import gzip
+import tarfile
+from itertools import pairwise
+
+import pytest
+
+from collector.sim import tlv
+from collector.sim.ring import Workspace
+from collector.sim.runtime import record_stream
+from collector.sources.folder import follower
+from tests.sources.folder.helpers import append, line, linear, settle, stream
+from tests.support import containers
+from tests.support.collecting import without_data
+from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons
+from tests.support.workloads import simulate
+
+
+async def test_a_restart_between_any_two_appends_neither_drops_nor_repeats(daemon, root):
+    file, _ = simulate("mixed", 3, resend=True, block_length=2048, laps=5)
+    for start, end in pairwise([0, *file.append_ends]):
+        append(root / "run" / STREAM_NAME, file.data[start:end])
+        async with daemon.running():
+            await settle(daemon, root)
+    expected = tlv.expected_records(file.delivered)
+    async with daemon.running():
+        await daemon.until(lambda: len(from_kernel(daemon.records)) >= len(expected))
+    assert_same(daemon.records, without_data(expected))
+    assert [record["n"] for record in daemon.records] == list(range(len(daemon.records)))
+
+
+async def test_a_backlog_on_one_core_does_not_starve_another(daemon, root):
+    append(root / STREAM_NAME, record_stream([tlv.printf("%d\n", n) for n in range(40_000)], resend=False).data)
+    append(root / "asc_kernel_data_aiv_1.bin", stream("urgent"))
+    async with daemon.running():
+        await daemon.until(lambda: len(daemon.records) == 40_001)
+    assert [record["core_id"] for record in daemon.records].index(1) < 10_000
+
+
+async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+    data = linear("a", "b", "c")
+    async with daemon.running():
+        append(root / "dump.new", data[: 9 * 1024 + 60])
+        await daemon.until_text("a")
+        append(root / "dump.new", data[9 * 1024 + 60 :])
+        (root / "dump.new").rename(root / "dump.bin")
+        await daemon.until_text("c")
+    async with daemon.running():
+        await settle(daemon, root)
+    assert [text for _, text in daemon.lines()] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", [".dump.bin.Xy12ab", "dump.bin.part"])
+async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(daemon, root, monkeypatch, name):
+    monkeypatch.setattr(follower, "HOLD_S", 0)
+    monkeypatch.setattr(follower, "GIVE_UP_S", 1000)
+    async with daemon.running():
+        append(root / name, linear("a"))
+        await settle(daemon, root)
+        (root / name).rename(root / "dump.bin")
+        await daemon.until_text("a")
+    assert daemon.lines() == [("dump.bin", "a")]
+
+
+async def test_a_file_that_keeps_its_provisional_name_is_read_in_the_end(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "GIVE_UP_S", 0.1)
+    async with daemon.running():
+        append(root / "dump.tmp", linear("a"))
+        await daemon.until_text("a")
+
+
+async def test_a_large_gzip_file_is_unpacked_over_many_turns(daemon, root):
+    append(root / "dump.gz", gzip.compress(containers.operator_dump(inputs=[bytes(5 << 20)], spaces=[linear("a")])))
+    async with daemon.running():
+        await daemon.until_text("a")
+    assert daemon.lines() == [("dump.gz", "a")]
+
+
+async def test_an_unrelated_gzip_file_is_unpacked_once_and_an_archive_never(daemon, root, unpacked_names, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0)
+    append(root / "log.gz", gzip.compress(b"some text"))
+    with tarfile.open(root / "old.tgz", "w:gz") as archive:
+        archive.add(root / "log.gz")
+    for _ in range(2):
+        async with daemon.running():
+            await daemon.until(lambda: unpacked_names)
+            await settle(daemon, root)
+    assert (unpacked_names, daemon.records) == (["log.gz"], [])
+
+
+async def test_a_workspace_that_stays_cut_short_is_a_loss(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "GIVE_UP_S", 0.1)
+    append(root / "dump.bin", linear("a", "b")[: 9 * 1024 + 60])
+    async with daemon.running():
+        await daemon.until(lambda: reasons(daemon.records))
+    assert daemon.lines() == [("dump.bin", "a"), ("dump.bin", "truncated")]
+
+
+async def test_operator_dumps_and_gzip_files_are_read_once(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+    packed = gzip.compress(linear("packed"))
+    append(root / "Add.1", containers.operator_dump(inputs=[b"x" * 64], spaces=[linear("operator")]))
+    append(root / "dump.bin.gz", packed[:-20])
+    async with daemon.running():
+        await daemon.until_text("operator")
+        append(root / "dump.bin.gz", packed[-20:])
+        await daemon.until_text("packed")
+    async with daemon.running():
+        await settle(daemon, root)
+    assert daemon.lines() == [("Add.1", "operator"), ("dump.bin.gz", "packed")]
+
+
+async def test_packing_a_finished_run_does_not_repeat_it(daemon, root):
+    append(path := root / "run" / STREAM_NAME, stream("once"))
+    async with daemon.running():
+        await daemon.until_text("once")
+    path.with_suffix(".bin.gz").write_bytes(gzip.compress(path.read_bytes()))
+    (root / "zz.gz").write_bytes(gzip.compress(linear("later")))
+    path.unlink()
+    async with daemon.running():
+        await daemon.until_text("later")
+        await daemon.until(lambda: len(daemon.store.cursors("dumps")) == 5)  # three files and two runs
+    assert daemon.lines() == [("run", "once"), ("zz.gz", "later")]
+
+
+async def test_a_pause_in_a_copy_into_a_preallocated_file_is_no_damage(daemon, root, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+    workspace = Workspace(bytearray(2048), 2)
+    for ring, text in zip(workspace.rings, "ab", strict=True):
+        ring.try_write(line(text))
+    append(root / "rings.bin", bytes(workspace.memory[:1500]).ljust(2048, b"\0"))
+    async with daemon.running():
+        await daemon.until_text("a")
+        with (root / "rings.bin").open("r+b") as file:
+            file.write(workspace.memory)
+        await daemon.until(lambda: len(daemon.records) >= 2)
+    assert daemon.lines() == [("rings.bin", "a"), ("rings.bin", "b")]
