@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from typing import cast
 
 from collector.labels import Labels
 from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
@@ -15,6 +16,8 @@ from collector.web.shelf import trim
 _MOST_RUNS = 256
 _MOST_COLLECTORS = 1024
 _TICK_S = 1.0
+#: A run first seen this soon after a hole in the history may have begun in it, as `analysis.holes` reckons.
+_JUST_AFTER_US = 60_000_000
 _TRIM_EVERY_S = 0.1
 _LINE_BYTES = 64 << 20
 _TENSOR_BYTES = 128 << 20
@@ -32,6 +35,9 @@ class Collector:
     read: tuple[str, int] = ("", 0)
     #: What had been sent by the heartbeat before the last, and so should have been read by now.
     due: int = 0
+    #: The latest losses that name no run, and when the first message after them was collected.
+    hole: list[Record] = field(default_factory=list)
+    resumed_us: int | None = None
 
     @property
     def behind(self) -> int:
@@ -98,16 +104,21 @@ class Fleet:
             # That a collector is late in answering shows in its state, which unlike a notice is taken back.
             collector.remarks.extend(record for record in records if record.get("reason") not in (None, "delayed"))
             # Nobody knows whose records a missing message held, so no run of this collector can claim to be whole.
-            if losses := [record for record in records if record["kind"] == "loss"]:
+            if losses := [cast(Record, origin | record) for record in records if record["kind"] == "loss"]:
+                collector.hole, collector.resumed_us = losses, None
                 for run in self.runs.values():
                     if (run.origin["host"], run.origin["collector"]) == name:
                         run.add(losses, run.last_us, now)
             return
+        if collector.resumed_us is None:
+            collector.resumed_us = origin["time_us"]
         if (key := run_id(origin)) not in self.runs:
             if len(self.runs) >= _MOST_RUNS:
                 del self.runs[min(self.runs.values(), key=lambda run: run.last_us).id]
                 self.forgotten_runs += 1
             self.runs[key] = Run(origin, self.labels)
+            if origin["time_us"] - collector.resumed_us < _JUST_AFTER_US:
+                records = collector.hole + records
         self.runs[key].add(records, origin["time_us"], now)
         if now >= self._trim_at:
             self._trim_at = now + _TRIM_EVERY_S

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from collector.analysis.cores import Core, name_cores
-from collector.analysis.where import Group, WhereResult
+from collector.analysis.where import Group, Sighting, WhereResult
 from collector.output.summary import summarise
 from collector.web.fleet import Collector, Fleet
 from collector.web.query import Cores
@@ -106,13 +106,23 @@ def where_panel(run: Run, chosen: Cores) -> dict[str, object]:
     }
     cores[str(_UNNAMED)] = _UNNAMED
     return {
-        "asserts": [it for it in where["asserts"] if it["core"] in cores],
-        "nonfinite": [it for it in where["nonfinite"] if it["core"] in cores],
+        "asserts": [it for it in _rarest_first(where["asserts"]) if it["core"] in cores],
+        "nonfinite": [it for it in _rarest_first(where["nonfinite"]) if it["core"] in cores],
         "groups": [narrowed for group in where["groups"] if (narrowed := _narrowed(group, cores))],
         "total": sum(group["count"] for group in where["groups"]),
         "silent": where["silent"],
         "warnings": where["warnings"],
     }
+
+
+def _rarest_first(sightings: list[Sighting]) -> list[Sighting]:
+    """As `ascdump where` lists them. The page shows only the first few, and the rare one is the likely cause."""
+
+    def place(it: Sighting) -> tuple[object, ...]:
+        return it.get("desc"), it.get("file"), it.get("line")
+
+    counts = Counter(map(place, sightings))
+    return sorted(sightings, key=lambda it: counts[place(it)])
 
 
 def _narrowed(group: Group, cores: dict[str, Core]) -> dict[str, object] | None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 
-from collector.analysis.arrange import Arranged, arrange, sort_records
+from collector.analysis.arrange import Arranged, arrange, sort_records, without_padding
 from collector.errors import AscdumpError
 from collector.labels import TensorLabel
 from collector.records import Record, core_name
@@ -36,13 +36,20 @@ def picture(record: Record, label: TensorLabel, corner: tuple[int, int] | None) 
     if not 0 < max(record["count"], len(record["data"]) // 16) <= _MOST_VALUES:
         return about | {"warning": f"Only tensors of 1 to {_MOST_VALUES:,} values are drawn. Download it instead."}
     (values, axes), warning = _as_labelled(record, label)
-    if values.dtype.names:
-        values, axes = structured_to_unstructured(values, np.float64), ["record", "field"]
     about |= {"warning": warning, "layout": None if warning else label.records or label.layout}
+    counted = values
+    if values.dtype.names:  # statistics would count indices and unused bytes as scores
+        values, axes, counted = structured_to_unstructured(values, np.float64), ["record", "field"], values["score"]
+        about.pop("stats", None)
+    elif not warning and "stats" in record:
+        whole, logical = record["stats"], without_padding(record, label)["stats"]
+        about["stats"] = logical
+        if hidden := whole["nan"] + whole["inf"] - logical["nan"] - logical["inf"]:
+            about["warning"] = f"The layout's padding, which is left out here, holds {hidden:,} NaN or Inf."
     if not values.size:
         return about
     with np.errstate(all="ignore"):
-        return about | {"axes": axes, "grid": _grid(values, corner), "histogram": _histogram(_real(values))}
+        return about | {"axes": axes, "grid": _grid(values, corner), "histogram": _histogram(_real(counted))}
 
 
 def as_npy(record: Record, label: TensorLabel) -> bytes:

@@ -52,7 +52,8 @@ class Run:
         self.id, self.origin = run_id(origin), origin
         self.log, self.tensors, self.stages = Log(labels), Tensors(labels), Stages(labels)
         self.cores: dict[_Key, CoreCounts] = {}
-        #: Of `records`, `asserts`, `nonfinite` and `losses`; and of records that are `unmapped`.
+        #: Of `records`, `asserts`, `nonfinite` and `losses`; of records that are `unmapped`; and of `doubts`, the
+        #: losses that may be another run's.
         self.counts: Counter[str] = Counter()
         self.loss_reasons: Counter[str] = Counter()
         #: Whether the run began before the history that we read.
@@ -137,6 +138,7 @@ class Run:
                 core.asserts += 1
         elif record["kind"] == "loss":
             self.counts["losses"] += 1
+            self.counts["doubts"] += "host" in record
             self.loss_reasons[record["reason"]] += 1
             if core:
                 core.losses += 1

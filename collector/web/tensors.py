@@ -76,6 +76,7 @@ class Tensors:
             "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **descs[it]} for it in descs],
             "unlisted": self._unlisted,
             "desc": desc,
+            "with_padding": desc is not None and bool(self._labels.tensor(desc).layout),
             "partial": len(dumps) == _MOST_POINTS or self.records.dropped > 0,
             "dumps": [
                 {

@@ -16,6 +16,7 @@ from collector.mqtt.subscriber import Cores as Rings
 from collector.records import REQUIRED_FIELDS, loss
 from collector.tensors.dtypes import BY_NAME
 from collector.tensors.layouts import Layout
+from collector.tensors.stats import add_stats
 from collector.web import fleet as budgets
 from collector.web import panels
 from collector.web.feed import to_json
@@ -138,8 +139,20 @@ def test_missing_messages_and_a_missing_start_are_admitted(fleet):
     whole, late = give(fleet, numbered([0])), give(fleet, numbered([7]), "late")
     fleet.take(Batch(NODE, [loss("retention", "message 2 is missing")]), 0)
     assert (whole.partial, late.partial, whole.loss_reasons) == (False, True, {"retention": 1})
-    assert whole.answers().where["warnings"]
+    assert whole.answers().where["warnings"] == ["this run may be incomplete, as message 2 is missing"]
+    assert (whole.counts["losses"], whole.counts["doubts"]) == (1, 1)
     assert "message 2 is missing" in panels.fleet_panel(fleet)["collectors"][0]["remarks"][0]
+
+
+def test_a_run_first_seen_just_after_a_hole_may_have_begun_in_it(fleet):
+    fleet.take(Batch(NODE, [loss("retention", "message 1 is missing")]), 0)
+    soon, later = give(fleet, numbered([0]), "soon"), give(fleet, numbered([0]), "later", time_us=10**9)
+    assert (soon.loss_reasons, later.loss_reasons) == ({"retention": 1}, {})
+
+
+def test_the_rarest_assert_comes_first(fleet):
+    failed = [printf("failed", core) | {"kind": "assert", "file": "k", "line": 1 + (core == 40)} for core in range(75)]
+    assert panels.where_panel(give(fleet, failed), ALL)["asserts"][0]["core"] == "aiv 40"
 
 
 async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, monkeypatch):
@@ -177,6 +190,21 @@ def test_a_label_gives_the_layout_and_a_wrong_one_gives_a_warning():
     assert (shown["layout"], shown["axes"], shown["grid"]["values"]) == ("NZ", ["r", "c"], logical.ravel().tolist())
     assert np.array_equal(np.load(io.BytesIO(as_npy(record, label))), logical)
     assert "does not fit" in picture(record, TensorLabel(shape=(7,)), None)["warning"]
+
+
+def test_the_figures_beside_a_picture_leave_out_padding():
+    stored = Layout("NZ", (30, 40), 16).to_stored(np.full((30, 40), 2, np.float16))
+    add_stats([record := array(np.where(stored == 2, stored, np.float16("nan")))])
+    shown = picture(record, TensorLabel(layout="NZ", shape=(30, 40)), None)
+    assert shown["stats"] == {"min": 2, "max": 2, "mean": 2, "nan": 0, "inf": 0, "zero": 0}
+    assert f"holds {32 * 48 - 30 * 40} NaN or Inf" in shown["warning"]
+
+
+def test_the_indices_of_sort_records_are_not_counted_as_scores():
+    pairs = np.array([(3, 1000), (2, 2000)], [("score", "<f4"), ("index", "<u4")])
+    add_stats([record := array(pairs.view(np.float32))])
+    shown = picture(record, TensorLabel(records="score-index"), None)
+    assert ("stats" in shown, shown["histogram"]["low"], shown["histogram"]["high"]) == (False, 2, 3)
 
 
 def test_a_large_tensor_hides_no_nan_and_no_spike():

@@ -135,6 +135,25 @@ def test_the_faulty_core_stands_out_and_leads_to_its_tensor(page, dump, start_we
     assert sum(event["name"] == "CopyIn -> Compute" for event in events) == 150
 
 
+def test_where_gives_each_core_its_own_words(page, dump, start_web):
+    write = kernel(dump / "job", 6)
+    for core in range(6):
+        values = np.full(8, np.nan if core == 4 else 1, np.float32)
+        write(core, *say(f"tile {3 if core == 4 else 7}"), tlv.tensor(values.tobytes(), "float32", desc=1))
+    page.goto(start_web().url + "?tab=where")
+    expect(page.locator("#where")).to_contain_text(re.compile("but aiv 4.* with 8 NaN .* after printing tile 3"))
+    page.locator("#core").fill("4")
+    expect(page.locator("#where")).to_contain_text("after printing tile 3like 5 other cores")
+
+
+def test_a_narrow_window_gives_the_tensor_its_whole_width(page, dump, start_web):
+    kernel(dump / "job")(0, tlv.tensor(bytes(32), "float32", desc=1))
+    page.set_viewport_size({"width": 420, "height": 800})
+    page.goto(start_web().url + "?tab=tensors")
+    expect(page.locator("#heat")).to_be_visible()
+    assert page.locator("#tensor-view").bounding_box()["width"] > 350
+
+
 def test_text_stays_text_and_numbers_stay_exact(page, dump, start_web, tmp_path):
     (labels := tmp_path / "labels.toml").write_text(f'[tensors]\n7 = "{MARKUP}"')
     write = kernel(dump / "<b onclick=x>run")
@@ -172,6 +191,7 @@ def test_it_recovers_after_the_broker_and_then_the_server_restart(page, broker, 
 
     assert (web.stop(), web.stderr) == (0, "")
     expect(page.locator("#banners")).to_contain_text("The server does not answer")
+    expect(page.locator("#fleet .state")).to_have_text("unknown")
     write(0, *say("later"))
     start_web(http=urlsplit(web.url).netloc)
     expect(texts(page)).to_have_text(["before", "during", "after", "later"])

@@ -19,7 +19,7 @@ function draw() {
   const { fleet, run } = known;
   noteShownRun(run?.id ?? "");
   drawStates(known);
-  if (fleet) drawFleet(fleet, run);
+  if (fleet) drawFleet({ ...fleet, connected: fleet.connected && known.socket === "open" }, run);
   $("run").hidden = !run;
   if (!run) return;
   drawHeading(run);

@@ -57,9 +57,10 @@ function aboutRun(run, error) {
   const remedy = reasons.map(([reason]) => Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]).find(Boolean);
   const losses = link("a", { tab: "log", kind: "loss", core: "", search: "" }, null, "Show the losses");
   const earlier = ["Counts and answers cover the rest. For all that the collector holds, start with "];
+  const lost = run.losses > run.doubts ? "Some output of this run was lost" : "This run may be incomplete";
   return [
     error && banner("warn", "The filter is not applied.", `${visible(error)}.`),
-    run.losses && banner("warn", `Some output of this run was lost (${causes}).`, remedy && `${remedy} `, losses),
+    run.losses && banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
     run.partial &&
       banner("info", "The start of this run was not read.", earlier, code("ascdump web --from-start"), "."),
     run.unmapped && banner("warn", `${counted(run.unmapped, "record")} left out.`, "They name too many cores."),
@@ -77,7 +78,7 @@ function emptiness(fleet) {
   if (!fleet.collectors.length) {
     return say(
       fleet.connected ? "No collector yet" : "Waiting for the broker",
-      ["Start one on the machine with the NPU: ", code("ascdump run --watch DIR")],
+      ["Start a collector on the machine with the NPU: ", code("ascdump run --watch DIR")],
       ["If it uses another broker, name that with ", code("ascdump web --broker URL")],
     );
   }

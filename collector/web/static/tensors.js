@@ -39,10 +39,11 @@ export function drawTensors(latest, ofRun) {
   chosen = view.tensor ? Number(view.tensor) : (dumps.find(isOdd) ?? dumps.at(-1)).number;
   const key = h("span.key.end", null, h("i.band"), "min to max", h("i.mean"), "mean", h("b", null, "◆"), "NaN / Inf");
   const extent = `${partial ? "the latest " : ""}${counted(dumps.length, "dump")}, in the order collected`;
+  const padding = panel.with_padding && ", any padding included";
   show(
     $("series-title"),
     h("h3", null, nameOf(descs.find((it) => it.desc === desc))),
-    h("span.faint", null, extent),
+    h("span.faint", null, extent, padding),
     key,
   );
   drawSeries($("series"), dumps, chosen);

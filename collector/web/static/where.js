@@ -9,9 +9,10 @@ const MOST_ROWS = 10;
 const VERBS = { printf: "printed", assert: "failed", tensor: "dumped", timestamp: "stamped", meta: "reported" };
 
 const quote = (text) => h("code.quote", null, visible(text));
-const who = ({ core, block }, tab = "log") => [
+const who = ({ core, block, thread }, tab = "log") => [
   link("a", { core: coreFilter(core), tab, desc: "", tensor: "" }, null, core),
   block !== undefined && h("span.faint", null, ` block ${block}`),
+  thread && h("span.faint", null, ` thread ${thread.join(",")}`),
 ];
 
 export function drawWhere({ asserts, nonfinite, groups, total, silent, warnings }) {
@@ -45,10 +46,13 @@ function sightings(title, mark, list, tab) {
   ];
 }
 
+const exception = (it) =>
+  h("div", null, "but ", who(it), " ", quote(it.text), it.printed && [" after printing ", quote(it.printed)]);
+
 function place(group, total) {
   const { odd, count, members, exceptions } = group;
   const alone = members.length === 1;
-  const when = (alone ? members[0] : group).time_us;
+  const { text, printed, time_us: when } = alone ? members[0] : group;
   return h(
     "div.place",
     { "data-odd": odd && "" },
@@ -66,11 +70,11 @@ function place(group, total) {
         "div",
         null,
         `last ${VERBS[group.kind]} `,
-        quote(alone ? members[0].text : group.text),
+        quote(text),
         !alone && group.varies && " (numbers vary)",
       ),
-      group.printed && h("div.faint", null, "after printing ", quote(group.printed)),
-      !alone && exceptions.map((it) => h("div", null, "but ", who(it), " ", quote(it.printed ?? it.text))),
+      printed && h("div.faint", null, "after printing ", quote(printed)),
+      !alone && exceptions.map(exception),
       !alone && h("div.faint", null, group.cores),
       count > members.length && h("div.faint", null, `like ${counted(count - members.length, "other core")}`),
     ),
