@@ -1,17 +1,15 @@
 """Stream files as they grow."""
 
-import gzip
 import os
-
-import pytest
+from itertools import pairwise
 
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder, record_stream
-from collector.sources.files import Unpacked
 from collector.sources.folder import follower, tree
 from collector.store import files
 from tests.sources.folder.helpers import append, line, linear, settle, stream
+from tests.support.collecting import without_data
 from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons
 from tests.support.workloads import simulate
 
@@ -107,29 +105,6 @@ async def test_only_regular_files_that_we_recognise_are_read(daemon, root, tmp_p
     assert daemon.lines() == [("caf\\xe9", "ordinary")]
 
 
-@pytest.fixture
-def unpacked_names(monkeypatch):
-    names, fill = [], Unpacked.fill
-    monkeypatch.setattr(Unpacked, "fill", lambda self, view, name: names.append(name) or fill(self, view, name))
-    return names
-
-
-async def test_a_live_file_is_read_while_another_is_unpacked_and_a_stop_is_clean(daemon, root, monkeypatch):
-    steps = []
-
-    def endless(*_):
-        while True:
-            yield steps.append(None)
-
-    monkeypatch.setattr(Unpacked, "fill", endless)
-    append(root / "huge.gz", gzip.compress(b"x"))
-    async with daemon.running():
-        await daemon.until(lambda: steps)
-        append(root / STREAM_NAME, stream("live"))
-        await daemon.until_text("live")
-    assert daemon.lines() == [(".", "live")]
-
-
 async def test_files_wait_while_the_store_is_full(daemon, root, monkeypatch):
     async with daemon.running():
         with monkeypatch.context() as disk:
@@ -150,3 +125,24 @@ async def test_a_wrong_length_does_not_stall_a_file_that_is_never_idle(daemon, r
     async with daemon.running():
         await daemon.until_text("after 2")
     assert [text for _, text in daemon.lines()] == ["before", "corrupt", "after 0", "after 1", "after 2"]
+
+
+async def test_a_restart_between_any_two_appends_neither_drops_nor_repeats(daemon, root):
+    file, _ = simulate("mixed", 3, resend=True, block_length=2048, laps=5)
+    for start, end in pairwise([0, *file.append_ends]):
+        append(root / "run" / STREAM_NAME, file.data[start:end])
+        async with daemon.running():
+            await settle(daemon, root)
+    expected = tlv.expected_records(file.delivered)
+    async with daemon.running():
+        await daemon.until(lambda: len(from_kernel(daemon.records)) >= len(expected))
+    assert_same(daemon.records, without_data(expected))
+    assert [record["n"] for record in daemon.records] == list(range(len(daemon.records)))
+
+
+async def test_a_backlog_on_one_core_does_not_starve_another(daemon, root):
+    append(root / STREAM_NAME, record_stream([tlv.printf("%d\n", n) for n in range(40_000)], resend=False).data)
+    append(root / "asc_kernel_data_aiv_1.bin", stream("urgent"))
+    async with daemon.running():
+        await daemon.until(lambda: len(daemon.records) == 40_001)
+    assert [record["core_id"] for record in daemon.records].index(1) < 10_000

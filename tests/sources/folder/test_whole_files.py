@@ -2,40 +2,15 @@
 
 import gzip
 import tarfile
-from itertools import pairwise
 
 import pytest
 
-from collector.sim import tlv
 from collector.sim.ring import Workspace
-from collector.sim.runtime import record_stream
+from collector.sources.files import Unpacked
 from collector.sources.folder import follower
 from tests.sources.folder.helpers import append, line, linear, settle, stream
 from tests.support import containers
-from tests.support.collecting import without_data
-from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons
-from tests.support.workloads import simulate
-
-
-async def test_a_restart_between_any_two_appends_neither_drops_nor_repeats(daemon, root):
-    file, _ = simulate("mixed", 3, resend=True, block_length=2048, laps=5)
-    for start, end in pairwise([0, *file.append_ends]):
-        append(root / "run" / STREAM_NAME, file.data[start:end])
-        async with daemon.running():
-            await settle(daemon, root)
-    expected = tlv.expected_records(file.delivered)
-    async with daemon.running():
-        await daemon.until(lambda: len(from_kernel(daemon.records)) >= len(expected))
-    assert_same(daemon.records, without_data(expected))
-    assert [record["n"] for record in daemon.records] == list(range(len(daemon.records)))
-
-
-async def test_a_backlog_on_one_core_does_not_starve_another(daemon, root):
-    append(root / STREAM_NAME, record_stream([tlv.printf("%d\n", n) for n in range(40_000)], resend=False).data)
-    append(root / "asc_kernel_data_aiv_1.bin", stream("urgent"))
-    async with daemon.running():
-        await daemon.until(lambda: len(daemon.records) == 40_001)
-    assert [record["core_id"] for record in daemon.records].index(1) < 10_000
+from tests.support.decoding import STREAM_NAME, reasons
 
 
 async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, root, monkeypatch):
@@ -137,3 +112,26 @@ async def test_a_pause_in_a_copy_into_a_preallocated_file_is_no_damage(daemon, r
             file.write(workspace.memory)
         await daemon.until(lambda: len(daemon.records) >= 2)
     assert daemon.lines() == [("rings.bin", "a"), ("rings.bin", "b")]
+
+
+@pytest.fixture
+def unpacked_names(monkeypatch):
+    names, fill = [], Unpacked.fill
+    monkeypatch.setattr(Unpacked, "fill", lambda self, view, name: names.append(name) or fill(self, view, name))
+    return names
+
+
+async def test_a_live_file_is_read_while_another_is_unpacked_and_a_stop_is_clean(daemon, root, monkeypatch):
+    steps = []
+
+    def endless(*_):
+        while True:
+            yield steps.append(None)
+
+    monkeypatch.setattr(Unpacked, "fill", endless)
+    append(root / "huge.gz", gzip.compress(b"x"))
+    async with daemon.running():
+        await daemon.until(lambda: steps)
+        append(root / STREAM_NAME, stream("live"))
+        await daemon.until_text("live")
+    assert daemon.lines() == [(".", "live")]
