@@ -13,7 +13,8 @@ from typing import cast
 from collector.analysis.cores import Writer, run_of, writer_of
 from collector.records import Record
 
-_JUST_AFTER_US = 60_000_000
+#: A run first seen this soon after a hole may have begun in it.
+JUST_AFTER_US = 60_000_000
 _RUN_FIELDS = ("host", "collector", "source", "run")
 _CORE_FIELDS = ("device", "rank", "core_type", "core_id")
 
@@ -35,7 +36,7 @@ class _History:
             self.resumed_us = record["time_us"]
         if (run := run_of(record)) not in self.runs:
             self.runs[run] = _only(record, _RUN_FIELDS)
-            if self.hole and record["time_us"] - (self.resumed_us or 0) < _JUST_AFTER_US:
+            if self.hole and record["time_us"] - (self.resumed_us or 0) < JUST_AFTER_US:
                 yield self.hole | self.runs[run]
         if "n" in record:
             core = run, writer_of(record)

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import cast
 
+from collector.analysis.holes import JUST_AFTER_US
 from collector.labels import Labels
 from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
 from collector.records import Record
@@ -16,8 +17,6 @@ from collector.web.shelf import trim
 _MOST_RUNS = 256
 _MOST_COLLECTORS = 1024
 _TICK_S = 1.0
-#: A run first seen this soon after a hole in the history may have begun in it, as `analysis.holes` reckons.
-_JUST_AFTER_US = 60_000_000
 _TRIM_EVERY_S = 0.1
 _LINE_BYTES = 64 << 20
 _TENSOR_BYTES = 128 << 20
@@ -117,7 +116,7 @@ class Fleet:
                 del self.runs[min(self.runs.values(), key=lambda run: run.last_us).id]
                 self.forgotten_runs += 1
             self.runs[key] = Run(origin, self.labels)
-            if origin["time_us"] - collector.resumed_us < _JUST_AFTER_US:
+            if origin["time_us"] - collector.resumed_us < JUST_AFTER_US:
                 records = collector.hole + records
         self.runs[key].add(records, origin["time_us"], now)
         if now >= self._trim_at:
