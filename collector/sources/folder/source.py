@@ -216,7 +216,7 @@ class FolderSource:
             return
         if follower.is_live or not follower.is_reading:
             self._release(follower)
-        else:  # to start a workspace again costs more than to finish it
+        elif follower in self._backlog:  # to start a workspace again costs more than to finish it
             self._backlog.move_to_end(follower, last=False)
 
     def _queue(self, follower: Follower, queue: OrderedDict[Follower, None]) -> None:
