@@ -9,6 +9,7 @@ import time
 import msgpack
 
 from benchmarks.rig import receive, rig
+from benchmarks.workloads import file_name
 from collector.config import Broker
 from collector.mqtt.publisher import Publisher
 from collector.sources.runs import origin_of
@@ -72,7 +73,7 @@ async def _send(parts, job, ready, go):
         deliveries = [store.delivery("bench")]
         for core, stream in enumerate(job.streams):
             view = BytesView(stream.data)
-            for batch in detect(view, f"asc_kernel_data_aiv_{core}.bin").read(view, Ending.FINAL):
+            for batch in detect(view, file_name(core)).read(view, Ending.FINAL):
                 if deliveries[-1].size >= _COMMIT_BYTES:
                     deliveries.append(store.delivery("bench"))
                 deliveries[-1].add(origin_of("job"), batch.records)

@@ -138,7 +138,8 @@ class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
             wary=self.was_adrift and not self.resends,
             crossing_end=next((end - start for end in self.crossings if start < end <= start + length), None),
             removed=self.removed,
-            earlier_laps=lambda: [lap.versions(view, length) for lap in self.past],
+            before=before,
+            older_laps=lambda: [lap.versions(view, length) for lap in self.past[1:]],
         )
         for past_damage in (False, True):
             lap = Lap(walker, self.suspect_from - start, past_damage=past_damage)

@@ -42,8 +42,10 @@ class Known(NamedTuple):
     crossing_end: int | None
     #: Bytes that we have removed already, so that the re-send must cover them.
     removed: tuple[int, int] | None
-    #: The lap before and, if we have it, the one before that, each in all its versions.
-    earlier_laps: Callable[[], list[list[bytes]]]
+    #: The lap before, in all its versions.
+    before: list[bytes]
+    #: Likewise the one before that, if we have it. It is seldom needed, so it is read on demand.
+    older_laps: Callable[[], list[list[bytes]]]
 
 
 def combine(readings: Iterable[Reading]) -> Verdict | None:
@@ -134,7 +136,8 @@ def _by_content(lap: Lap, runs: list[Run], known: Known) -> Verdict | None:
     chains = {id(chain): chain for chain in (lap.chain, *(run.chain for run in runs))}.values()
     new = {at for chain in chains for at in _between(chain, 0, lap.ring_length)} - in_doubt
     new.update(tlv.SCALAR.walk(lap.buf[: lap.chain.bounds[0]], 0)[:-1])  # taken by earlier reads
-    before, *older = ([evidence.Sample.of_lap(it) for it in versions] for versions in known.earlier_laps())
+    laps = known.before, *known.older_laps()
+    before, *older = ([evidence.Sample.of_lap(it) for it in versions] for versions in laps)
     history = evidence.History(before, [[evidence.Sample(lap.buf, sorted(new))], *older])
 
     def proofs(starts: Iterable[int]) -> Iterator[int]:
@@ -163,7 +166,7 @@ def _by_padding(lap: Lap, runs: list[Run], known: Known, verdict: Verdict) -> Ve
     if len(runs := [run._replace(starts=[w]) for run in runs if w in run.starts]) != 1:
         return None
     [run] = runs
-    ends = padding.fitting_ends(lap.buf, known.earlier_laps()[0], w, run.ends, run.chain.bounds)
+    ends = padding.fitting_ends(lap.buf, known.before, w, run.ends, run.chain.bounds)
     return _weigh(lap, [run._replace(ends=ends)]) if ends else None
 
 
