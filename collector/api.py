@@ -3,9 +3,8 @@
 import os
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
-from typing import cast
 
-from collector.records import Record
+from collector.records import Record, with_origin
 from collector.sources.offline import Reader, list_inputs, stop
 
 
@@ -15,9 +14,7 @@ def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
     Damage in a file is a `loss` record. A file that cannot be read at all raises `AscdumpError`.
     """
     for origin, records in Reader(list_inputs([Path(path) for path in paths]), stop):
-        for record in records:
-            record.update(cast("Record", origin))
-            yield record
+        yield from with_origin(origin, records)
 
 
 async def subscribe(
@@ -41,6 +38,5 @@ async def subscribe(
     async with Subscriber(broker, start=start, follow=follow, data=data) as subscriber:
         async for event in subscriber:
             if isinstance(event, Batch):
-                for record in event.records:
-                    record.update(cast("Record", event.origin))
+                for record in with_origin(*event):
                     yield record

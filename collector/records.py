@@ -4,7 +4,8 @@ A record is a map with string keys, the same in Python, msgpack and JSON. A fiel
 """
 
 import re
-from typing import Literal, Required, TypedDict
+from collections.abc import Iterator
+from typing import Literal, Required, TypedDict, cast
 
 Kind = Literal["printf", "assert", "tensor", "timestamp", "meta", "loss", "notice"]
 CoreType = Literal["aic", "aiv", "simt", "aicpu"]
@@ -112,6 +113,13 @@ def loss(reason: str, text: str, *, count: int | None = None, size: int | None =
 
 def notice(reason: str, text: str) -> Record:
     return {"kind": "notice", "reason": reason, "text": text}
+
+
+def with_origin(origin: Origin, records: list[Record]) -> Iterator[Record]:
+    """The same records, each given the fields of `origin`."""
+    for record in records:
+        record.update(cast("Record", origin))
+        yield record
 
 
 def core_name(record: Record) -> str:

@@ -7,8 +7,8 @@ from importlib import import_module
 
 import click
 
+from collector.cli.report import tell
 from collector.errors import AscdumpError
-from collector.text import escape
 
 _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
@@ -62,5 +62,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    click.echo(f"ascdump: {escape(message)}", err=True)
+    tell(message)
     sys.exit(2)

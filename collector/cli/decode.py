@@ -8,11 +8,11 @@ import click
 
 from collector.cli.options import filter_options
 from collector.cli.printing import output_options, write
+from collector.cli.report import tell
 from collector.errors import AscdumpError
 from collector.filters import Filter
 from collector.output.base import Formatter
 from collector.sources.offline import Reader, list_inputs
-from collector.text import escape
 
 #: Less than this takes about a second.
 _LONG_INPUT = 32 << 20
@@ -42,12 +42,12 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
                 show(reader.bytes_done, formatter.format(origin, selected[start : start + step], now=0))
     write(formatter.flush())
     for error in errors:
-        click.echo(f"ascdump: {escape(str(error))}", err=True)
+        tell(str(error))
     if errors:
         sys.exit(2)
     if not reader.recognised:
         hint = "was ASCEND_DUMP_PATH set before the job started? 'ascdump doctor' can tell"
-        click.echo(f"ascdump: no dump files in {escape(', '.join(map(str, paths)))}: {hint}", err=True)
+        tell(f"no dump files in {', '.join(map(str, paths))}: {hint}")
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from collector import config, job
+from collector.cli.report import tell
 from collector.errors import AscdumpError
-from collector.text import escape
 from collector.watched import VARIABLE, dump_path, watched_folders
 
 
@@ -38,7 +38,7 @@ def command(name: str | None, watch: str | None, config_path: Path | None, words
     root = config.absolute(watch) if watch else _root(config.load(config_path))
     folder = _claim(root / job.with_rank(name or job.name_of(words)))
     if launcher := job.launcher_in(words):
-        _tell(
+        tell(
             f"warning: {launcher} starts several ranks, and they will share files; put 'ascdump exec --' inside it, "
             "as in 'torchrun --no-python ascdump exec -- python job.py'"
         )
@@ -47,7 +47,7 @@ def command(name: str | None, watch: str | None, config_path: Path | None, words
     try:
         os.execvpe(words[0], words, _environment() | {VARIABLE: str(folder)})
     except (OSError, ValueError) as error:
-        _tell(f"cannot run '{words[0]}': {getattr(error, 'strerror', 'it is empty')}; check the command")
+        tell(f"cannot run '{words[0]}': {getattr(error, 'strerror', 'it is empty')}; check the command")
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
 
 
@@ -87,7 +87,3 @@ def _environment() -> dict[str, str]:
         entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         return {name: value for name, equals, value in (entry.partition("=") for entry in entries) if name and equals}
     return dict(os.environ)
-
-
-def _tell(message: str) -> None:
-    click.echo(f"ascdump: {escape(message)}", err=True)

@@ -8,12 +8,12 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from collector.config import NAME, Broker
 from collector.filters import Filter
 from collector.mqtt.subscriber import Batch, Event, Start, Subscriber
-from collector.records import Origin, Record
+from collector.records import Origin, Record, with_origin
 
 _IDLE_S = 0.1
 _WIDEN_BY = 16
@@ -56,9 +56,7 @@ def history(broker: Broker, record_filter: Filter, data: bool) -> Iterator[Recor
     start = Start(beginning=True)
     for event in events(Subscriber(broker, host=only_host(record_filter), start=start, follow=False, data=data)):
         if isinstance(event, Batch):
-            for record in event.records:
-                record.update(cast("Record", event.origin))
-                yield record
+            yield from with_origin(*event)
 
 
 def only_host(record_filter: Filter) -> str | None:

@@ -1,4 +1,4 @@
-"""How the analysis commands print their answers."""
+"""How commands print their answers, and what they have to say besides."""
 
 import json
 import os
@@ -25,6 +25,11 @@ def say(line: str = "", colour: str | None = None) -> None:
     """Whatever is in `line` is shown as text."""
     line = escape(line)
     click.echo(click.style(line, fg=colour, bold=True) if colour and not os.environ.get("NO_COLOR") else line)
+
+
+def tell(message: str) -> None:
+    """One line on stderr, under our name."""
+    click.echo(f"ascdump: {escape(message)}", err=True)
 
 
 def ago(time_us: int) -> str:

@@ -8,10 +8,10 @@ from collector import config
 from collector.cli.history import events, latest, only_host
 from collector.cli.options import broker_options, filter_options
 from collector.cli.printing import exit_if_reader_left, output_options, write
+from collector.cli.report import tell
 from collector.filters import Filter
 from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Start, Status, Subscriber
 from collector.output.base import Formatter
-from collector.text import escape
 
 _TICK_S = 0.1
 _COUNT_SKIPPED_EVERY_S = 10
@@ -102,27 +102,23 @@ class _News:
 
     def on_connection(self, connection: Connection) -> None:
         if not connection.connected:
-            _say(f"{connection.detail}; trying again")
+            tell(f"{connection.detail}; trying again")
         elif self._announce_connection:
-            _say(f"connected to the broker at {connection.detail}")
+            tell(f"connected to the broker at {connection.detail}")
         self._announce_connection = True
 
     def on_status(self, status: Status) -> None:
         name = f"{status.host}/{status.collector}"
         state = "is offline" if not status.online else "has a full disk" if status.full else "is collecting"
         if self._states.get(name, state if not (status.online and status.full) else "") != state:
-            _say(f"{name} {state}")
+            tell(f"{name} {state}")
         self._states[name] = state
 
     def on_caught_up(self) -> None:
         if all(state == "is offline" for state in self._states.values()):
-            _say("no collector is online; start 'ascdump run' with this broker, or check --host")
+            tell("no collector is online; start 'ascdump run' with this broker, or check --host")
 
     def on_skipped(self, skipped: int, every_s: float) -> None:
         if skipped > self._skipped and time.monotonic() - self._skipped_at >= every_s:
             self._skipped, self._skipped_at = skipped, time.monotonic()
-            _say(f"skipped {skipped} malformed or foreign message{'s' * (skipped != 1)} so far")
-
-
-def _say(text: str) -> None:
-    click.echo(f"ascdump: {escape(text)}", err=True)
+            tell(f"skipped {skipped} malformed or foreign message{'s' * (skipped != 1)} so far")
