@@ -4,6 +4,9 @@ from typing import NotRequired, Protocol, TypedDict
 
 from collector.records import CoreType
 
+#: The most cores that a source reports. A host with eight devices has 864.
+MAX_ROWS = 1024
+
 
 class CoreStatus(TypedDict):
     """One row of the `cores` topic. A stream file's offsets are offsets in the file, and it has no packIdx."""

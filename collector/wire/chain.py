@@ -6,7 +6,6 @@ from typing import NamedTuple
 from collector.wire import tlv
 from collector.wire.tlv import Framing
 
-_MOST_PADDING = 24
 _MAX_FALSE_HEADS = 64
 _CONVINCING_RUN = 3
 
@@ -77,7 +76,7 @@ class Walker(NamedTuple):
         bounds, size = chain.bounds, len(self.buf)
         # The fault may be the length of the record before; a head in its padding says nothing.
         if len(bounds) > 1 and not self._is_unknown_record(chain.last):
-            inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last - _MOST_PADDING)
+            inside = self.framing.find(self.buf, bounds[-2] + 8, chain.last - tlv.MAX_PADDING)
             # Nor does a SKIP, which has no fields to check, and of which old ones lie in the padding between strings.
             if inside is not None and self.buf[inside] != tlv.SKIP and self._carries_on(inside, chain.last):
                 return bounds[:-1], inside

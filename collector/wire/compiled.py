@@ -12,12 +12,11 @@ from typing import Any
 
 from collector.wire.conversions import PATTERN
 from collector.wire.printf import ASSERT_FORMAT, BITS
+from collector.wire.tlv import MAX_PADDING
 
 #: (buf, where the slots start, where the format's NUL is, where the record ends)
 Renderer = Callable[[bytes, int, int, int], bytes | None]
 
-#: With more unused bytes than this, a record may have swallowed the next one.
-_MAX_PADDING = 24
 _MAX_RECORD = 4096
 _MAX_SLOTS = 32
 _SIGNED = {8: "b7x", 16: "h6x", 64: "q"}
@@ -77,7 +76,7 @@ def _renderer(template: bytes, codes: list[str]) -> Renderer:
     if "s" in codes:
         lines.insert(0, f"if end - at > {_MAX_RECORD}: return None")
     values = f"({arguments})" if lines else "unpack(buf, at)"
-    lines.append(f"return template % {values} if end - used <= {_MAX_PADDING} else None")
+    lines.append(f"return template % {values} if end - used <= {MAX_PADDING} else None")
     scope: dict[str, Any] = {"template": template, "unpack": struct.Struct(layout).unpack_from}
     exec(_code("\n    ".join(["def render(buf, at, used, end):", *lines])), scope)
     render: Renderer = scope["render"]

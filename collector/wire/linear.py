@@ -108,9 +108,6 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
     def cores(self) -> list[Core]:
         return list(self.known.values())
 
-    def is_waiting(self, view: View) -> bool:
-        return True  # only the end of the input shows whether a last slot or tensor is cut short
-
     def pulse(self, view: View) -> list[bytes]:
         """The slots' heads, cheaply. A relaunch can change a slot's records and leave its head as it was."""
         length = self.slot_length or view.size or 1

@@ -13,8 +13,6 @@ from collector.wire.core import Assembly, Core, Damage, Piece
 from collector.wire.hot import take_printfs
 from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
-#: The head and first fields of the smallest record. Padding is shorter.
-_SMALLEST = 24
 _MAX_UNKNOWN_IN_A_ROW = 8
 
 
@@ -39,7 +37,7 @@ def read_body(dialect: Dialect, buf: bytes, at: int) -> tuple[Body, int]:
     if length < least or length % 8 or end > len(buf):
         raise Malformed("a record has an impossible length")
     body, used = reader(buf, at, end)
-    if end - used > _SMALLEST and _hides_record(dialect, buf, used, end):
+    if end - used > tlv.MAX_PADDING and _hides_record(dialect, buf, used, end):
         raise Malformed("a record's length takes in the record after it")
     return body, end
 
@@ -67,7 +65,7 @@ def _leads_to_record(dialect: Dialect, buf: bytes, at: int) -> bool:
 def _hides_record(dialect: Dialect, buf: bytes, start: int, end: int) -> bool:
     """Whether a record that a wrong length took in starts in `[start, end)`. It would be aligned as `end` is, and
     the old data in a tensor's padding is too short to hold such a head."""
-    while (found := dialect.framing.find(buf, start, end - _SMALLEST)) is not None and (end - found) % 8:
+    while (found := dialect.framing.find(buf, start, end - tlv.MAX_PADDING)) is not None and (end - found) % 8:
         start = found + 1
     return found is not None
 

@@ -22,6 +22,8 @@ HEAD = struct.Struct("<II")
 U32, U64 = struct.Struct("<I"), struct.Struct("<Q")
 #: No check below looks further into a record than this.
 CHECKED_BYTES = 96
+#: The head and first fields of the smallest record. Padding is no longer; more unused bytes may hide a record.
+MAX_PADDING = 24
 _MAX_SIZES = 4096
 
 Check = Callable[[bytes, int, int], bool]

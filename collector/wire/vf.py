@@ -35,9 +35,6 @@ class VfDecoder(Struct, tag="vf", omit_defaults=True):
     def cores(self) -> list[Core]:
         return [self.core]
 
-    def is_waiting(self, view: View) -> bool:
-        return view.size < _SIZE
-
     def read(self, view: View, ending: Ending) -> Iterator[Batch]:
         buf = view.read(0, _SIZE)
         if not is_vf_buffer(buf):

@@ -69,7 +69,7 @@ class Catalog:
 
     def remove(self, follower: Follower) -> None:
         """It is no longer at its path. It may have been renamed."""
-        folder, _, name = follower.path.rpartition("/")
+        folder, name = follower.folder, follower.name
         if self.at(follower.path) is follower:
             del self.folders[folder][name]
             if not self.folders[folder]:
@@ -100,13 +100,13 @@ class Catalog:
 
     def earlier_path(self, follower: Follower) -> str | None:
         name = siblings.earlier_name(follower.name)
-        return name and join(follower.path.rpartition("/")[0], name)
+        return name and join(follower.folder, name)
 
     def open_earlier(self, follower: Follower) -> int | None:
         return open_file(self._root, path) if (path := self.earlier_path(follower)) else None
 
     def enrol(self, follower: Follower, content: FileView) -> bool:
-        state, folder = follower.state, follower.path.rpartition("/")[0]
+        state, folder = follower.state, follower.folder
         if state.gzipped and self._was_read_unpacked(follower.path.removesuffix(".gz"), content):
             return False
         state.run = name = run_of(follower)
@@ -121,14 +121,13 @@ class Catalog:
         return True
 
     def next_n(self, follower: Follower) -> int:
-        folder = follower.path.rpartition("/")[0]
-        other = self.folders.get(folder, {}).get(siblings.other_name(follower.name))
+        other = self.at(join(follower.folder, siblings.other_name(follower.name)))
         if other and isinstance(other.state.decoder, StreamDecoder) and other.state.origin == follower.state.origin:
             return other.state.decoder.core.n
         return 0
 
     def _place(self, follower: Follower) -> None:
-        folder, _, name = follower.path.rpartition("/")
+        folder, name = follower.folder, follower.name
         self.folders.setdefault(folder, {})[name] = self._by_inode[follower.state.inode] = follower
 
     def _save(self, follower: Follower) -> None:
@@ -149,7 +148,7 @@ class Catalog:
 
 def run_of(follower: Follower) -> str:
     """Stream files share their folder's run. Any other file is a run of its own."""
-    path = follower.path.rpartition("/")[0] or "." if core_in_name(follower.name) else follower.path
+    path = follower.folder or "." if core_in_name(follower.name) else follower.path
     return origin_of(path)["run"]
 
 

@@ -78,6 +78,10 @@ class Follower:
         return os.fsdecode(self.state.path)
 
     @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
@@ -248,7 +252,7 @@ class Follower:
         if not self.is_live:
             state.settled = self._ending is Ending.FINAL
             return None if state.settled else self._changed_at + GIVE_UP_S
-        assert state.decoder and self._view
+        assert isinstance(state.decoder, StreamDecoder) and self._view
         state.settled = self._ending is not Ending.OPEN or not state.decoder.is_waiting(self._view)
         if state.settled:
             self._hold_until = None

@@ -4,18 +4,15 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from heapq import nlargest
 
-from collector.sources.base import CoreStatus
+from collector.sources.base import MAX_ROWS, CoreStatus
 from collector.sources.folder.follower import Follower
 from collector.wire.core import core_key
 from collector.wire.stream.decoder import StreamDecoder
 
-#: A host with eight devices has 864 cores.
-_MAX_ROWS = 1024
-
 
 class RecentCores:
     def __init__(self, followers: Iterable[Follower]) -> None:
-        latest = nlargest(_MAX_ROWS, followers, key=lambda follower: follower.state.activity.last_us)
+        latest = nlargest(MAX_ROWS, followers, key=lambda follower: follower.state.activity.last_us)
         self._followers = OrderedDict.fromkeys(reversed(latest))
         self._rows: list[CoreStatus] | None = None
 
@@ -23,7 +20,7 @@ class RecentCores:
         if follower.state.decoder:
             self._followers[follower] = self._rows = None
             self._followers.move_to_end(follower)
-            if len(self._followers) > _MAX_ROWS:
+            if len(self._followers) > MAX_ROWS:
                 self._followers.popitem(last=False)
 
     def rows(self) -> list[CoreStatus]:
@@ -31,10 +28,10 @@ class RecentCores:
         if self._rows is None:
             rows: dict[tuple[str, str], CoreStatus] = {}
             for follower in reversed(self._followers):
-                if len(rows) < _MAX_ROWS:
+                if len(rows) < MAX_ROWS:
                     for row in _rows_of(follower):
                         rows.setdefault((row["run"], core_key(row["core_type"], row["core_id"])), row)
-            self._rows = list(rows.values())[:_MAX_ROWS]
+            self._rows = list(rows.values())[:MAX_ROWS]
         return self._rows
 
 

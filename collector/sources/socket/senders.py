@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from collector.protocol import Refused
 from collector.records import Origin, Record, notice
 from collector.sources.activity import Activity
-from collector.sources.base import CoreStatus
+from collector.sources.base import MAX_ROWS, CoreStatus
 from collector.sources.intake import Intake
 from collector.sources.runs import origin_of
 from collector.sources.socket import extracts, snapshots
@@ -29,7 +29,6 @@ from collector.wire.view import Batch, View
 
 MAX_WORKSPACES = 1024
 _MAX_PER_SENDER = 64
-_MAX_ROWS = 1024
 
 
 class Workspace(Struct, omit_defaults=True):
@@ -81,7 +80,7 @@ class Senders:
     def cores(self) -> list[CoreStatus]:
         newest_first = sorted(self._workspaces.values(), key=lambda workspace: -workspace.seen_s)
         rows = (workspace.activity.rows(workspace.origin, workspace.decoder) for workspace in newest_first)
-        return list(islice(chain.from_iterable(rows), _MAX_ROWS))
+        return list(islice(chain.from_iterable(rows), MAX_ROWS))
 
     async def take(self, hello: Hello, frame: Data, body: View) -> Receipt:
         """Returns once the frame is committed, or shed. If it raises Refused, nothing has changed."""

@@ -37,9 +37,6 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
     def cores(self) -> list[Core]:
         return [ring.core for ring in self.rings.values()]
 
-    def is_waiting(self, view: View) -> bool:
-        return view.size % self.block_length != 0 or any(core.assembly for core in self.cores)
-
     def pulse(self, view: View) -> list[bytes]:
         """Every head and offset, cheaply: while this stays the same, `read` has nothing new."""
         step = self.block_length or view.size
