@@ -10,9 +10,9 @@ import msgpack
 
 from benchmarks.rig import receive, rig
 from benchmarks.workloads import file_name
-from collector.config import Broker
-from collector.mqtt.publisher import Publisher
-from collector.sources.runs import origin_of
+from collector.model.runs import origin_of
+from collector.mqtt.publish.publisher import Publisher
+from collector.settings.config import Broker
 from collector.store import Store
 from collector.wire.detect import detect
 from collector.wire.view import BytesView, Ending

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from benchmarks.rig import cpu_s, peak_mb, receive, rig
 from benchmarks.workloads import RING, file_name, job
-from collector.mqtt.subscriber import Batch
+from collector.mqtt.subscribe.subscriber import Batch
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder

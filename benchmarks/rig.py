@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from collector.cli.history import events
-from collector.config import Broker
-from collector.mqtt.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.settings.config import Broker
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 

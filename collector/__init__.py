@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collector.api import read, subscribe
-    from collector.errors import AscdumpError
-    from collector.records import Record
+    from collector.common.errors import AscdumpError
+    from collector.model.records import Record
+    from collector.reading.api import read, subscribe
     from collector.tensors.values import to_array
 
 __all__ = ["AscdumpError", "Record", "read", "subscribe", "to_array"]
 
 _MODULES = {
-    "AscdumpError": "errors",
-    "Record": "records",
-    "read": "api",
-    "subscribe": "api",
+    "AscdumpError": "common.errors",
+    "Record": "model.records",
+    "read": "reading.api",
+    "subscribe": "reading.api",
     "to_array": "tensors.values",
 }
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from collector.errors import AscdumpError
-from collector.labels import RecordView, TensorLabel
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.labels import RecordView, TensorLabel
+from collector.model.records import Record
 from collector.tensors.layouts import Layout, c0_of
 from collector.tensors.sorting import view_records
 from collector.tensors.stats import add_stats

@@ -15,8 +15,8 @@ import numpy as np
 from collector.analysis.arrange import arrange
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
-from collector.errors import AscdumpError
-from collector.labels import Labels
+from collector.common.errors import AscdumpError
+from collector.model.labels import Labels
 from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
 
 

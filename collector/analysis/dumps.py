@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from collector.analysis.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
 from collector.analysis.gaps import Gaps
-from collector.errors import AscdumpError
-from collector.labels import Labels
-from collector.records import BLOCK_HEAD, Record
+from collector.common.errors import AscdumpError
+from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
+from collector.model.labels import Labels
+from collector.model.records import BLOCK_HEAD, Record
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;

@@ -18,11 +18,11 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from collector.analysis.arrange import arrange, sort_records, without_padding
-from collector.analysis.cores import Core, run_of
 from collector.analysis.dumps import Dump, collect_dumps
-from collector.errors import AscdumpError
-from collector.labels import Labels
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.cores import Core, run_of
+from collector.model.labels import Labels
+from collector.model.records import Record
 
 _INDEX, _TIMESTAMPS = "index.csv", "timestamps.csv"
 _ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"

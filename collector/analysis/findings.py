@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from collector.analysis.arrange import arrange, elements_needed, plain_number, sort_records
-from collector.analysis.cores import Core
 from collector.analysis.dumps import Dump, Place
-from collector.labels import RecordView, TensorLabel
+from collector.model.cores import Core
+from collector.model.labels import RecordView, TensorLabel
 from collector.tensors.compare import Tolerance, measure, mismatches
 from collector.tensors.values import Array, to_array
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from collector.analysis.cores import Core, counted, name_cores
-from collector.records import Record
+from collector.model.cores import Core, counted, name_cores
+from collector.model.records import Record
 
 _LONGEST_CORE_LIST = 60
 

@@ -15,14 +15,14 @@ from statistics import median_high
 import numpy as np
 
 from collector.analysis.arrange import arrange
-from collector.analysis.cores import counted
 from collector.analysis.dealing import Hands, Tiling, possible_deals
 from collector.analysis.dumps import Dump, Dumps, Place, Share
 from collector.analysis.findings import Pair, Side
 from collector.analysis.golden_file import GoldenFile
-from collector.errors import AscdumpError
-from collector.labels import Labels, TensorLabel
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.cores import counted
+from collector.model.labels import Labels, TensorLabel
+from collector.model.records import Record
 from collector.tensors.compare import Tolerance, mismatches
 from collector.tensors.values import Array
 

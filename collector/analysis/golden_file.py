@@ -6,8 +6,8 @@ from tokenize import TokenError
 
 import numpy as np
 
-from collector.errors import AscdumpError
-from collector.labels import Labels
+from collector.common.errors import AscdumpError
+from collector.model.labels import Labels
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.values import Array, decode_values
 

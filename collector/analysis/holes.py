@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from collector.analysis.cores import Writer, run_of, writer_of
-from collector.records import Record
+from collector.model.cores import Writer, run_of, writer_of
+from collector.model.records import Record
 
 #: A run first seen this soon after a hole may have begun in it.
 JUST_AFTER_US = 60_000_000

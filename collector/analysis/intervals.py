@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collector.analysis.cores import Core, Writer, writer_of
-from collector.labels import Labels
-from collector.records import Record
+from collector.model.cores import Core, Writer, writer_of
+from collector.model.labels import Labels
+from collector.model.records import Record
 
 #: The rate of the cycle counter, which the data does not give.
 SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}

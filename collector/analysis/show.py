@@ -6,9 +6,9 @@ from typing import Any
 
 from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records, without_padding
 from collector.analysis.dumps import Dump
-from collector.errors import AscdumpError
-from collector.labels import TensorLabel
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.labels import TensorLabel
+from collector.model.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order
 from collector.tensors.stats import add_stats

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 
 from collector.analysis.dumps import Dump
-from collector.errors import AscdumpError
-from collector.labels import Labels
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.common.toml_file import explain, read_toml
+from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
-from collector.toml_file import explain, read_toml
 
 Api = Literal["ProposalConcat", "ProposalExtract", "RpSort16", "Sort32", "Concat", "Extract", "MrgSort4", "MrgSort"]
 Arch = Literal[1001, 2002, 2201, 3002, 3102, 3510, 5102]

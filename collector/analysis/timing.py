@@ -5,12 +5,12 @@ from collections.abc import Callable
 from statistics import median
 from typing import NotRequired, TypedDict
 
-from collector.analysis.cores import Core, counted, name_cores
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram
 from collector.analysis.intervals import SOC_HZ, Interval, Intervals, stage_name
-from collector.labels import Labels
-from collector.records import Record
+from collector.model.cores import Core, counted, name_cores
+from collector.model.labels import Labels
+from collector.model.records import Record
 
 #: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
 _OUTLIER_RATIO, _FEW_CYCLES = 2, 10

@@ -1,8 +1,8 @@
 """Intervals as Chrome trace events, which Perfetto opens: a process for each run, and a track for each core."""
 
-from collector.analysis.cores import Core
 from collector.analysis.intervals import Interval, stage_name
-from collector.labels import Labels
+from collector.model.cores import Core
+from collector.model.labels import Labels
 
 Event = dict[str, object]
 

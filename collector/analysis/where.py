@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
-from collector.analysis.cores import MOST_BLOCKS, Core, Writer, name_cores, name_numbers, writer_of
 from collector.analysis.gaps import Gaps
-from collector.labels import Labels
-from collector.records import BLOCK_HEAD, Kind, Record
+from collector.model.cores import MOST_BLOCKS, Core, Writer, name_cores, name_numbers, writer_of
+from collector.model.labels import Labels
+from collector.model.records import BLOCK_HEAD, Kind, Record
 
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000

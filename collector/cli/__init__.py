@@ -8,24 +8,26 @@ from importlib import import_module
 import click
 
 from collector.cli.report import tell
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 
+#: By title. A section's folder is the first word of that.
 _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
     "Read": ("tail", "decode", "web"),
     "Debug a kernel": ("diff", "where", "timing", "show", "export", "check-sort"),
     "Operate": ("status", "doctor", "config"),
 }
+_FOLDERS = {name: title.split()[0].lower() for title, names in _SECTIONS.items() for name in names}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _SECTIONS.values() for name in names]
+        return list(_FOLDERS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _FOLDERS:
             return None
-        command: click.Command = import_module(f"collector.cli.{cmd_name.replace('-', '_')}").command
+        command: click.Command = import_module(f".{_FOLDERS[cmd_name]}.{cmd_name.replace('-', '_')}", __name__).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

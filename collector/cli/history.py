@@ -10,10 +10,10 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from collector.config import NAME, Broker
-from collector.filters import Filter
-from collector.mqtt.subscriber import Batch, Event, Start, Subscriber
-from collector.records import Origin, Record, with_origin
+from collector.model.filters import Filter
+from collector.model.records import Origin, Record, with_origin
+from collector.mqtt.subscribe.subscriber import Batch, Event, Start, Subscriber
+from collector.settings.config import NAME, Broker
 
 _IDLE_S = 0.1
 _WIDEN_BY = 16

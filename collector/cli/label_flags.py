@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from collector.cli.options import Command
-from collector.labels import LayoutName
+from collector.model.labels import LayoutName
 
 
 def _parse_shape(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:

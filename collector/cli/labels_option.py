@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from collector.labels import Labels
+from collector.model.labels import Labels
 
 labels_option = click.option(
     "--labels",

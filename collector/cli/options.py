@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from collector.filters import Filter
+from collector.model.filters import Filter
 
 Command = Callable[..., Any]
 

@@ -11,8 +11,8 @@ import click
 
 from collector.cli.labels_option import labels_option
 from collector.cli.options import Command
-from collector.errors import AscdumpError
-from collector.labels import Labels
+from collector.common.errors import AscdumpError
+from collector.model.labels import Labels
 from collector.output.base import Data, Formatter
 from collector.output.jsonl import JsonLines
 from collector.output.text import Text

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import click
 
-from collector.text import escape
+from collector.common.text import escape
 
 _Result = TypeVar("_Result")
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from collector.analysis.cores import Core, Writer, counted, name_cores, name_numbers, run_of, writer_of
 from collector.analysis.holes import Holes
 from collector.cli.options import Command, broker_options, filter_options
-from collector.errors import AscdumpError
-from collector.filters import Filter
-from collector.records import Kind, Record
+from collector.common.errors import AscdumpError
+from collector.model.cores import Core, Writer, counted, name_cores, name_numbers, run_of, writer_of
+from collector.model.filters import Filter
+from collector.model.records import Kind, Record
 
 _ON_BROKER = "run:"
 _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
@@ -58,12 +58,12 @@ class Selection:
         return self._runs[run]
 
     def _read(self, data: bool) -> Iterator[Record]:
-        from collector import api
+        from collector.reading import api
 
         if self.paths:
             return api.read(*self.paths)
-        from collector import config
         from collector.cli.history import history
+        from collector.settings import config
 
         records = history(config.load(self._config_path, self._brokers).broker, self.filter, data)
         hosts = Filter(self.filter.hosts)
@@ -104,8 +104,8 @@ class Selection:
 
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
         """When each stream file was last appended to, oldest first, with its run and core."""
+        from collector.model.runs import origin_of
         from collector.sources.offline import list_inputs
-        from collector.sources.runs import origin_of
         from collector.wire.stream.decoder import core_in_name
 
         files = [(item.path.stat().st_mtime_ns // 1000, item) for item in list_inputs(self.paths)]

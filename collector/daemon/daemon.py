@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
-from collector.config import Address, Broker, Config
+from collector.common.errors import AscdumpError
 from collector.daemon import logs, preflight, systemd
+from collector.daemon.dashboards import Dashboards
 from collector.daemon.sources import Sources, describe
 from collector.daemon.vitals import Vitals
-from collector.dashboards import Dashboards
-from collector.errors import AscdumpError
-from collector.mqtt.publisher import Publisher
+from collector.mqtt.publish.publisher import Publisher
+from collector.settings.config import Address, Broker, Config
 from collector.store import Limits, Store, StoreDamaged
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from collector.config import DEFAULT_HTTP, Address, http_address
+from collector.common.errors import AscdumpError
 from collector.daemon.metrics import Metrics
 from collector.daemon.vitals import Vitals
-from collector.errors import AscdumpError
+from collector.settings.config import DEFAULT_HTTP, Address, http_address
 
 log = logging.getLogger(__name__)
 

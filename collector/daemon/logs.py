@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from collector.text import escape
+from collector.common.text import escape
 
 #: As `extra`, for the answer to something that the operator has just done: it is never held back.
 ALWAYS = {"always": True}

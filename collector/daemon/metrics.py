@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from collector.daemon.vitals import Vitals
-from collector.records import REQUIRED_FIELDS
+from collector.model.records import REQUIRED_FIELDS
 from collector.store import TOPICS
 
 #: These start at 0, since `increase()` cannot see the step with which a series appears.

@@ -3,9 +3,9 @@
 import stat
 from pathlib import Path
 
-from collector.config import Config, Input, Listen, Ring, Watch
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.mqtt import credentials
+from collector.settings.config import Config, Input, Listen, Ring, Watch
 
 _MAX_SOCKET_PATH = 107
 

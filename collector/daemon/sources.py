@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Collection
 
-from collector.config import Input, Listen, Ring, Watch
+from collector.settings.config import Input, Listen, Ring, Watch
+from collector.settings.watched import announce
 from collector.sources.base import Source
 from collector.store import Store
-from collector.watched import announce
 
 
 class Sources:

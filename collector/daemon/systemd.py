@@ -5,7 +5,7 @@ import os
 import socket
 import time
 
-from collector.text import escape
+from collector.common.text import escape
 
 log = logging.getLogger(__name__)
 

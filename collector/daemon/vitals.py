@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from collector.daemon.sources import Sources
-from collector.mqtt.publisher import Publisher
+from collector.mqtt.publish.publisher import Publisher
 from collector.store import TOPICS, Delivery, Store
 
 #: A source turns every second or so. One that has not for this long is stuck.

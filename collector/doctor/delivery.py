@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from collector.config import Config, Watch
+from collector.common.errors import AscdumpError
 from collector.doctor.files import PRIVATE, StreamFile, Survey
 from collector.doctor.finding import Finding
-from collector.errors import AscdumpError
-from collector.mqtt.roster import Roster
+from collector.mqtt.subscribe.roster import Roster
+from collector.settings.config import Config, Watch
 from collector.sources.base import CoreStatus
 
 _START = "start it with 'ascdump run --watch DIR', or 'systemctl start ascdump'"

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collector.doctor.finding import Finding
+from collector.settings.watched import VARIABLE, dump_path
 from collector.sources.folder.opening import open_file
-from collector.watched import VARIABLE, dump_path
 from collector.wire.head import HEAD_BYTES, find_head
 from collector.wire.stream.decoder import core_in_name
 

@@ -4,8 +4,8 @@ import os
 import ssl
 from pathlib import Path
 
-from collector.config import Broker
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
+from collector.settings.config import Broker
 
 
 def check(broker: Broker) -> None:

@@ -7,9 +7,9 @@ from collections import deque
 
 from aiomqtt import Will
 
-from collector.config import Address, Broker
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.mqtt.link import Link, LinkError, WrongVersion
+from collector.settings.config import Address, Broker
 
 _FIRST_PAUSE_S = 0.1
 _MAX_PAUSE_S = 4.0

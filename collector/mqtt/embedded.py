@@ -15,7 +15,7 @@ from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter  # type: ign
 from amqtt.broker import Broker  # type: ignore[import-untyped]
 from amqtt.errors import BrokerError  # type: ignore[import-untyped]
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 
 _MQTT_3_1_1 = 4
 _CONNACK_WRONG_VERSION = b"\x20\x02\x00\x01"

@@ -14,8 +14,8 @@ import aiomqtt
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from collector.config import Address, Broker
 from collector.mqtt import credentials
+from collector.settings.config import Address, Broker
 
 _KEEPALIVE_S = 10  # a silent broker is left within twice this, well before a reader gives up on a hole
 _TIMEOUT_S = 5

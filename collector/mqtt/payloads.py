@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypedDict, cast
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from collector.records import REQUIRED_FIELDS, CoreType, Origin, Record
+from collector.model.records import REQUIRED_FIELDS, CoreType, Origin, Record
 from collector.sources.base import CoreStatus
 from collector.store import Topic
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from collector.records import Origin, Record
+from collector.model.records import Origin, Record
 
 Data = Literal["none", "hex", "values"]
 

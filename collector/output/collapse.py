@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import cast
 
-from collector.analysis.cores import Core, name_cores
+from collector.model.cores import Core, core_key, name_cores
+from collector.model.records import BLOCK_HEAD, CoreType
 from collector.output.lines import Line, Place, Style
-from collector.records import BLOCK_HEAD, CoreType
-from collector.wire.core import core_key
 
 #: Long enough for one poll of the runtime to bring every core's copy.
 _WINDOW_S = 0.5

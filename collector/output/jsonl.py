@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from collector.common.text import UNSAFE_BEYOND_ASCII
+from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
-from collector.records import Origin, Record
-from collector.text import UNSAFE_BEYOND_ASCII
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNSAFE = re.compile(f"[{UNSAFE_BEYOND_ASCII}]")

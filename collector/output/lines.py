@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from collector.labels import Labels
+from collector.model.labels import Labels
+from collector.model.records import BLOCK_HEAD, Origin, Record
 from collector.output.base import Data
 from collector.output.summary import summarise
-from collector.records import BLOCK_HEAD, Origin, Record
 
 #: The runtime polls every 200 ms, so the rest of a line can be that late.
 IDLE_S = 0.5

@@ -2,8 +2,8 @@
 
 import math
 
-from collector.labels import Labels
-from collector.records import Record
+from collector.model.labels import Labels
+from collector.model.records import Record
 
 _NO_LABELS = Labels()
 

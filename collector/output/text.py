@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from collector.labels import Labels
+from collector.common.text import escape
+from collector.model.labels import Labels
+from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
 from collector.output.collapse import Collapser
 from collector.output.lines import Line, Lines, Place, Style
-from collector.records import Origin, Record
-from collector.text import escape
 
 _RESET = "\x1b[0m"
 _STYLES: dict[Style, str] = {"plain": "", "detail": "\x1b[2m", "warning": "\x1b[1;33m", "alarm": "\x1b[1;31m"}

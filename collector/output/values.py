@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from collector.records import Record
+from collector.model.records import Record
 from collector.tensors.values import to_array
 
 _PER_LINE = 16

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from itertools import pairwise
 
+from collector.common.text import escape
+from collector.model.records import Origin, Record, core_name
 from collector.output.base import Formatter
 from collector.output.summary import summarise
-from collector.records import Origin, Record, core_name
-from collector.text import escape
 
 _PER_LINE = 30
 #: A shape can declare far more elements than were dumped, and the console prints a dash for each.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from collector.common.text import escape
 from collector.sim.job import SCENARIOS, run_job
-from collector.text import escape
 
 _LIST = "\b\n" + "\n".join(f"{name:<12}{scenario.about}" for name, scenario in SCENARIOS.items())
 

@@ -4,9 +4,10 @@ import time
 
 from msgspec import Struct
 
-from collector.records import Origin
+from collector.model.cores import core_key
+from collector.model.records import Origin
 from collector.sources.base import CoreStatus
-from collector.wire.core import Core, core_key
+from collector.wire.core import Core
 from collector.wire.detect import Decoder
 from collector.wire.ring.decoder import RingDecoder
 

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, Protocol, TypedDict
 
-from collector.records import CoreType
+from collector.model.records import CoreType
 
 #: The most cores that a source reports. A host with eight devices has 864.
 MAX_ROWS = 1024

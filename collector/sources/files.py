@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 
 _CHUNK = 1 << 20
 #: A sparse workspace shrinks a thousandfold, so a gzip file may always expand to this much...

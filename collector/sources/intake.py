@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from collector.records import Origin, Record, loss
+from collector.model.cores import core_key
+from collector.model.records import Origin, Record, loss
 from collector.sources.checkpoint import Checkpoints
 from collector.store import Delivery, Store, StoreFull
-from collector.wire.core import Core, core_key
+from collector.wire.core import Core
 
 _COMMIT_BYTES = 2 << 20
 _COMMIT_S = 0.1

@@ -9,12 +9,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from collector.errors import AscdumpError
-from collector.records import Origin, Record, loss
+from collector.common.errors import AscdumpError
+from collector.model.cores import core_key
+from collector.model.records import Origin, Record, loss
+from collector.model.runs import origin_of
 from collector.sources import siblings
 from collector.sources.files import FileView, Shrank, gunzip, is_gzip
-from collector.sources.runs import origin_of
-from collector.wire.core import core_key
 from collector.wire.detect import Decoder, detect
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.stream.decoder import StreamDecoder, core_in_name

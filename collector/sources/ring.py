@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from collector.records import Origin, notice
+from collector.model.records import Origin, notice
+from collector.model.runs import origin_of
 from collector.sources.activity import Activity
 from collector.sources.base import CoreStatus
 from collector.sources.files import ZeroPadded
 from collector.sources.intake import Intake
-from collector.sources.runs import origin_of
 from collector.store import Store
 from collector.wire.core import Core
 from collector.wire.detect import detect

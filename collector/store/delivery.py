@@ -14,7 +14,7 @@ from typing import Literal, cast
 
 import msgspec
 
-from collector.records import Kind, Origin, Record
+from collector.model.records import Kind, Origin, Record
 
 Topic = Literal["records", "data"]
 TOPICS: tuple[Topic, ...] = ("records", "data")

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 
 _FILE = "store.sqlite"
 

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from collector.records import Origin, notice
+from collector.model.records import Origin, notice
 from collector.store import files
 from collector.store.database import Database, Message, Span
 from collector.store.delivery import TOPICS, Delivery, Topic

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.values import Array
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.tensors.values import Array
 
 #: What RpSort16 and Sort32 sort at a time.

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from collector.records import Record, Stats
+from collector.model.records import Record, Stats
 from collector.tensors.dtypes import BY_NAME
 from collector.tensors.values import Array, decode_values
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from collector.errors import AscdumpError
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 
 Array = NDArray[Any]

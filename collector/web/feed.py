@@ -14,7 +14,7 @@ from aiohttp import WSMsgType, web
 from msgspec.structs import replace
 
 from collector.analysis.arrange import plain_number
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.web import panels
 from collector.web.fleet import Fleet
 from collector.web.query import Cores, Query, kinds_of

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from collector.analysis.holes import JUST_AFTER_US
-from collector.labels import Labels
-from collector.mqtt.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
-from collector.records import Record
+from collector.model.labels import Labels
+from collector.model.records import Record
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
 from collector.sources.base import CoreStatus
 from collector.web.run import Run, run_id
 from collector.web.shelf import trim

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypedDict
 
 import msgspec
 
-from collector.labels import Labels
+from collector.model.labels import Labels
+from collector.model.records import CoreType, Kind, Record
 from collector.output.lines import Line, Lines
-from collector.records import CoreType, Kind, Record
 from collector.web.query import Cores, Query, kinds_of
 from collector.web.shelf import Shelf
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from collector.analysis.cores import Core, name_cores
 from collector.analysis.where import Group, Sighting, WhereResult
+from collector.model.cores import Core, name_cores
 from collector.output.summary import summarise
 from collector.web.fleet import Collector, Fleet
 from collector.web.query import Cores

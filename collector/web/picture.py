@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 
 from collector.analysis.arrange import Arranged, arrange, sort_records, without_padding
-from collector.errors import AscdumpError
-from collector.labels import TensorLabel
-from collector.records import Record, core_name
+from collector.common.errors import AscdumpError
+from collector.model.labels import TensorLabel
+from collector.model.records import Record, core_name
 from collector.tensors.values import Array, to_array
 
 _ROWS, _COLUMNS = 128, 256

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from collector.filters import Filter
-from collector.records import CoreType, Record
+from collector.model.filters import Filter
+from collector.model.records import CoreType, Record
 
 _Short = Annotated[str, Meta(max_length=1000)]
 Count = Annotated[int, Meta(ge=0, le=1 << 53)]

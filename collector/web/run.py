@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from collector.analysis.timing import TimingResult
 from collector.analysis.where import Where, WhereResult
-from collector.labels import Labels
-from collector.records import BLOCK_HEAD, CoreType, Origin, Record
+from collector.model.labels import Labels
+from collector.model.records import BLOCK_HEAD, CoreType, Origin, Record
 from collector.web.log import Log
 from collector.web.query import core_of
 from collector.web.stages import Stages

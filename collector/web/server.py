@@ -12,9 +12,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from collector.analysis.intervals import SOC_HZ
-from collector.config import Address
-from collector.errors import AscdumpError
-from collector.records import Record
+from collector.common.errors import AscdumpError
+from collector.model.records import Record
+from collector.settings.config import Address
 from collector.web.feed import Feed, to_json
 from collector.web.fleet import Fleet
 from collector.web.guard import add_headers, guard

@@ -8,8 +8,8 @@ import msgspec
 from collector.analysis.intervals import Interval
 from collector.analysis.timing import Timing, TimingResult
 from collector.analysis.trace import Trace
-from collector.labels import Labels
-from collector.records import Record
+from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.web.query import CoreId, Cores, core_of
 from collector.web.shelf import Shelf
 

@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 
-from collector.labels import Labels
-from collector.records import Record, core_name
+from collector.model.labels import Labels
+from collector.model.records import Record, core_name
 from collector.web.query import CoreId, Cores, Query, core_of
 from collector.web.shelf import Shelf
 

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collector.records import Record
+from collector.model.records import Record
 from collector.tensors.dtypes import BY_CODE, UNKNOWN
 from collector.wire import printf, tlv
 from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, MAX_TENSOR, Malformed

@@ -2,14 +2,9 @@
 
 from msgspec import Struct
 
-from collector.records import CoreType, Record, loss
+from collector.model.records import CoreType, Record, loss
 
 CORE_TYPES: tuple[CoreType, ...] = ("aic", "aiv", "simt", "aicpu")
-
-
-def core_key(core_type: CoreType, core_id: int) -> str:
-    """What identifies a core within a run. Its flag can change from AIC to AIV, so those two are one family."""
-    return f"{'scalar' if core_type in ('aic', 'aiv') else core_type} {core_id}"
 
 
 class Piece:

@@ -6,7 +6,7 @@
 import struct
 from typing import NamedTuple
 
-from collector.records import CoreType
+from collector.model.records import CoreType
 from collector.wire.core import CORE_TYPES
 from collector.wire.limits import MAX_BLOCK, MIN_BLOCK
 

@@ -2,7 +2,7 @@
 
 import struct
 
-from collector.records import Record
+from collector.model.records import Record
 from collector.wire.compiled import Renderer, compile_format
 from collector.wire.core import Core
 from collector.wire.tlv import PRINTF

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from collector.records import CoreType, Record, Slot, loss
+from collector.model.cores import core_key
+from collector.model.records import CoreType, Record, Slot, loss
 from collector.wire import tlv
 from collector.wire.bodies import LINEAR
-from collector.wire.core import Core, core_key
+from collector.wire.core import Core
 from collector.wire.limits import MAX_BLOCK, MAX_LEADING_ZEROS
 from collector.wire.operator_dump import spaces
 from collector.wire.parser import parse

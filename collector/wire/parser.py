@@ -6,7 +6,7 @@ calls they span.
 
 from collections.abc import Iterator
 
-from collector.records import Record, loss
+from collector.model.records import Record, loss
 from collector.wire import tlv
 from collector.wire.bodies import SCALAR, Body, Dialect, Fragment, Shape
 from collector.wire.core import Assembly, Core, Damage, Piece

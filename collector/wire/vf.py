@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from collector.records import Record, loss
+from collector.model.records import Record, loss
 from collector.wire.bodies import SCALAR
 from collector.wire.core import Core
 from collector.wire.parser import parse

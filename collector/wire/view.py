@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-from collector.records import Record
+from collector.model.records import Record
 
 
 class View(Protocol):

@@ -3,7 +3,7 @@
 import pytest
 
 from collector.analysis.holes import Holes
-from collector.records import loss
+from collector.model.records import loss
 from collector.store import Limits
 from tests.support.publishing import Collector, numbered, printf
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from collector.cli import doctor
+from collector.cli.operate import doctor
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder

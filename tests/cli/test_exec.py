@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from collector import job
+from collector.injob import job
 from tests.support.processes import ascdump, wait_until
 
 SHOW = ("sh", "-c", "echo $ASCEND_DUMP_PATH")

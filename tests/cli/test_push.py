@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import collector
-from collector.cli import push
+from collector.cli.collect import push
 from collector.sim import tlv
 from collector.sim.ring import SimtRing, Workspace
 from collector.sim.runtime import poll

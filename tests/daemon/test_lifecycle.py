@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from collector.config import Broker, Config, Watch
 from collector.daemon import daemon as daemon_module
 from collector.daemon import sources, systemd, vitals
+from collector.settings.config import Broker, Config, Watch
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
 from collector.store import Store

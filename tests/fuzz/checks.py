@@ -4,8 +4,8 @@ import json
 
 import msgspec
 
+from collector.model.records import REQUIRED_FIELDS
 from collector.output.jsonl import JsonLines
-from collector.records import REQUIRED_FIELDS
 from collector.wire.limits import MAX_TEXT
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.output.values import as_lines
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv

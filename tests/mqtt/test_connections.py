@@ -10,11 +10,11 @@ import pytest
 import trustme
 from msgspec.structs import replace
 
-from collector.config import Broker, Config
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.mqtt import dialer, embedded
 from collector.mqtt.embedded import embedded_broker
-from collector.mqtt.subscriber import Connection
+from collector.mqtt.subscribe.subscriber import Connection
+from collector.settings.config import Broker, Config
 from tests.support.processes import free_port, needs, wait_until
 from tests.support.publishing import history, numbered, printf, tensor
 

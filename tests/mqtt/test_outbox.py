@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from collector.mqtt import dialer, outbox
+from collector.mqtt import dialer
+from collector.mqtt.publish import outbox
 from collector.store import Limits
 from tests.support.processes import wait_until
 from tests.support.publishing import history, numbered, printf, tensor

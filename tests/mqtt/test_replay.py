@@ -3,7 +3,7 @@
 import msgpack
 import pytest
 
-from collector.mqtt.replay import MAX_BYTES, MAX_MESSAGES
+from collector.mqtt.publish.replay import MAX_BYTES, MAX_MESSAGES
 from tests.support.processes import wait_until
 from tests.support.publishing import numbered, printf
 

@@ -3,9 +3,9 @@
 import msgpack
 import pytest
 
-from collector.mqtt.lane import Budget
 from collector.mqtt.payloads import End, Extent, Status, decode_envelope
-from collector.mqtt.stream import ASK_EVERY_S, PATIENCE, Reader, Start, Stream
+from collector.mqtt.subscribe.lane import Budget
+from collector.mqtt.subscribe.stream import ASK_EVERY_S, PATIENCE, Reader, Start, Stream
 from tests.support.publishing import numbered
 
 IDENTITY = {"v": 1, "host": "node", "collector": "main", "source": "test", "epoch": "e", "time_us": 0}

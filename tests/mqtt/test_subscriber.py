@@ -7,10 +7,10 @@ from functools import partial
 import msgpack
 import pytest
 
-from collector.mqtt import stream, subscriber
-from collector.mqtt.lane import Budget
-from collector.mqtt.router import Router
-from collector.mqtt.subscriber import Start, Status
+from collector.mqtt.subscribe import stream, subscriber
+from collector.mqtt.subscribe.lane import Budget
+from collector.mqtt.subscribe.router import Router
+from collector.mqtt.subscribe.subscriber import Start, Status
 from collector.store import Limits
 from tests.support.processes import wait_until
 from tests.support.publishing import history, numbered, printf, tensor

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from collector.labels import Labels
+from collector.model.labels import Labels
+from collector.model.records import loss, notice
 from collector.output.lines import IDLE_S
 from collector.output.summary import summarise
 from collector.output.text import Text
-from collector.records import loss, notice
 from tests.support.publishing import printf, tensor
 
 HEAD = "[AIV Block 0/8] "

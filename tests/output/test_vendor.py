@@ -5,8 +5,8 @@ import struct
 import pytest
 
 import collector
+from collector.model.records import loss
 from collector.output.vendor import VendorConsole
-from collector.records import loss
 from collector.sim import tlv
 from tests.support.containers import LinearWorkspace, linear_tensor
 from tests.support.decoding import decode

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.store import StoreDamaged, files
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf

@@ -1,4 +1,4 @@
-"""For a job in a process of its own: simulated devices, polled by the stand-in runtime of tests/hook/runtime.c."""
+"""For a job in a process of its own: simulated devices, polled by the stand-in runtime of tests/injob/runtime.c."""
 
 import ctypes
 

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 
 from collector.cli.history import events
-from collector.config import Broker
-from collector.mqtt.publisher import Publisher
-from collector.mqtt.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.mqtt.publish.publisher import Publisher
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.settings.config import Broker
 from collector.store import TOPICS, Store
 from tests.support.processes import PATIENCE_S, wait_until
 

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from contextlib import closing, suppress
 
-from collector.protocol import Connection
+from collector.injob.protocol import Connection
 from collector.sources.socket import SocketSource
 from collector.store import Store
 from tests.support.processes import PATIENCE_S, wait_until

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.tensors.layouts import Layout, c0_of
 
 

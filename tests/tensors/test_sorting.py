@@ -3,7 +3,7 @@ import struct
 import numpy as np
 import pytest
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.tensors.sorting import out_of_order, view_records
 
 

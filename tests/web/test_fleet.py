@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from collector.analysis.where import Where
-from collector.labels import Labels, TensorLabel
+from collector.model.labels import Labels, TensorLabel
+from collector.model.records import REQUIRED_FIELDS, loss
 from collector.mqtt.payloads import Extent
-from collector.mqtt.subscriber import Batch, CaughtUp, Status
-from collector.mqtt.subscriber import Cores as Rings
-from collector.records import REQUIRED_FIELDS, loss
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Status
+from collector.mqtt.subscribe.subscriber import Cores as Rings
 from collector.tensors.dtypes import BY_NAME
 from collector.tensors.layouts import Layout
 from collector.tensors.stats import add_stats

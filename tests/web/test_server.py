@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 
-from collector.config import Address
-from collector.labels import Labels
-from collector.mqtt.subscriber import Batch
+from collector.model.labels import Labels
+from collector.mqtt.subscribe.subscriber import Batch
+from collector.settings.config import Address
 from collector.web.fleet import Fleet
 from collector.web.guard import is_loopback
 from collector.web.server import serving

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
+from collector.model.runs import origin_of
 from collector.sources import siblings
 from collector.sources.files import FileView
 from collector.sources.folder.follower import Follower
@@ -17,7 +18,6 @@ from collector.sources.folder.opening import birth_ns, fingerprint, open_file
 from collector.sources.folder.state import Followed, Run
 from collector.sources.folder.tree import join
 from collector.sources.intake import Intake
-from collector.sources.runs import origin_of
 from collector.store import Store
 from collector.wire.stream.decoder import StreamDecoder, core_in_name
 

@@ -13,14 +13,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
-from collector.errors import AscdumpError
-from collector.records import Record, loss
+from collector.common.errors import AscdumpError
+from collector.model.records import Record, loss
+from collector.model.runs import origin_of
 from collector.sources import siblings
 from collector.sources.files import FileView, Shrank, Unpacked, ZeroPadded, is_gzip
 from collector.sources.folder.opening import fingerprint
 from collector.sources.folder.state import Followed
 from collector.sources.intake import Intake
-from collector.sources.runs import origin_of
 from collector.wire.detect import Decoder, detect
 from collector.wire.stream.decoder import StreamDecoder, core_in_name
 from collector.wire.view import Batch, Ending, Joined, View

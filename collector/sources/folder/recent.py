@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from heapq import nlargest
 
+from collector.model.cores import core_key
 from collector.sources.base import MAX_ROWS, CoreStatus
 from collector.sources.folder.follower import Follower
-from collector.wire.core import core_key
 from collector.wire.stream.decoder import StreamDecoder
 
 

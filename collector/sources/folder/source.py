@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from collector.model.runs import origin_of
 from collector.sources.base import CoreStatus
 from collector.sources.files import Shrank
 from collector.sources.folder.catalog import Catalog, run_of
@@ -20,7 +21,6 @@ from collector.sources.folder.opening import open_file
 from collector.sources.folder.recent import RecentCores
 from collector.sources.folder.tree import Tree, join
 from collector.sources.intake import Intake
-from collector.sources.runs import origin_of
 from collector.store import Store
 
 _MAX_OPEN = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)

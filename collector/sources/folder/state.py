@@ -4,10 +4,10 @@ import os
 
 from msgspec import Struct, field
 
-from collector.records import Origin
+from collector.model.records import Origin
+from collector.model.runs import origin_of
 from collector.sources.activity import Activity
 from collector.sources.folder.opening import birth_ns, fingerprint
-from collector.sources.runs import origin_of
 from collector.wire.detect import Decoder
 from collector.wire.stream.decoder import StreamDecoder
 

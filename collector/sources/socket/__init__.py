@@ -1,4 +1,4 @@
-"""Receives workspaces and ring blocks on a Unix socket. `collector.protocol` has the sender's end."""
+"""Receives workspaces and ring blocks on a Unix socket. `collector.injob.protocol` has the sender's end."""
 
 from collector.sources.socket.server import SocketSource
 

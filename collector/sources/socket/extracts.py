@@ -6,10 +6,10 @@ Each is put back in its place in an otherwise empty block, so that the one ring 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from collector.protocol import EXTRACT, Extract, Refused
-from collector.records import Record, loss
+from collector.injob.protocol import EXTRACT, Extract, Refused
+from collector.model.cores import core_key
+from collector.model.records import Record, loss
 from collector.wire import tlv
-from collector.wire.core import core_key
 from collector.wire.head import BLOCK_OVERHEAD, RingHead, read_head
 from collector.wire.limits import MAX_BLOCK, MAX_BLOCKS
 from collector.wire.ring.block import INFO, RING_AT, Block, Ring

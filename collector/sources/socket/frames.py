@@ -14,8 +14,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from collector import protocol
-from collector.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
+from collector.injob import protocol
+from collector.injob.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
 from collector.sources.files import FileView
 from collector.store.files import spare_bytes
 from collector.wire.view import BytesView, View

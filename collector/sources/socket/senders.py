@@ -12,12 +12,12 @@ from itertools import chain, islice
 
 from msgspec import Struct, field
 
-from collector.protocol import Refused
-from collector.records import Origin, Record, notice
+from collector.injob.protocol import Refused
+from collector.model.records import Origin, Record, notice
+from collector.model.runs import origin_of
 from collector.sources.activity import Activity
 from collector.sources.base import MAX_ROWS, CoreStatus
 from collector.sources.intake import Intake
-from collector.sources.runs import origin_of
 from collector.sources.socket import extracts, snapshots
 from collector.sources.socket.frames import Data, Extracts, Hello
 from collector.store import Store

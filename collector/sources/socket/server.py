@@ -11,13 +11,13 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from collector.errors import AscdumpError
-from collector.protocol import Refused
+from collector.common.errors import AscdumpError
+from collector.common.text import escape
+from collector.injob.protocol import Refused
 from collector.sources.base import CoreStatus
 from collector.sources.socket.frames import Hello, Peer, Spool
 from collector.sources.socket.senders import Senders
 from collector.store import Store
-from collector.text import escape
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from collector.protocol import Refused
+from collector.injob.protocol import Refused
 from collector.wire.detect import Decoder, detect
 from collector.wire.linear import LinearDecoder, slot_length
 from collector.wire.ring.decoder import RingDecoder

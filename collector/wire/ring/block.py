@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from collector.records import Record
+from collector.model.records import Record
 from collector.wire import tlv
 from collector.wire.core import Core
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head

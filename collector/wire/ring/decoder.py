@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from collector.records import Record, loss, notice
+from collector.model.cores import core_key
+from collector.model.records import Record, loss, notice
 from collector.wire.bodies import dialect_of
-from collector.wire.core import Core, core_key
+from collector.wire.core import Core
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
 from collector.wire.limits import MAX_BLOCKS
 from collector.wire.parser import parse

@@ -7,7 +7,7 @@ writes into `[r, w)`, but what another consumer has released may be overwritten 
 from bisect import bisect_left
 from typing import NamedTuple
 
-from collector.records import loss
+from collector.model.records import loss
 from collector.wire import tlv
 from collector.wire.chain import Chain, Stop, Walker
 from collector.wire.ring.block import Block, Pointers, Ring, Taken

@@ -4,7 +4,7 @@ r and w only grow, and records straddle the end. We read up to the first unfinis
 zeroes what it has read, and packIdx counts finished records exactly.
 """
 
-from collector.records import loss
+from collector.model.records import loss
 from collector.wire import tlv
 from collector.wire.bodies import dialect_of
 from collector.wire.limits import BATCH_BYTES

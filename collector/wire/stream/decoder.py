@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from collector.records import CoreType, Record, loss
+from collector.model.records import CoreType, Record, loss
 from collector.wire.bodies import dialect_of
 from collector.wire.core import CORE_TYPES, Core
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead

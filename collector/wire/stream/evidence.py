@@ -13,7 +13,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
-from collector.records import Record
+from collector.model.records import Record
 from collector.wire import tlv
 from collector.wire.bodies import SCALAR
 from collector.wire.chain import Stop, Walker

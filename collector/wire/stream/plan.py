@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from collector.records import Record
+from collector.model.records import Record
 
 
 class Step(Struct, omit_defaults=True):

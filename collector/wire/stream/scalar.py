@@ -8,7 +8,7 @@ from bisect import bisect_right
 
 from msgspec import Struct
 
-from collector.records import loss, notice
+from collector.model.records import loss, notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
 from collector.wire.head import HEAD_BYTES, find_head

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from collector.records import notice
+from collector.model.records import notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
 from collector.wire.head import HEAD_BYTES, find_head, read_head

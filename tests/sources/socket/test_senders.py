@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from collector.errors import AscdumpError
+from collector.common.errors import AscdumpError
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sources.socket import SocketSource, senders

@@ -1,0 +1,137 @@
+"""`ascdump demo`: the real daemon, broker, dashboard and tail, around a simulated device."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+import collector
+from collector.cli.printing import wants_colour
+from collector.common.errors import AscdumpError
+
+_PACE_S = 0.35
+_PATIENCE_S = 30
+_LABELS = """\
+tensors = { 1 = "x", 2 = "y" }
+timestamps = { 0x10001 = "CopyIn", 0x10002 = "Compute", 0x10003 = "CopyOut", 0x10004 = "TileDone" }
+"""
+
+
+@click.command("demo")
+@click.option("--once", is_flag=True, help="End with the job, rather than keep the dashboard up.")
+def command(once: bool) -> None:
+    """Watch a simulated kernel with a planted fault, live.
+
+    It needs no NPU, uses free ports on loopback, and leaves nothing behind.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        _Demo(stack).show(once)
+
+
+class _Demo:
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascdump-demo-")))
+        self._dumps = self._folder / "dumps"
+        self._dumps.mkdir()
+        self._port = _free_port()
+        self._broker = f"mqtt://127.0.0.1:{self._port}"
+        (self._folder / "ascdump.toml").touch()
+        (self._folder / "labels.toml").write_text(_LABELS)
+        # The user's own settings, and a service manager above us, have no part in this.
+        self._environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith(("ASCDUMP_", "NOTIFY_"))},
+            "ASCDUMP_CONFIG": str(self._folder / "ascdump.toml"),
+            "ASCDUMP_LABELS": str(self._folder / "labels.toml"),
+        }
+
+    def show(self, once: bool) -> None:
+        from collector.sim.job import SCENARIOS, run_job
+
+        _say("The device is SIMULATED. The daemon, the broker, the dashboard and tail are the real ones.")
+        flags: tuple[object, ...] = ("--watch", self._dumps, "--state-dir", self._folder / "state", "--http", "off")
+        daemon = self._start("run", *flags, "--embedded-port", self._port, stderr=subprocess.PIPE)
+        _wait_for(daemon.stderr, "connected to the broker")
+        web = self._start("web", "--broker", self._broker, "--http", "127.0.0.1:0", stdout=subprocess.PIPE)
+        flags = ("--broker", self._broker, "--from-start", "--color", "always" if wants_colour() else "never")
+        tail = self._start("tail", *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        shown = _relay(tail.stdout)
+        _wait_for(tail.stderr, "connected to the broker")
+        dashboard = _wait_for(web.stdout, "http://")
+        _say(f"Dashboard: {dashboard}")
+        _say(f"A kernel normalises rows on {SCENARIOS['demo'].cores} cores, and one of them will go wrong.\n")
+
+        run_job(self._dumps, "demo", pace=_PACE_S)
+        for _ in collector.read(self._dumps):  # each record is one line
+            if not shown.acquire(timeout=_PATIENCE_S):
+                raise AscdumpError("tail did not show all of the simulated job; please report this")
+        _say("\nThe job has ended. 'ascdump where' sums it up:\n")
+        self._start("where", self._dumps).wait()
+        if not once:
+            _say(f"\nLook around at {dashboard} or, in another terminal, try:")
+            click.echo(f"  {_ascdump()} tail --broker {self._broker} --from-start --core aiv:2 --data values")
+            click.echo(f"  {_ascdump()} timing {self._dumps}")
+            _say("Ctrl-C ends the demo.")
+            daemon.wait()
+
+    def _start(self, *arguments: object, **streams: Any) -> "subprocess.Popen[str]":
+        command = [sys.executable, "-m", "collector", *map(str, arguments)]
+        process = subprocess.Popen(command, env=self._environment, text=True, **streams)
+        self._stack.callback(_stop, process)
+        return process
+
+
+def _wait_for(stream: IO[str] | None, text: str) -> str:
+    """The first line with `text`. Later ones are discarded, so that the pipe never fills."""
+    assert stream
+    line = ""
+    for line in stream:
+        if text in line:
+            threading.Thread(target=stream.read, daemon=True).start()
+            return line.strip()
+    raise AscdumpError(f"the demo could not start: {line.strip().removeprefix('ascdump: ') or 'see the error above'}")
+
+
+def _relay(stream: IO[str] | None) -> threading.Semaphore:
+    """Copies lines to our output, and counts them."""
+    shown = threading.Semaphore(0)
+
+    def copy() -> None:
+        for line in stream or ():
+            with suppress(BrokenPipeError):
+                click.echo(line, nl=False)
+            shown.release()
+
+    threading.Thread(target=copy, daemon=True).start()
+    return shown
+
+
+def _stop(process: "subprocess.Popen[str]") -> None:
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def _ascdump() -> str:
+    """As the user would call it, since the environment may not be active in another terminal."""
+    return sys.argv[0] if Path(sys.argv[0]).name == "ascdump" else f"{sys.executable} -m collector"
+
+
+def _say(text: str) -> None:
+    click.secho(text, bold=True)

@@ -1,0 +1,118 @@
+"""`ascdump run`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from collector.common.errors import AscdumpError
+from collector.injob import protocol
+from collector.settings import config
+from collector.settings.config import Config, Listen, Ring, Watch, absolute
+
+
+def _path(_: click.Context, __: click.Parameter, value: Any) -> Any:
+    """An empty path is usually a shell variable that was not set, and must not become the current folder."""
+    if value == "" or (isinstance(value, tuple) and "" in value):
+        raise click.BadParameter("the path is empty")
+    return tuple(map(absolute, value)) if isinstance(value, tuple) else value and absolute(value)
+
+
+@click.command()
+@click.option(
+    "--config",
+    "config_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Default: $ASCDUMP_CONFIG, ~/.config/ascdump/ascdump.toml or /etc/ascdump/ascdump.toml.",
+)
+@click.option(
+    "--watch",
+    metavar="DIR",
+    multiple=True,
+    callback=_path,
+    help="Follow the stream files under a job's ASCEND_DUMP_PATH.",
+)
+@click.option(
+    "--ring",
+    metavar="FILE",
+    multiple=True,
+    callback=_path,
+    help="Poll a workspace, and hand its space back to the device.",
+)
+@click.option(
+    "--observe-ring",
+    metavar="FILE",
+    multiple=True,
+    callback=_path,
+    help="Poll a workspace that something else consumes, and never write to it.",
+)
+@click.option("--listen", metavar="unix:PATH", multiple=True, help="Take what 'ascdump push' and the hook send.")
+@click.option(
+    "--broker",
+    "brokers",
+    metavar="URL",
+    multiple=True,
+    help="Such as mqtt://HOST:1883; repeat it to fail over. Default: $ASCDUMP_BROKER, the configuration "
+    "file's, or an embedded broker on loopback.",
+)
+@click.option(
+    "--embedded-port", type=click.IntRange(1, 65535), metavar="PORT", help="The embedded broker's port. Default: 1883."
+)
+@click.option(
+    "--state-dir", metavar="DIR", callback=_path, help="Where the store is kept. Default: ~/.local/state/ascdump/NAME."
+)
+@click.option(
+    "--http", metavar="HOST:PORT", help="Where to serve /metrics and /healthz, or 'off'. Default: 127.0.0.1:9883."
+)
+@click.option(
+    "--name", type=config.parse_name, metavar="NAME", help="Tells this daemon from others on the host. Default: main."
+)
+def command(
+    config_path: Path | None,
+    watch: tuple[Path, ...],
+    ring: tuple[Path, ...],
+    observe_ring: tuple[Path, ...],
+    listen: tuple[str, ...],
+    brokers: tuple[str, ...],
+    embedded_port: int | None,
+    **settings: object,
+) -> None:
+    """Run the daemon: collect, store and publish.
+
+    Flags override the configuration file. The four source flags can be repeated, and any of them replaces all of the
+    file's sources. SIGHUP reloads the file; SIGTERM or Ctrl-C stops.
+    """
+    import asyncio
+
+    from collector.daemon import logs
+    from collector.daemon.daemon import serve
+
+    sources = {
+        "watch": tuple(map(Watch, watch)),
+        "ring": (*map(Ring, ring), *(Ring(path, mode="observe") for path in observe_ring)),
+        "listen": tuple(Listen(_socket_path(address)) for address in listen),
+    }
+    flags = {key: value for key, value in settings.items() if value is not None}
+    if any(sources.values()):
+        flags |= sources
+
+    def load() -> Config:
+        loaded = replace(config.load(config_path, brokers), **flags)
+        if embedded_port:
+            if loaded.broker.urls:
+                raise AscdumpError(f"--embedded-port has no use with the broker {loaded.broker.urls[0]}; drop either")
+            loaded = replace(loaded, broker=replace(loaded.broker, embedded_port=embedded_port))
+        config.check(loaded)
+        return loaded
+
+    logs.set_up()
+    asyncio.run(serve(load))
+
+
+def _socket_path(address: str) -> Path:
+    try:
+        return absolute(protocol.socket_path(address))
+    except ValueError as error:
+        raise AscdumpError(str(error)) from None

@@ -1,0 +1,94 @@
+"""The readable form of a diff."""
+
+from collector.analysis.diff import DescSummary, DiffResult, Finding
+from collector.analysis.findings import Values
+from collector.cli.report import say, say_table, say_warnings
+from collector.model.cores import counted, name_numbers
+from collector.model.labels import Labels
+
+_MOST_BLOCKS = 8
+
+
+def report(result: DiffResult, notes: list[str], labels: Labels) -> None:
+    if first := result["first"]:
+        say(f"First difference: {labels.describe(first['desc'], 'tensor')}, {_place(first)}", "red")
+        for topic, text in _details(first):
+            say(f"    {topic:<9}{text}")
+    else:
+        say(f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green")
+    say()
+    rows = [_row(desc, labels) for desc in result["descs"]]
+    say_table(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
+    for note in notes:
+        say(note)
+    say_warnings(result["warnings"])
+
+
+def _row(desc: DescSummary, labels: Labels) -> list[object]:
+    blocks, first = desc["blocks"], desc["first"]
+    listed = name_numbers(blocks)
+    if listed.count(",") >= _MOST_BLOCKS:
+        listed = f"{name_numbers(blocks[:_MOST_BLOCKS])} and {len(blocks) - _MOST_BLOCKS} more"
+    where = f"{_place(first)}: {first['problem']['kind']}" if first else ""
+    return [labels.describe(desc["desc"], "tensor"), desc["compared"], desc["different"], listed, where]
+
+
+def _place(finding: Finding) -> str:
+    producer = "".join(f"{field} {finding[field]}, " for field in ("rank", "device") if field in finding)
+    if not (finding["core_type"] or finding["a"] or finding["b"]):
+        return "any block"
+    block = f"{finding['core_type']} block {finding['block']}".strip()
+    return f"{producer}{block}, occurrence {finding['occurrence']}"
+
+
+def _details(finding: Finding) -> list[tuple[str, str]]:
+    problem, sources = finding["problem"], {"A": finding["a"], "B": finding["b"]}
+    side = problem.get("side", "").upper()
+    details = []
+    if written := [f"{source['core']} in {name}" for name, source in sources.items() if source]:
+        details.append(("core", ", ".join(written)))
+    if "values" in problem:
+        details += _value_details(problem["values"])
+        repeating = [name for name, source in sources.items() if source and source["repeats"]]
+        if len(repeating) == 1:
+            details.append(("clue", f"in {repeating[0]}, it repeats occurrence {finding['occurrence'] - 1} exactly"))
+    elif problem["kind"] == "short":
+        details.append(("short", f"{side} has {problem['count']} of {problem['expected_count']} elements"))
+    else:
+        details.append(("missing", f"{side} has no such dump"))
+    return details
+
+
+def _value_details(values: Values) -> list[tuple[str, str]]:
+    axes, shape = values["axes"], values["shape"]
+    tolerance = f"rtol {values['rtol']:g}, atol {values['atol']:g}" if values["rtol"] or values["atol"] else "exact"
+    index = f"({', '.join(axes)}) = {tuple(values['index'])}" if axes else str(values["index"])
+    measures = {"max abs": values["max_abs"], "max rel": values["max_rel"], "cosine similarity": values["cosine"]}
+    errors = [f"{name} {value:.6g}" for name, value in measures.items() if value is not None]
+    if values["nonfinite"]:
+        errors.append(f"{values['nonfinite']} differ by NaN or Inf")
+    if axes:
+        region = "within", ", ".join(f"{axis} {_span(span)}" for axis, span in zip(axes, values["extent"], strict=True))
+    else:
+        unlisted = values["row_count"] - sum(last - first + 1 for first, last in values["rows"])
+        rows = ", ".join(map(_span, values["rows"])) + (f" and {unlisted} more" if unlisted else "")
+        region = "rows" if len(shape) > 1 else "elements", f"{rows} of shape {shape}"
+    return [
+        region,
+        ("values", f"{values['mismatched']} out of tolerance, {100 * values['share']:.3g}% ({tolerance})"),
+        ("first", "at {}: {} in A, {} in B".format(index, *_told_apart(values["a"], values["b"]))),
+        ("error", ", ".join(errors)),
+    ]
+
+
+def _told_apart(*pair: float | str) -> list[str]:
+    """With six digits, or as many more as it takes."""
+    for digits in range(6, 18):
+        a, b = (f"{value:.{digits}g}" if isinstance(value, float) else str(value) for value in pair)
+        if a != b:
+            break
+    return [a, b]
+
+
+def _span(span: list[int]) -> str:
+    return f"{span[0]}-{span[1]}" if span[0] < span[1] else str(span[0])

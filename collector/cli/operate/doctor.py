@@ -1,0 +1,52 @@
+"""`ascdump doctor`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from collector.cli.options import broker_options
+from collector.cli.report import say
+from collector.doctor.finding import Finding
+from collector.settings import config
+from collector.settings.watched import dump_path, watched_folders
+
+_COLOURS = {"ok": None, "note": "yellow", "problem": "red"}
+
+
+@click.command()
+@click.option("--watch", metavar="DIR", help="The folder that the daemon should watch. Default: as for 'ascdump exec'.")
+@broker_options
+def command(watch: str | None, brokers: tuple[str, ...], config_path: Path | None) -> None:
+    """Explain why no output arrives, and what to do about it.
+
+    Run it on the job's host, as the job's user and in its environment. Exits with 1 if it finds a problem.
+    """
+    settings = config.load(config_path, brokers)
+    problems = 0
+    for level, text, remedy in _findings(settings, [config.absolute(watch)] if watch else watched_folders(settings)):
+        say(f"{level:8}{text}", _COLOURS[level])
+        if remedy:
+            say(f"{'':8}Remedy: {remedy}")
+        problems += level == "problem"
+    say()
+    say(f"{problems} problem{'s' * (problems > 1)} found." if problems else "No problem found.")
+    if problems:
+        raise SystemExit(1)
+
+
+def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]:
+    from collector.doctor import files, host
+    from collector.doctor.delivery import Delivery
+
+    folders = watched or [*filter(None, [dump_path()])]
+    surveys, delivery = list(map(files.survey, folders)), Delivery(settings)
+    silent = not delivery.has_records and not any(found.newest_first for found in surveys)
+    yield host.check_cann()
+    yield files.check_variable(watched, silent=silent)
+    for found in surveys:
+        yield from files.check_files(found, silent=silent)
+        yield from delivery.check_reading(found)
+    yield from delivery.check_daemons()
+    yield delivery.check_broker()
+    yield from host.check_disks([*folders, settings.state_folder])

@@ -1,0 +1,92 @@
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from collector.cli.options import filter_options
+from collector.cli.printing import output_options, write
+from collector.cli.report import tell
+from collector.common.errors import AscdumpError
+from collector.model.filters import Filter
+from collector.output.base import Formatter
+from collector.sources.offline import Reader, list_inputs
+
+#: Less than this takes about a second.
+_LONG_INPUT = 32 << 20
+_PATIENCE_S = 1.0
+#: A small record can declare a large shape, which takes far more to print.
+_TENSORS_AT_ONCE = 256
+
+
+@click.command("decode")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@output_options
+@filter_options
+def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter) -> None:
+    """Print the records in dump files and folders, with no daemon.
+
+    The format is found from the content: stream files, ring and linear workspaces, VF buffers and operator dumps,
+    plain or gzip. Several ring files are successive snapshots of one workspace.
+    """
+    errors: list[AscdumpError] = []
+    inputs = list_inputs(paths, errors.append)
+    reader = Reader(inputs, errors.append)
+    with _progress_bar(sum(item.size for item in inputs)) as show:
+        for origin, records in reader:
+            selected = record_filter.select(origin, records)
+            step = _TENSORS_AT_ONCE if formatter.needs_data else len(records)
+            for start in range(0, len(selected) or 1, step or 1):
+                show(reader.bytes_done, formatter.format(origin, selected[start : start + step], now=0))
+    write(formatter.flush())
+    for error in errors:
+        tell(str(error))
+    if errors:
+        sys.exit(2)
+    if not reader.recognised:
+        hint = "was ASCEND_DUMP_PATH set before the job started? 'ascdump doctor' can tell"
+        tell(f"no dump files in {', '.join(map(str, paths))}: {hint}")
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[int, bytes], None]]:
+    """Gives a function that takes the bytes done and the output to write.
+
+    Records that scroll past on the terminal are progress enough, so there the bar shows only while none do.
+    """
+    if not sys.stderr.isatty():
+        yield lambda done, output: write(output)
+        return
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    progress = Progress(
+        *Progress.get_default_columns(),
+        DownloadColumn(binary_units=True),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task, shares_terminal = progress.add_task("decoding", total=total), sys.stdout.isatty()
+    show_at = time.monotonic() + (_PATIENCE_S if total < _LONG_INPUT else 0)
+
+    def hide() -> None:
+        if progress.live.is_started:
+            progress.stop()
+
+    def show(done: int, output: bytes) -> None:
+        nonlocal show_at
+        progress.update(task, completed=done)
+        if output and shares_terminal:
+            hide()
+            show_at = time.monotonic() + _PATIENCE_S
+        elif time.monotonic() >= show_at:
+            progress.start()
+        write(output)
+
+    try:
+        yield show
+    finally:
+        hide()

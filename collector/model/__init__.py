@@ -1,0 +1,1 @@
+"""Plain data and its rules: records, cores, run names, filters and labels."""

@@ -1,0 +1,120 @@
+"""Choosing records, the same way in every command."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple, get_args
+
+from collector.common.errors import AscdumpError
+from collector.model.records import CoreType, Kind, Origin, Record
+
+
+class CoreRange(NamedTuple):
+    core_type: str | None
+    ids: range
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A record must pass every test that is set, and passes one by matching any of its values.
+
+    Losses and notices pass the tests on content (kind, desc, pattern), since what was lost might have matched.
+    """
+
+    hosts: tuple[str, ...] = ()
+    runs: tuple[str, ...] = ()
+    cores: tuple[CoreRange, ...] = ()
+    kinds: frozenset[str] = frozenset()
+    descs: tuple[range, ...] = ()
+    pattern: re.Pattern[str] | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        host: Sequence[str] = (),
+        run: Sequence[str] = (),
+        core: Sequence[str] = (),
+        kind: Sequence[str] = (),
+        desc: Sequence[str] = (),
+        grep: str | None = None,
+    ) -> "Filter":
+        """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs may be lists."""
+        if unknown := set(_items(kind)) - set(get_args(Kind)):
+            raise AscdumpError(f"{min(unknown)!r} is no kind of record: choose from {', '.join(get_args(Kind))}")
+        try:
+            pattern = None if grep is None else re.compile(grep)
+        except re.error as error:
+            raise AscdumpError(f"{grep!r} is no regular expression ({error}): put \\ before special signs") from None
+        cores = tuple(found for text in core for found in _cores(text))
+        descs = tuple(_numbers(item, "desc", "7, 0x30 or 100-110") for item in _items(desc))
+        runs = tuple(pattern for name in run for pattern in _generations(name))
+        return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern)
+
+    def matches(self, record: Record) -> bool:
+        """For a record that has its origin's fields."""
+        return self.matches_origin(record) and self.matches_core(record) and self.matches_content(record)
+
+    def select(self, origin: Origin, records: list[Record]) -> list[Record]:
+        if not self.matches_origin(origin):
+            return []
+        if not (self.cores or self.kinds or self.descs or self.pattern):
+            return records
+        return [record for record in records if self.matches_core(record) and self.matches_content(record)]
+
+    def matches_origin(self, origin: Origin) -> bool:
+        host, run = origin.get("host"), origin.get("run")
+        if self.hosts and host is not None and not any(fnmatchcase(host, pattern) for pattern in self.hosts):
+            return False
+        # A run is a path, and any whole parts of it will do: `myjob` finds `myjob/rank-0/printf/20260101120000`.
+        return not (self.runs and run) or any(fnmatchcase(f"/{run}/", f"*/{it.strip('/')}/*") for it in self.runs)
+
+    def matches_core(self, record: Record) -> bool:
+        if not self.cores:
+            return True
+        if "core_id" not in record:
+            return record["kind"] in ("loss", "notice")
+        return any(record["core_id"] in ids and kind in (None, record.get("core_type")) for kind, ids in self.cores)
+
+    def matches_content(self, record: Record) -> bool:
+        if record["kind"] in ("loss", "notice"):
+            return True
+        if self.kinds and record["kind"] not in self.kinds:
+            return False
+        if self.descs and not ("desc" in record and any(record["desc"] in descs for descs in self.descs)):
+            return False
+        return self.pattern is None or ("text" in record and self.pattern.search(record["text"]) is not None)
+
+
+def _items(texts: Iterable[str]) -> list[str]:
+    return [item.strip() for text in texts for item in text.split(",")]
+
+
+def _generations(run: str) -> tuple[str, ...]:
+    """`myjob` also finds `myjob#2`, which the job may become when run again. `myjob#1` is the first alone."""
+    name = run.strip("/")
+    return (name.removesuffix("#1"),) if name.endswith("#1") else (name, f"{name}#[0-9]*")
+
+
+def _cores(text: str) -> Iterable[CoreRange]:
+    """In `aiv:0-7,12`, the type holds for what follows it."""
+    core_type = None
+    for item in _items([text.lower()]):
+        name, colon, ids = item.partition(":")
+        if name in get_args(CoreType):
+            core_type = name
+            if not colon:
+                yield CoreRange(core_type, range(1 << 32))
+                continue
+        yield CoreRange(core_type, _numbers(ids if name == core_type else item, "core", "aiv:0-7, aic or 17"))
+
+
+def _numbers(text: str, what: str, examples: str) -> range:
+    try:
+        ends = [int(end, 16 if "x" in end.lower() else 10) for end in text.split("-")]
+    except ValueError:
+        ends = []
+    if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+        raise AscdumpError(f"{text!r} is no {what} or range of them: write it as in {examples}")
+    return range(ends[0], ends[-1] + 1)

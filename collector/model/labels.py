@@ -1,0 +1,120 @@
+"""Names for the numbers that kernels tag tensors and timestamps with, and how to read each tensor."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeVar
+
+import msgspec
+
+from collector.common.errors import AscdumpError
+from collector.common.toml_file import explain, read_toml
+from collector.model.records import Kind
+
+LayoutName = Literal["NC1HWC0", "FRACTAL_Z", "NZ", "FRACTAL_NZ", "ZZ", "ZN"]
+RecordView = Literal["proposals", "score-index"]
+Shape = Annotated[tuple[Annotated[int, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1, max_length=8)]
+_Value = TypeVar("_Value")
+
+_BUILT_IN_TIMESTAMPS = {
+    desc: f"TIME_STAMP_{name}"
+    for first, names in {
+        0x00: "WRAP_FIRST WRAP_MC2_CTX WRAP_WK_SPACE WRAP_INIT_DUMP WRAP_FFTS_ADDR WRAP_CLEAR_WK_SPAC",
+        0x30: "TPIPE BUFFER MTE2_DATACOPY",
+        0x60: "MATMUL_SERVER MATMUL_SERVER_INIT MATMUL_SERVER_OBJ MATMUL_MATRIX_KFC MATMUL_CLIENT_KFC"
+        " MATMUL_WAIT_EVE MATMUL_OBJ",
+        0x90: "TILING_DATA TILING_DATA_STRUCT TILING_DATA_MEMBER",
+    }.items()
+    for desc, name in enumerate(names.split(), first)
+}
+
+
+class TensorLabel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str | None = None
+    layout: LayoutName | None = None
+    #: The logical shape.
+    shape: Shape | None = None
+    #: `shape` as stored, where that is not `shape` rounded up to whole fractals.
+    padded: Shape | None = None
+    records: RecordView | None = None
+    #: How many records each sorted run holds; 0 for all of them.
+    run_length: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    tensors: dict[str, object] = {}
+    timestamps: dict[str, object] = {}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`Labels()` knows the built-in timestamps and nothing else."""
+
+    tensors: dict[int, TensorLabel] = field(default_factory=dict)
+    timestamps: dict[int, str] = field(default_factory=dict)
+    #: Fields that every tensor's label takes instead of its own.
+    overrides: dict[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            file = msgspec.convert(read_toml(path, "labels file"), _File)
+            tensors = {key: {"name": value} if isinstance(value, str) else value for key, value in file.tensors.items()}
+            return cls(_by_desc("tensors", tensors, TensorLabel), _by_desc("timestamps", file.timestamps, str))
+        except msgspec.ValidationError as error:
+            usage = 'write 1 = "x" under [tensors] or [timestamps], or 1 = { layout = "NZ", shape = [4, 8] }'
+            raise AscdumpError(f"labels file {path}: {explain(error, _File)}; {usage}") from error
+
+    def name(self, desc: int, kind: Kind) -> str | None:
+        """Tensors and timestamps number their descs apart, so the record's kind is needed too."""
+        if kind == "timestamp":
+            return self.timestamps.get(desc) or _BUILT_IN_TIMESTAMPS.get(desc)
+        return self.tensor(desc).name
+
+    def describe(self, desc: int, kind: Kind) -> str:
+        """Such as `desc 2 (y)`. A timestamp's desc is in hex, as kernels write it."""
+        number, name = f"desc {desc:#x}" if kind == "timestamp" else f"desc {desc}", self.name(desc, kind)
+        return f"{number} ({name})" if name else number
+
+    def tensor(self, desc: int) -> TensorLabel:
+        label = self.tensors.get(desc) or TensorLabel()
+        return msgspec.structs.replace(label, **self.overrides) if self.overrides else label
+
+    def desc_named(self, text: str) -> int | None:
+        """The tensor desc that `text` stands for, as a label's name or as a number."""
+        return next((desc for desc, label in self.tensors.items() if label.name == text), _parse_desc(text))
+
+    def overridden(self, **fields: object) -> Self:
+        """With those of `fields` that are not None in every tensor's label, as flags go over a file."""
+        overrides = {name: value for name, value in fields.items() if value is not None}
+        if overrides.keys() & {"layout", "shape"}:
+            overrides |= {"padded": None, "records": overrides.get("records")}
+        return replace(self, overrides=overrides)
+
+    def without_shapes(self) -> Self:
+        shapeless = {"layout": None, "shape": None, "padded": None}
+        return replace(
+            self, tensors={desc: msgspec.structs.replace(label, **shapeless) for desc, label in self.tensors.items()}
+        )
+
+
+def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -> dict[int, _Value]:
+    values: dict[int, _Value] = {}
+    for key, value in entries.items():
+        desc = _parse_desc(key)
+        try:
+            if desc is None:
+                raise ValueError("a desc is a 32-bit number, in decimal or as 0x hex")
+            if desc in values:
+                raise ValueError(f"desc {desc} is labelled twice")
+            values[desc] = msgspec.convert(value, value_type)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise msgspec.ValidationError(f"[{table}] {key}: {explain(error, value_type)}") from error
+    return values
+
+
+def _parse_desc(text: str) -> int | None:
+    try:
+        desc = int(text, 16 if text.lower().startswith("0x") else 10)
+    except ValueError:
+        return None
+    return desc if 0 <= desc < 1 << 32 else None

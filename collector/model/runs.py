@@ -1,0 +1,18 @@
+"""Naming a run."""
+
+import re
+
+from collector.model.records import Origin
+
+_RANK = re.compile(r"(?:^|/)rank-([0-9]{1,9})(?=/|$)")
+
+
+def origin_of(name: str, generation: int = 1, device: int | None = None) -> Origin:
+    """`name` is a path, or what a sender calls its run. Each replacement or re-initialisation is a new generation."""
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    origin: Origin = {"run": text if generation == 1 else f"{text}#{generation}"}
+    if device is not None:
+        origin["device"] = device
+    if ranks := _RANK.findall(name):
+        origin["rank"] = int(ranks[-1])
+    return origin

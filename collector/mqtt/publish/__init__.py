@@ -1,0 +1,1 @@
+"""The daemon's side: the outbox, replay and the retained topics."""

@@ -1,0 +1,90 @@
+"""The retained topics, `status` and `cores/<source>`. They go out when they change, and `status` as a heartbeat too."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import cast
+
+from aiomqtt import Will
+from msgspec.structs import replace
+
+from collector.mqtt.payloads import HEARTBEAT_S, Cores, Extent, RingOffsets, Status, encode, topic_of
+from collector.mqtt.publish.window import Window
+from collector.sources.base import CoreStatus, Source
+from collector.store import TOPICS, Store, Topic
+
+_INTERVAL_S = HEARTBEAT_S / 2
+
+
+class Reporter:
+    def __init__(
+        self, store: Store, sources: Mapping[str, Source], rings: Collection[str], sent: Callable[[Topic], int]
+    ) -> None:
+        self._store = store
+        self._sources, self._rings, self._sent = sources, rings, sent
+        self._status_topic = topic_of(store.host, store.collector, "status")
+        self._told_cores: dict[str, list[CoreStatus]] = {}
+        self._offsets: dict[str, list[RingOffsets]] = {}
+        self._told_status: Status | None = None
+        self._told_at = 0.0
+        self.online = True
+
+    def will(self) -> Will:
+        return Will(self._status_topic, encode(replace(self._status({}), online=False)), qos=1, retain=True)
+
+    async def greet(self, window: Window) -> None:
+        """This broker may know nothing of us."""
+        self._told_cores.clear()
+        await self._send_status(window, self._status({}))
+
+    async def run(self, window: Window) -> None:
+        while True:
+            await self.report(window)
+            await asyncio.sleep(_INTERVAL_S)
+
+    async def report(self, window: Window) -> None:
+        cores = {name: source.cores() for name, source in self._sources.items()}
+        for name, rows in cores.items():
+            if rows != self._told_cores.get(name):
+                self._told_cores[name] = rows
+                self._offsets[name] = list(map(_offsets, rows)) if name in self._rings else []
+                await self._send_cores(window, name, rows)
+        status = self._status(cores)
+        if replace(status, time_us=0) != self._told_status or time.monotonic() - self._told_at > 1.5 * _INTERVAL_S:
+            await self._send_status(window, status)
+
+    async def _send_cores(self, window: Window, source: str, rows: list[CoreStatus]) -> None:
+        host, collector = self._store.host, self._store.collector
+        report = Cores(host=host, collector=collector, source=source, time_us=time.time_ns() // 1000, cores=rows)
+        while not self._fits(window, payload := encode(report)) and report.cores:
+            report.cores = report.cores[: len(report.cores) // 2]
+        await window.send(topic_of(host, collector, f"cores/{source}"), payload, retain=True)
+
+    async def _send_status(self, window: Window, status: Status) -> None:
+        self._told_status, self._told_at = replace(status, time_us=0), time.monotonic()
+        if not self._fits(window, payload := encode(status)):
+            payload = encode(replace(status, rings={}))
+        await window.deliver(self._status_topic, payload, retain=True)
+
+    def _fits(self, window: Window, payload: bytes) -> bool:
+        return window.fits(payload) and len(payload) <= self._store.limits.max_message
+
+    def _status(self, cores: Mapping[str, list[CoreStatus]]) -> Status:
+        store = self._store
+        records, data = (Extent(store.spans[t].oldest, store.spans[t].last, self._sent(t)) for t in TOPICS)
+        return Status(
+            host=store.host,
+            collector=store.collector,
+            online=self.online,
+            epoch=store.epoch,
+            time_us=time.time_ns() // 1000,
+            records=records,
+            data=data,
+            full=store.full,
+            sources=list(self._sources),
+            rings={name: self._offsets[name] for name in cores if name in self._rings},
+        )
+
+
+def _offsets(core: CoreStatus) -> RingOffsets:
+    return cast(RingOffsets, {key: core.get(key, 0) for key in RingOffsets.__annotations__})

@@ -1,0 +1,1 @@
+"""The reader's side: every collector's records, in order and once each."""

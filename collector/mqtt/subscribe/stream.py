@@ -1,0 +1,285 @@
+"""What a subscriber knows of one epoch of one collector: where to start, what comes next, and what to ask for.
+
+No I/O; time is an argument. Patience is counted in unanswered requests rather than seconds, so that a reader that
+was itself frozen or cut off does not blame the daemon.
+
+Every start is located by the daemon, as an age: even "live" means "since the reader started". So a collector that is
+found late is read from the right place, and no clocks are compared.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from collector.model.records import Origin, Record, loss, notice
+from collector.mqtt.payloads import (
+    HEARTBEAT_S,
+    MALFORMED,
+    End,
+    Envelope,
+    Request,
+    Status,
+    decode_pieces,
+    decode_records,
+)
+from collector.mqtt.subscribe.join import Join
+from collector.mqtt.subscribe.lane import Budget, Gap, Lane
+from collector.store import TOPICS, Topic
+
+ASK_EVERY_S = 1.0
+PATIENCE = 30
+_SHORT_PATIENCE = 2
+
+_CAUSES = {
+    "retention": "the daemon's retention removed them",
+    "oversize": "they are too large for the broker",
+    "corrupt": "they are damaged",
+    "unavailable": "the daemon does not answer",
+}
+
+
+class Batch(NamedTuple):
+    """One message's records. A `loss` or `notice` of the subscriber's own has only host, collector and epoch."""
+
+    origin: Origin
+    records: list[Record]
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where to start in each collector's history: the earliest of these. By default, now."""
+
+    beginning: bool = False
+    since_s: float = 0
+    last_records: int = 0
+    #: For these epochs, instead: the seq that an earlier subscriber read last.
+    after: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Reader:
+    """What the streams of one subscriber share."""
+
+    client: str
+    start: Start
+    follow: bool
+    started_at: float
+    budget: Budget
+    #: Messages that were not ours, or made no sense.
+    skipped: int = 0
+    requests: int = 0
+
+
+class Stream:
+    def __init__(self, reader: Reader, host: str, collector: str, epoch: str, data: bool) -> None:
+        self.host, self.collector, self.epoch = host, collector, epoch
+        self._reader = reader
+        self._data = data
+        self._lanes = {topic: Lane(reader.budget) for topic in TOPICS}
+        self._records = self._lanes["records"]
+        self._joining: tuple[Origin, Join] | None = None
+        self._remarks: list[Record] = []
+        self._first_live: int | None = None  # the first seq that was published while we listened
+        self._history_end: int | None = None
+        self._skip = 0
+        self._rejected = 0
+        self._online: bool | None = None
+        self._heard_at = 0.0
+        self._stuck_at: tuple[Topic, int] | None = None
+        self._asked = 0  # requests for the place where we are stuck
+        self._ask_at = 0.0
+        self._request_id = -1
+        self._requested: tuple[Topic, int] = ("records", 0)  # where we were when we last asked
+        self._deaf = False  # asking has failed, and nothing has changed since
+        if read_to := reader.start.after.get(epoch):
+            self._begin(read_to + 1, 0, read_to)
+
+    @property
+    def caught_up(self) -> bool:
+        """History has been read, or cannot be for now."""
+        if self._remarks:
+            return False
+        read = self._history_end is not None and self._records.next > self._history_end and not self._joining
+        return read or (self._deaf and self._reader.follow)
+
+    @property
+    def answers(self) -> bool:
+        """Whether a request is likely to be answered."""
+        return bool(self._online) and not self._asked
+
+    def on_message(self, topic: Topic, message: Envelope, replayed: bool, now: float) -> None:
+        self._lanes[topic].hold(message, replayed)
+        if replayed:  # on a slow link, asking again while the answer still comes would only clog it
+            self._ask_at = now + ASK_EVERY_S
+        elif topic == "records":
+            self._saw_live(message.seq)
+
+    def on_status(self, status: Status, retained: bool, now: float) -> None:
+        if status.online and (not self._online or now - self._heard_at > 3 * HEARTBEAT_S):
+            self.hope()
+        self._online, self._heard_at = status.online, now
+        for lane, extent in zip(self._lanes.values(), (status.records, status.data), strict=True):
+            lane.due = max(lane.due, extent.sent)
+        if status.online and not retained:
+            self._saw_live(status.records.sent + 1)
+
+    def on_end(self, end: End) -> None:
+        lane = self._lanes[end.topic]
+        for gone in end.gone:
+            lane.mark_gone(Gap(gone.first, gone.last, gone.reason))
+        if end.id != self._request_id:
+            return
+        self._deaf = False
+        if not self._records.next:
+            self._begin(end.next, end.skip, end.last)
+        elif self._requested[1] > end.last:
+            # Only a message that the daemon never wrote can have made us wait for this.
+            self._reader.skipped += 1
+            lane.forget_after(end.last)
+        elif end.topic == "data":
+            lane.due = max(lane.due, end.last)
+        if self._requested != self._place() or lane.ready:  # an answer that did not help is no reason to hurry
+            self._ask_at = 0
+
+    def hope(self) -> None:
+        """The daemon or the broker is back: whatever failed before may work now."""
+        self._asked, self._ask_at, self._deaf = 0, 0, False
+
+    def despair(self) -> None:
+        """The broker refuses our requests."""
+        self._deaf = True
+
+    def replaced(self) -> None:
+        """The collector has a new store, so unless this one is heard of again, nobody answers for it."""
+        self._online = None
+
+    def take(self) -> Batch | None:
+        if self._remarks:
+            remarks, self._remarks = self._remarks, []
+            return Batch({"host": self.host, "collector": self.collector, "epoch": self.epoch}, remarks)
+        if self._joining:
+            return self._join(*self._joining)
+        if not self._records.next or (self.caught_up and not self._reader.follow):
+            return None
+        match self._records.take():
+            case Gap(first, last, reason):
+                which = f"message {first} is" if first == last else f"messages {first} to {last} are"
+                self._remarks.append(loss(reason, f"{which} missing from {self._name}: {_CAUSES[reason]}"))
+                self._skip = 0
+                return self.take()
+            case Envelope() as message:
+                return self._open(message)
+        return None
+
+    def wants_to_ask(self, now: float) -> bool:
+        """Call this when `take` gives nothing. It may give up instead, and then `take` has something."""
+        place = topic, seq = self._place()
+        if place != self._stuck_at:
+            self._stuck_at, self._asked = place, 0
+            live = self._records.next > (self._history_end or 0) + 1
+            if topic == "data" and live and seq > self._lanes[topic].due:  # bytes follow their records: wait a moment
+                self._ask_at = now + ASK_EVERY_S
+        idle = topic == "records" and seq > self._records.due
+        if idle or now < self._ask_at or (self.caught_up and not self._reader.follow):
+            return False
+        if self._asked >= self._patience():
+            self._give_up(topic)
+            still_stuck = place == self._place() and not (self._remarks or self._lanes[topic].ready)
+            return still_stuck and bool(self._online)
+        return True
+
+    def ask(self, now: float) -> Request:
+        self._requested = topic, seq = self._place()
+        self._asked += 1
+        self._ask_at = now + ASK_EVERY_S
+        self._request_id = self._reader.requests = self._reader.requests + 1
+        request = Request(client=self._reader.client, topic=topic, epoch=self.epoch, id=self._request_id)
+        if seq:
+            request.first, request.last = self._lanes[topic].hole
+        else:
+            start = self._reader.start
+            age_s = 1e10 if start.beginning else start.since_s + now - self._reader.started_at
+            request.age_s, request.records = min(age_s, 1e10), start.last_records
+        return request
+
+    @property
+    def _name(self) -> str:
+        return f"{self.host}/{self.collector}"
+
+    def _place(self) -> tuple[Topic, int]:
+        topic: Topic = "data" if self._joining else "records"
+        return topic, self._lanes[topic].next
+
+    def _saw_live(self, seq: int) -> None:
+        self._first_live = min(seq, self._first_live or seq)
+        if seq == 1 and not self._records.next and self._reader.follow:
+            self._begin(1, 0, 0)  # nothing can be earlier, so there is nothing to ask
+
+    def _begin(self, seq: int, skip: int, history_end: int) -> None:
+        first, self._skip = min((seq, skip), (self._first_live or seq + 1, 0))
+        self._records.seek(first)
+        self._records.due = max(self._records.due, history_end)
+        self._history_end = history_end
+
+    def _open(self, message: Envelope) -> Batch | None:
+        try:
+            records = decode_records(message.records)
+        except MALFORMED:
+            # It may be a stranger's under a seq of ours: leave a hole, unless the daemon has sent the same.
+            self._reader.skipped += 1
+            self._records.seek(message.seq)
+            if self._rejected == message.seq:
+                self._records.mark_gone(Gap(message.seq, message.seq, "corrupt"))
+            self._rejected = message.seq
+            return self.take()
+        del records[: self._skip]
+        self._skip = 0
+        if not (self._data and message.data_seq):
+            return Batch(message.origin(), records)
+        self._lanes["data"].seek(message.data_seq[0])
+        self._joining = (message.origin(), Join(records, message.data_seq[1]))
+        return self.take()
+
+    def _join(self, origin: Origin, join: Join) -> Batch | None:
+        lane = self._lanes["data"]
+        while lane.next <= join.last_seq:
+            match lane.take():
+                case None:
+                    return None
+                case Gap(reason=reason):
+                    join.reason = reason
+                case Envelope(pieces=pieces):
+                    try:
+                        join.add(decode_pieces(pieces))
+                    except MALFORMED:
+                        self._reader.skipped += 1
+                        join.reason = "corrupt"
+        lane.seek(join.last_seq + 1)  # a gap may reach into the next message's bytes, which must meet it too
+        self._joining = None
+        return Batch(origin, join.finish())
+
+    def _patience(self) -> int:
+        """Long, where a daemon that is restarting could still fill the hole."""
+        if self._deaf:
+            return 1
+        only_locating = not self._records.next and (not self._online or self._reader.start == Start())
+        hopeless = self._online is None or (not self._online and not self._reader.follow)
+        return _SHORT_PATIENCE if only_locating or hopeless else PATIENCE
+
+    def _give_up(self, topic: Topic) -> None:
+        """Only what holds up something else is given up. The rest is asked for again when the daemon is back."""
+        was_deaf, self._deaf = self._deaf, True
+        lane, wants_history = self._lanes[topic], self._reader.start != Start()
+        blocking = not self._reader.follow or self._records.first_held is not None
+        if not lane.next and blocking:
+            start = self._first_live or lane.due + 1
+            self._begin(start, 0, start - 1)
+            if wants_history and (start > 1 or not self._online):
+                text = f"the history of {self._name} cannot be read: {_CAUSES['unavailable']}"
+                self._remarks.append(loss("unavailable", text))
+        elif blocking:
+            lane.mark_gone(Gap(*lane.hole, "unavailable"))
+            self._ask_at = 0
+        elif not was_deaf and (lane.next or wants_history):
+            text = f"{self._name} does not answer; what it still holds will follow when it is back"
+            self._remarks.append(notice("delayed", text))

@@ -1,0 +1,1 @@
+"""Where a reader's records come from."""

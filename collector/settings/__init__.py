@@ -1,0 +1,1 @@
+"""The configuration, and what a running daemon tells the commands beside it."""

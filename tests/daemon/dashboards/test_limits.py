@@ -1,0 +1,101 @@
+"""What the dashboard topics do when there is too much, or no broker."""
+
+import asyncio
+import json
+
+import msgpack
+
+from collector.daemon.dashboards.alerts import Alerts, problems_in
+from collector.daemon.dashboards.views import Views
+from collector.settings.config import View
+from collector.store.delivery import Delivery
+from tests.support.publishing import printf, tensor
+
+
+class Outlet:
+    """Stands where the publisher would."""
+
+    def __init__(self, address="broker", has_room=True):
+        self.address, self.has_room, self.sent = address, has_room, []
+
+    def offer(self, leaf, payload, urgent=False):
+        if self.has_room:
+            self.sent.append((leaf, payload))
+        return self.has_room
+
+
+def batches(records, run="job"):
+    delivery = Delivery("test", {"host": "node"}, 256 << 10)
+    delivery.add({"run": run}, records)
+    return delivery.batches
+
+
+def dump(nan=0, inf=0):
+    return tensor(b"ab", stats={"nan": nan, "inf": inf, "zero": 0})
+
+
+async def run_until(job, condition):
+    task = asyncio.create_task(job.run())
+    while not condition():
+        assert not task.done(), task.exception()
+        await asyncio.sleep(0.01)
+    task.cancel()
+
+
+def test_only_a_batch_with_a_problem_is_decoded():
+    [clean] = batches([printf("nan\n"), dump()])
+    clean.records = None
+    assert problems_in(clean) == []
+    for count in (1, 128, 256, 1 << 16):
+        [batch] = batches([printf("£nan\0"), dump(), dump(nan=count), dump(inf=count)])
+        assert [(it["stats"]["nan"], it["stats"]["inf"]) for it in problems_in(batch)] == [(count, 0), (0, count)]
+
+
+async def test_alerts_wait_for_the_broker_and_name_each_runs_first_nan_once():
+    outlet = Outlet(address=None)
+    alerts = Alerts(outlet)
+    for run in ("a", "a", "b"):
+        [batch] = batches([dump(inf=1), dump(nan=1), dump(nan=2)], run)
+        alerts.add(batch.origin, problems_in(batch))
+    asyncio.get_running_loop().call_later(0.1, setattr, outlet, "address", "broker")
+    await run_until(alerts, lambda: len(outlet.sent) == 2)
+    assert [(it["run"], it["nan"]) for it in (json.loads(payload) for _, payload in outlet.sent)] == [
+        ("a", 1),
+        ("b", 1),
+    ]
+
+
+def test_a_storm_of_asserts_is_bounded_and_counted():
+    alerts = Alerts(Outlet())
+    alerts.add({"source": "test"}, [{"kind": "assert", "text": "failed"}] * 1000)
+    assert alerts.dropped == 1000 - 256
+
+
+async def test_views_that_fall_behind_drop_the_oldest_and_count_them():
+    outlet = Outlet()
+    views = Views(outlet, [View("all")])
+    for batch in batches([printf("x" * 10_000, n=n) for n in range(1000)]):
+        views.add(batch)
+
+    def copied():
+        return [record["n"] for _, payload in outlet.sent for record in msgpack.unpackb(payload)["records"]]
+
+    await run_until(views, lambda: copied()[-1:] == [999])
+    assert views.dropped > 500
+    assert copied() == list(range(views.dropped, 1000))
+    assert max(len(payload) for _, payload in outlet.sent) < 64 << 10
+
+
+async def test_a_copy_that_finds_no_room_is_counted():
+    views = Views(Outlet(has_room=False), [View("all", "json")])
+    views.add(*batches([printf("a"), printf("b")]))
+    await run_until(views, lambda: views.dropped == 2)
+    assert views.dropped == 2
+
+
+async def test_a_text_view_joins_lines_and_gives_up_an_unfinished_one():
+    outlet = Outlet()
+    views = Views(outlet, [View("t", "text")])
+    views.add(*batches([printf("a"), printf("b\x1b\n"), printf("last words")]))
+    await run_until(views, lambda: len(outlet.sent) == 2)
+    assert [payload.split(b" | ")[-1] for _, payload in outlet.sent] == [b"ab\\x1b", b"last words"]

@@ -1,0 +1,277 @@
+"""The hook in a real process, under a runtime compiled from C."""
+
+import socket
+import subprocess
+import sys
+from itertools import groupby
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from collector.injob.job import RANK_VARIABLES
+from tests.support.decoding import reasons
+from tests.support.processes import ROOT, needs
+from tests.support.receiving import Receiver
+
+PRELUDE = """
+import os, sys
+from collector import hook
+from collector.sim import tlv
+from tests.support.hooked_job import Device, poll, runtime
+"""
+
+
+def compile_runtime(folder, *flags):
+    source = Path(__file__).with_name("runtime.c")
+    subprocess.run(
+        [needs("cc"), "-shared", "-fPIC", "-pthread", *flags, source, "-o", folder / "libruntime.so"], check=True
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return compile_runtime(tmp_path_factory.mktemp("runtime"))
+
+
+@pytest.fixture
+def absent(scratch):
+    """A receiver that has not been started."""
+    return Receiver(scratch)
+
+
+@pytest.fixture
+def receiver(absent, cleanup):
+    return cleanup.enter_context(absent)
+
+
+@pytest.fixture
+def start_job(spawn, library, absent, tmp_path):
+    def start(code, **env):
+        (script := tmp_path / "train.py").write_text(PRELUDE + dedent(code))
+        base = {"LD_LIBRARY_PATH": library, "PYTHONPATH": ROOT, "ASCDUMP_SOCKET": absent.address}
+        return spawn(sys.executable, script, env=dict.fromkeys(RANK_VARIABLES, "") | base | env, stdin=subprocess.PIPE)
+
+    return start
+
+
+def go_on(job):
+    job.popen.stdin.write(b"\n")
+    job.popen.stdin.flush()
+
+
+def finish(job, stderr=""):
+    job.popen.stdin.close()
+    assert job.wait() == 0
+    assert stderr in job.stderr if stderr else not job.stderr
+
+
+def by_core(records):
+    def core(record):
+        return record["device"], record["core_type"], record["core_id"]
+
+    return {key: list(group) for key, group in groupby(sorted(records, key=core), core)}
+
+
+def test_it_imports_only_the_standard_library():
+    code = "import sys; old = {*sys.modules}; import collector.hook; print(*{*sys.modules} - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
+    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names - {"__mp_main__"} == {"collector"}
+
+
+def test_several_devices_deliver_every_record_once_over_many_laps(receiver, start_job):
+    job = start_job(
+        """
+        hook.attach()
+        devices = [Device(number) for number in range(4)]
+        for line in range(300):
+            for device in devices:
+                for core in range(2):
+                    device.print(f"{device.number} {line}" + "." * (line * 7 % 40), core)
+                device.print_simt(f"{device.number} {line}" + "." * (line * 7 % 40))
+            if line % 5 == 4:
+                poll(*devices)
+        """,
+        RANK=5,
+    )
+    finish(job)
+    cores = by_core(receiver.records)  # with no wait: the job has flushed
+    assert len(cores) == 12
+    for (device, *_), records in cores.items():
+        wanted = [(line, f"{device} {line}" + "." * (line * 7 % 40)) for line in range(300)]
+        assert [(record["n"], record["text"]) for record in records] == wanted
+    assert {(record["run"], record["rank"]) for record in receiver.records} == {("train/rank-5", 5)}
+    assert min(row["laps"] for row in receiver.source.cores()) >= 15
+
+
+def test_an_unfinished_simt_record_is_neither_sent_nor_released(receiver, start_job):
+    job = start_job("""
+        hook.attach(run="warps")
+        device = Device(0)
+        device.print_simt("first")
+        slow = device.simt.reserve(tlv.simt_printf("second"))
+        device.print_simt("third")
+        for step in (device.simt.try_mark_wait, device.simt.finish):
+            poll(device)
+            assert device.simt.r == slow.offset
+            step(slow)
+        poll(device)
+        assert device.simt.r == device.simt.w
+    """)
+    finish(job)
+    assert [record["text"] for record in receiver.records] == ["first", "second", "third"]
+
+
+def test_overflow_is_counted_exactly_and_in_its_place(absent, start_job, cleanup):
+    job = start_job("""
+        hook.attach(queue_bytes=8000)
+        device = Device(0)
+        def write(lines):
+            for line in lines:
+                device.print(str(line))
+                device.print_simt(str(line))
+            poll(device)
+        write(range(500))
+        print("written", flush=True)
+        input()
+        write([500])
+    """)
+    job.wait_for(lambda: "written" in job.stdout)
+    job.wait_for_log("queued until a daemon listens")
+    receiver = cleanup.enter_context(absent)
+    job.wait_for(lambda: sum(record.get("count", 1) for record in receiver.records) >= 1000)
+    go_on(job)
+    finish(job, "queued until")
+    assert set(reasons(receiver.records)) == {"overflow"}
+    cores = by_core(receiver.records)
+    assert len(cores) == 2
+    for records in cores.values():
+        line = 0
+        for record in records:
+            assert record["bytes"] > 0 if record["kind"] == "loss" else record["text"] == str(line)
+            line += record.get("count", 1)
+        assert (line, records[0]["text"]) == (501, "0")
+        assert [record["n"] for record in records] == list(range(len(records)))
+
+
+def test_a_missing_daemon_neither_blocks_nor_breaks_the_job(start_job):
+    job = start_job("""
+        hook.attach(queue_bytes=4096)
+        device = Device(0)
+        for line in range(500):
+            device.print_simt("a ring that is not released would stall here")
+    """)
+    finish(job, "bytes of kernel output are lost")
+
+
+def test_a_daemon_that_never_answers_does_not_keep_the_job(absent, start_job):
+    with socket.socket(socket.AF_UNIX) as mute:
+        mute.bind(str(absent.path))
+        mute.listen()
+        job = start_job("""
+            hook.forwarder._FLUSH_S = 0.1
+            hook.attach()
+            device = Device(0)
+            for line in range(100):
+                device.print("x")
+        """)
+        finish(job, "bytes of kernel output are lost")
+
+
+def test_a_restart_of_the_daemon_loses_and_repeats_nothing(receiver, start_job):
+    job = start_job("""
+        hook.attach()
+        device = Device(0)
+        for text in "ab":
+            device.print(text)
+            poll(device)
+            input()
+    """)
+    receiver.wait_for(1)
+    receiver.restart()
+    go_on(job)
+    go_on(job)
+    finish(job)
+    assert [(record["run"], record["n"], record["text"]) for record in receiver.records] == [
+        ("train", 0, "a"),
+        ("train", 1, "b"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "fork",
+    [
+        "os.wait() if os.fork() else sys.exit(child())",
+        "worker = multiprocessing.get_context('fork').Process(target=child); worker.start(); worker.join()",
+    ],
+    ids=["fork", "multiprocessing"],
+)
+def test_a_forked_child_sends_its_own_output_and_none_of_its_parents(receiver, start_job, fork):
+    job = start_job(
+        f"""
+        import multiprocessing
+        def child():
+            (own := Device(0)).print("child")
+            poll(own)
+        hook.attach()
+        device = Device(0)
+        device.print("before")
+        poll(device)
+        {fork}
+        device.print("after")
+        poll(device)
+        """,
+        PYTHONWARNINGS="ignore",
+    )
+    finish(job)
+    runs = {record["text"]: record["run"] for record in receiver.records}
+    assert sorted(record["text"] for record in receiver.records) == ["after", "before", "child"]
+    assert runs["before"] == runs["after"] != runs["child"]
+
+
+def test_a_new_workspace_and_corrupt_offsets_are_reported(receiver, start_job):
+    job = start_job("""
+        hook.attach()
+        for texts in ("ab", "c"):
+            device = Device(0)
+            for text in texts:
+                device.print(text)
+            poll(device)
+        device.scalar.rings[1].r = 1 << 40
+        poll(device)
+    """)
+    finish(job)
+    assert [record.get("reason", record["text"]) for record in receiver.records] == ["a", "b", "reset", "c", "corrupt"]
+    assert receiver.records[3]["run"] == "train#2"
+
+
+def test_detach_unregisters_and_exit_is_clean_while_the_runtime_keeps_calling(start_job):
+    job = start_job("""
+        runtime.keep_calling()
+        hook.attach()
+        hook.attach()
+        assert runtime.is_registered()
+        hook.detach()
+        assert not runtime.is_registered()
+        hook.attach()
+    """)
+    finish(job)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("'/tmp/x'", "write unix:PATH"), ("run='a#b'", "cannot name a run"), ("queue_bytes=0", "must be positive")],
+)
+def test_wrong_arguments_are_explained(start_job, call, cause):
+    job = start_job(f"hook.attach({call})")
+    job.popen.stdin.close()
+    assert job.wait() == 1
+    assert cause in job.stderr
+
+
+def test_a_runtime_without_the_interface_is_explained(start_job, tmp_path):
+    job = start_job("hook.attach()", LD_LIBRARY_PATH=compile_runtime(tmp_path, "-DTOO_OLD"))
+    job.popen.stdin.close()
+    assert job.wait() == 1
+    assert "AscdumpError: this runtime has no hook; use CANN 9.2.0-beta.2" in job.stderr
