@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NotRequired, TypedDict
 
 import numpy as np
+from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import arrange
 from collector.analysis.dumps import Dump, Dumps, Place, form_of

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
+from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import arrange, elements_needed, plain_number, sort_records
 from collector.analysis.dumps import Dump, Place

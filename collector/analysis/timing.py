@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 from statistics import median
-from typing import NotRequired, TypedDict
+
+from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram

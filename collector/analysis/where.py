@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NotRequired, TypedDict
+
+from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
 from collector.model.cores import MOST_BLOCKS, Core, Writer, name_cores, name_numbers, writer_of

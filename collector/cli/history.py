@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+from collector.common.backports import Runner
 from collector.model.filters import Filter
 from collector.model.records import Origin, Record, with_origin
 from collector.mqtt.subscribe.subscriber import Batch, Event, Start, Subscriber
@@ -42,7 +43,7 @@ def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:
         await arrived.wait()
         timer.cancel()
 
-    with asyncio.Runner() as runner:
+    with Runner() as runner:
         pumping = runner.get_loop().create_task(pump())
         while ready or not pumping.done():
             if not ready:

@@ -1,7 +1,7 @@
 """Reads the TOML files that people write by hand, and explains their mistakes."""
 
 import re
-import tomllib
+import sys
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,6 +10,11 @@ from typing import Any, Literal, get_args, get_origin
 from msgspec import Struct, structs
 
 from collector.common.errors import AscdumpError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 _TYPES = {"str": "a string", "int": "a whole number", "array": "a list in [ ]", "object": "a table"}
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
+from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskGroup
 from collector.common.errors import AscdumpError
 from collector.daemon import logs, preflight, systemd
 from collector.daemon.dashboards import Dashboards
@@ -53,7 +54,7 @@ class Daemon:
         self._vitals = Vitals(store, self._sources, self._publisher)
         self._dashboards = Dashboards(store, self._publisher, self._sources.by_name, config.view)
         self._embedded = AsyncExitStack()
-        self._tasks = asyncio.TaskGroup()
+        self._tasks = TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.
         self._jobs = [self._publisher.run, self._keep_house, self._dashboards.run]
 

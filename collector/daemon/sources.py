@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
+from collector.common.backports import TaskGroup
 from collector.settings.config import Input, Listen, Ring, Watch
 from collector.settings.watched import announce
 from collector.sources.base import Source
@@ -19,7 +20,7 @@ class Sources:
         self.by_name: dict[str, Source] = {}
         self.rings: set[str] = set()
 
-    async def use(self, inputs: Collection[Input], tasks: asyncio.TaskGroup) -> None:
+    async def use(self, inputs: Collection[Input], tasks: TaskGroup) -> None:
         """A source whose settings have not changed is not disturbed."""
         for given in [given for given in self._running if given not in inputs]:
             await self._stop([given])

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
+from typing_extensions import Self
 
 from collector.common.errors import AscdumpError
 from collector.common.toml_file import explain, read_toml

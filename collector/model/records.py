@@ -5,7 +5,9 @@ A record is a map with string keys, the same in Python, msgpack and JSON. A fiel
 
 import re
 from collections.abc import Iterator
-from typing import Literal, Required, TypedDict, cast
+from typing import Literal, cast
+
+from typing_extensions import Required, TypedDict
 
 Kind = Literal["printf", "assert", "tensor", "timestamp", "meta", "loss", "notice"]
 CoreType = Literal["aic", "aiv", "simt", "aicpu"]

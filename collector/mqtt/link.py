@@ -14,6 +14,7 @@ import aiomqtt
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
+from collector.common.backports import timeout
 from collector.mqtt import credentials
 from collector.settings.config import Address, Broker
 
@@ -77,7 +78,7 @@ class Link(aiomqtt.Client):
             if isinstance(connected := self._client.socket(), socket.socket):
                 for option in self._socket_options:
                     connected.setsockopt(*option)
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with timeout(_TIMEOUT_S):
                 await self._settled.wait()
         except OSError as error:
             self.abort(LinkError(error.strerror or str(error) or "no answer"))

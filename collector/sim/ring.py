@@ -7,7 +7,8 @@ Where the device would wait for the host, a method returns False; call it again 
 
 import struct
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from collector.sim.tlv import SKIP, WAIT, Memory, Tlv
 

@@ -1,6 +1,8 @@
 """What the daemon needs from a source."""
 
-from typing import NotRequired, Protocol, TypedDict
+from typing import Protocol
+
+from typing_extensions import NotRequired, TypedDict
 
 from collector.model.records import CoreType
 

@@ -52,7 +52,7 @@ class _Items:
         self.size += len(encoded)
 
     def array(self) -> bytes:
-        return b"".join([b"\xdd", self.count.to_bytes(4), *self.parts])
+        return b"".join([b"\xdd", self.count.to_bytes(4, "big"), *self.parts])
 
 
 @dataclass

@@ -14,7 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
+
+from typing_extensions import Self
 
 from collector.model.records import Origin, notice
 from collector.store import files

@@ -14,6 +14,7 @@ from aiohttp import WSMsgType, web
 from msgspec.structs import replace
 
 from collector.analysis.arrange import plain_number
+from collector.common.backports import TaskGroup, timeout
 from collector.common.errors import AscdumpError
 from collector.web import panels
 from collector.web.fleet import Fleet
@@ -61,7 +62,7 @@ class Feed:
         self._lines: tuple[Run | None, _Request | None, int] = None, None, 0
 
     async def serve(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
+        async with TaskGroup() as tasks:
             sender = tasks.create_task(self._send_frames())
             await self._listen()
             sender.cancel()
@@ -103,7 +104,7 @@ class Feed:
                     await self._socket.send_str(msgspec.json.encode(parts).decode())
                 await self._drawn.wait()
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(_FRAME_S, spent / _SHARE), 1)):
+                async with timeout(min(max(_FRAME_S, spent / _SHARE), 1)):
                     await self._asked.wait()
 
     async def _frame(self, request: _Request) -> dict[str, bytes]:

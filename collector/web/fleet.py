@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from collector.analysis.holes import JUST_AFTER_US
+from collector.common.backports import TaskGroup
 from collector.model.labels import Labels
 from collector.model.records import Record
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
@@ -55,7 +56,7 @@ class Fleet:
         self._trim_at = 0.0
 
     async def follow(self, subscriber: Subscriber) -> None:
-        async with asyncio.TaskGroup() as tasks:
+        async with TaskGroup() as tasks:
             tasks.create_task(self._keep_time(subscriber))
             async for event in subscriber:
                 self.take(event, time.monotonic())

@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 #: Flags, width, precision, length and conversion. What this does not match stays as typed.
-PATTERN = re.compile(rb"%([-+ #0]*+)(\*|\d++)?(?:\.(\*|\d*+))?(hh|h|ll|l|z|t|j)?([diuoxXfFeEgGaAcsp%])")
+PATTERN = re.compile(rb"%([-+ #0]*)(\*|[1-9]\d*)?(?:\.(\*|\d*))?(hh|h|ll|l|z|t|j)?([diuoxXfFeEgGaAcsp%])")
 FLOATS = "fFeEgGaA"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from collector.wire import tlv
 
-_ZERO_WORDS = re.compile(rb"(?:\0{4096})*+(?:\0{8})*+")
+_ZEROS = re.compile(rb"\0*")
 
 
 class Slot(NamedTuple):
@@ -22,9 +22,9 @@ def slots_from(framing: tlv.Framing, buf: bytes, at: int, ring_length: int) -> I
     while at + 8 <= len(buf):
         code, length = tlv.HEAD.unpack_from(buf, at)
         if code == 0 and length == 0:
-            zeros = _ZERO_WORDS.match(buf, at)
+            zeros = _ZEROS.match(buf, at)
             assert zeros
-            end = zeros.end()
+            end = zeros.end() - (zeros.end() - at) % 8
         elif (code == tlv.WAIT or code in framing.types) and length % 8 == 0 and 16 <= length < ring_length:
             end = at + 8 + length
         else:

@@ -170,7 +170,8 @@ def test_a_daemon_that_never_answers_does_not_keep_the_job(absent, start_job):
         mute.bind(str(absent.path))
         mute.listen()
         job = start_job("""
-            hook.forwarder._FLUSH_S = 0.1
+            from collector.injob import forwarder
+            forwarder._FLUSH_S = 0.1
             hook.attach()
             device = Device(0)
             for line in range(100):

@@ -7,6 +7,7 @@ give way, and `summary` counts what was dropped.
 import asyncio
 from collections.abc import Iterable, Mapping
 
+from collector.common.backports import TaskGroup
 from collector.daemon.dashboards.alerts import Alerts, problems_in
 from collector.daemon.dashboards.summary import Counts, summary
 from collector.daemon.dashboards.views import Views
@@ -30,7 +31,7 @@ class Dashboards:
         store.listeners.append(self._on_commit)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
+        async with TaskGroup() as tasks:
             tasks.create_task(self._alerts.run())
             tasks.create_task(self.views.run())
             while True:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+from collector.common.backports import timeout
 from collector.daemon.dashboards.flat import flat_json
 from collector.model.labels import Labels
 from collector.model.records import Origin, Record
@@ -62,7 +63,7 @@ class Views:
             if not self._queue:
                 self._woken.clear()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(IDLE_S if self._copiers else None):
+                    async with timeout(IDLE_S if self._copiers else None):
                         await self._woken.wait()
             if self._queue:
                 batch = self._next()

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
+from collector.common.backports import ExceptionGroup, TaskGroup, timeout
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Link, LinkError, SubscriptionRefused
 from collector.mqtt.payloads import topic_of
@@ -102,12 +103,12 @@ class Publisher:
     async def say_goodbye(self) -> None:
         """Gives the outbox a moment to empty, and leaves an offline `status` that is up to date."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FLUSH_S):
+            async with timeout(_FLUSH_S):
                 while self._session and any(self._sent(topic) < self._store.spans[topic].last for topic in TOPICS):
                     await asyncio.sleep(0.01)
         self._reporter.online = False
         with suppress(TimeoutError):
-            async with asyncio.timeout(1):
+            async with timeout(1):
                 if session := self._session:
                     await self._reporter.report(session.window)
                     await session.link.close()
@@ -121,7 +122,9 @@ class Publisher:
             if dialer is self._dialer:  # or the configuration changed while we connected
                 log.info("connected to the broker at %s (MQTT %s)", str(link.address), link.version)
                 await self._work(session)
-        except* LinkError as errors:
+        except ExceptionGroup as errors:
+            if errors.split(LinkError)[1]:
+                raise
             session.window.lost()
             if self._reporter.online:
                 log.warning("lost the broker at %s: %s", str(link.address), str(errors.exceptions[0]))
@@ -131,7 +134,7 @@ class Publisher:
             link.abort()
 
     async def _work(self, session: Session) -> None:
-        async with asyncio.TaskGroup() as tasks:
+        async with TaskGroup() as tasks:
             tasks.create_task(session.link.until_lost())
             try:
                 await session.link.listen(session.replay.topic)

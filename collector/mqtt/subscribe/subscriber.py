@@ -16,8 +16,10 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
 
+from typing_extensions import Self
+
+from collector.common.backports import timeout
 from collector.common.errors import AscdumpError
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
@@ -127,7 +129,7 @@ class Subscriber:
             else:
                 self._woken.clear()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(tick_at - now):
+                    async with timeout(tick_at - now):
                         await self._woken.wait()
 
     async def _drain(self) -> None:

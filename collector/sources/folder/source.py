@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from collector.common.backports import TaskGroup, timeout
 from collector.model.runs import origin_of
 from collector.sources.base import CoreStatus
 from collector.sources.files import Shrank
@@ -60,7 +61,7 @@ class FolderSource:
 
     async def run(self) -> None:
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with TaskGroup() as tasks:
                 tasks.create_task(self._tree.run())
                 await self._work()
         finally:
@@ -100,7 +101,7 @@ class FolderSource:
             await self._intake.turn()
             if not busy:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(1):
+                    async with timeout(1):
                         await self._woken.wait()
 
     def _examine(self, path: str, by_scan: bool) -> None:

@@ -14,6 +14,7 @@ from typing import Protocol
 
 from asyncinotify import Event, Inotify, Mask, Watch
 
+from collector.common.backports import TaskGroup, timeout
 from collector.sources.folder.opening import means_absent, open_folder
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Tree:
         except OSError as error:
             self._no_events(error)
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with TaskGroup() as tasks:
                 tasks.create_task(self._scan_now_and_then())
                 tasks.create_task(self._notice_a_new_root())
                 if self._inotify:
@@ -95,7 +96,7 @@ class Tree:
                     self._list(folder)
                 self._listener.scanned(began_at)
             with suppress(TimeoutError):
-                async with asyncio.timeout(max(_SCAN_PAUSE_S, cost_s / _SCAN_DUTY) if reached else _NO_ROOT_PAUSE_S):
+                async with timeout(max(_SCAN_PAUSE_S, cost_s / _SCAN_DUTY) if reached else _NO_ROOT_PAUSE_S):
                     await self._must_scan.wait()
 
     async def _notice_a_new_root(self) -> None:

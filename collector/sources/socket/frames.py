@@ -14,6 +14,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from collector.common.backports import timeout_at
 from collector.injob import protocol
 from collector.injob.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
 from collector.sources.files import FileView
@@ -150,7 +151,7 @@ class Peer:
     async def _receive(self, count: int, deadline: float | None) -> bytes:
         await asyncio.sleep(0)  # sock_recv does not yield while there is data, and a flood must not starve the rest
         try:
-            async with asyncio.timeout_at(deadline):
+            async with timeout_at(deadline):
                 return await self._loop.sock_recv(self._socket, count)
         except TimeoutError:
             raise Refused("slow", f"a frame did not arrive within {PATIENCE_S:g} s; send each in one go") from None

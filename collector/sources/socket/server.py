@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from collector.common.backports import ExceptionGroup, TaskGroup
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
 from collector.injob.protocol import Refused
@@ -45,7 +46,7 @@ class SocketSource:
 
     async def run(self) -> None:
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with TaskGroup() as tasks:
                 tasks.create_task(self._accept(tasks))
                 for waits in (True, False):
                     tasks.create_task(self._keep_flushing(waits))
@@ -71,7 +72,7 @@ class SocketSource:
             await asyncio.sleep(_TICK_S)
             await self._senders.flush(waits)
 
-    async def _accept(self, tasks: asyncio.TaskGroup) -> None:
+    async def _accept(self, tasks: TaskGroup) -> None:
         while True:
             try:
                 sock, _ = await asyncio.get_running_loop().sock_accept(self._listener)
