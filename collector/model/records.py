@@ -58,6 +58,10 @@ class Record(Origin, total=False):
     core_id: int
     n: int
     block_idx: int
+    sub_block: int
+    op: str
+    #: The required fields that the input did not tell, and that hold the value in `STAND_INS`.
+    stand_ins: list[str]
 
     # printf and assert; a loss or a notice explains itself in `text` too
     text: str
@@ -76,6 +80,13 @@ class Record(Origin, total=False):
     count: int
     stats: Stats
     data: bytes
+    # a tensor whose values were rounded in text
+    decimals: int
+    digits: int
+    # a tensor of an operator dump
+    operand: str
+    layout: str
+    logical_shape: list[int]
 
     # timestamp
     cycle: int
@@ -102,6 +113,16 @@ REQUIRED_FIELDS: dict[Kind, frozenset[str]] = {
     "loss": frozenset({"reason"}),
     "notice": frozenset({"reason", "text"}),
 }
+#: What a required field holds where the input does not tell it.
+STAND_INS = {"desc": 0, "position": "unknown", "addr": 0, "block_num": 0, "mix": False}
+
+
+def with_stand_ins(record: Record) -> Record:
+    """`record` itself, given the required fields that it lacks."""
+    if untold := [field for field in STAND_INS if field in REQUIRED_FIELDS[record["kind"]] and field not in record]:
+        record.update(cast("Record", {field: STAND_INS[field] for field in untold}))
+        record["stand_ins"] = untold
+    return record
 
 
 def loss(reason: str, text: str, *, count: int | None = None, size: int | None = None) -> Record:
