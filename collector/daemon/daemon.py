@@ -19,7 +19,7 @@ from collector.daemon.sources import Sources, describe
 from collector.daemon.vitals import Vitals
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Address, Broker, Config
-from collector.store import Limits, Store, StoreDamaged
+from collector.store import Store, StoreDamaged
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ async def serve(load: Callable[[], Config]) -> None:
     config = load()
     _check(config)
     while True:
-        with Store(config.state_folder, str(config.host), str(config.name), _limits(config)) as store:
+        with Store(config.state_folder, str(config.host), str(config.name), config.store) as store:
             daemon = Daemon(config, store)
             try:
                 return await daemon.run(load, signals)
@@ -50,9 +50,9 @@ class Daemon:
         self.config = config
         self._store = store
         self._sources = Sources(store)
-        self._publisher = Publisher(store, config.broker, self._sources.by_name, self._sources.rings)
+        self._publisher = Publisher(store, config.broker, self._sources.cores, self._sources.rings)
         self._vitals = Vitals(store, self._sources, self._publisher)
-        self._dashboards = Dashboards(store, self._publisher, self._sources.by_name, config.view)
+        self._dashboards = Dashboards(store, self._publisher, self._sources.cores, config.view)
         self._embedded = AsyncExitStack()
         self._tasks = TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.
@@ -117,7 +117,7 @@ class Daemon:
         if new.broker != old.broker:
             self._publisher.use(new.broker)
         self._dashboards.views.use(new.view)
-        self._store.limits = _limits(new)
+        self._store.limits = new.store
         self.config = new
         _log_changes(old, new)
 
@@ -163,10 +163,6 @@ def _log_changes(old: Config | None, new: Config) -> None:
             log.info("%s: %s%s", given.name, "no longer " * (given in before), describe(given), extra=logs.ALWAYS)
     if (port := _embedded_port(new.broker)) and port != (old and _embedded_port(old.broker)):
         log.info("no broker is set, so the embedded one runs on mqtt://127.0.0.1:%d", port)
-
-
-def _limits(config: Config) -> Limits:
-    return Limits(config.store.max_size, config.store.max_age, config.store.max_message)
 
 
 def _embedded_port(broker: Broker) -> int | None:

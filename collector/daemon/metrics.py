@@ -7,8 +7,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from collector.daemon.vitals import Vitals
+from collector.model.messages import TOPICS
 from collector.model.records import REQUIRED_FIELDS
-from collector.store import TOPICS
 
 #: These start at 0, since `increase()` cannot see the step with which a series appears.
 _USUAL_LOSSES = ("overrun", "overflow", "corrupt", "truncated", "unknown_type", "store_full")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 
 from collector.common.backports import TaskGroup
+from collector.model.messages import CoreStatus
 from collector.settings.config import Input, Listen, Ring, Watch
 from collector.settings.watched import announce
 from collector.sources.base import Source
@@ -39,6 +40,9 @@ class Sources:
         """They stay in `by_name`, for the last report of their cores."""
         await self._stop(list(self._running))
         announce(self._store.state_dir, ())
+
+    def cores(self) -> dict[str, list[CoreStatus]]:
+        return {name: source.cores() for name, source in self.by_name.items()}
 
     def idle_since(self, moment: float) -> list[str]:
         """The sources whose loop has not come round since `moment`, by `time.monotonic()`."""

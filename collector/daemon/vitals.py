@@ -4,8 +4,9 @@ import time
 from collections import Counter
 
 from collector.daemon.sources import Sources
+from collector.model.messages import TOPICS
 from collector.mqtt.publish.publisher import Publisher
-from collector.store import TOPICS, Delivery, Store
+from collector.store import Delivery, Store
 
 #: A source turns every second or so. One that has not for this long is stuck.
 _STALLED_S = 30

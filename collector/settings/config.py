@@ -79,7 +79,7 @@ class StoreLimits(_Table, frozen=True):
     max_message: Size = Size(256 << 10)
 
     def __post_init__(self) -> None:
-        if self.max_age < 1:
+        if self.max_age <= 0:
             raise ValueError("max_age must be at least 1s")
         if not 4 << 10 <= self.max_message <= 16 << 20:
             raise ValueError("max_message must be between 4 KiB and 16 MiB")

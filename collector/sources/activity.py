@@ -5,8 +5,8 @@ import time
 from msgspec import Struct
 
 from collector.model.cores import core_key
+from collector.model.messages import CoreStatus
 from collector.model.records import Origin
-from collector.sources.base import CoreStatus
 from collector.wire.core import Core
 from collector.wire.detect import Decoder
 from collector.wire.ring.decoder import RingDecoder

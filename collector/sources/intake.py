@@ -57,7 +57,7 @@ class Intake:
             await self._committing
             self._committing = None
         if self._changed or self._delivery.batches:
-            self._committing = asyncio.create_task(self._insist(self._take()))
+            self._committing = asyncio.create_task(self._commit_when_there_is_room(self._take()))
 
     async def commit_or_shed(self, cores_of: Callable[[Origin], Iterable[Core]]) -> None:
         """For input that must be drained. Records with no room become a loss for each core, in the next commit.
@@ -86,7 +86,7 @@ class Intake:
         self._changed, self._taken_at = {}, time.monotonic()
         return delivery
 
-    async def _insist(self, delivery: Delivery) -> None:
+    async def _commit_when_there_is_room(self, delivery: Delivery) -> None:
         while True:
             try:
                 return await self._store.commit(delivery)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from collector.model.messages import CoreStatus
 from collector.model.records import Origin, notice
 from collector.model.runs import origin_of
 from collector.sources.activity import Activity
-from collector.sources.base import CoreStatus
 from collector.sources.files import ZeroPadded
 from collector.sources.intake import Intake
 from collector.store import Store

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from collector.model.messages import TOPICS, Topic
 from collector.store import files
-from collector.store.delivery import TOPICS, Delivery, Topic
+from collector.store.delivery import Delivery
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Literal, cast
+from typing import cast
 
 import msgspec
 
+from collector.model.messages import Topic
 from collector.model.records import Kind, Origin, Record
 
-Topic = Literal["records", "data"]
-TOPICS: tuple[Topic, ...] = ("records", "data")
 VERSION = 1
 
 _SLICE = 256  # records encoded in one call: a small part of a message, so that messages fill up
@@ -56,7 +55,7 @@ class _Items:
 
 
 @dataclass
-class Batch:
+class PackedBatch:
     """One `records` message and its `data` messages. Once committed, `origin` has every identity field."""
 
     origin: Origin
@@ -100,12 +99,12 @@ class Delivery:
         self.cursors: dict[str, bytes | None] = {}
         #: Bytes of records and tensors so far.
         self.size = 0
-        self.batches: list[Batch] = []
+        self.batches: list[PackedBatch] = []
         #: The number of `loss` records for each reason.
         self.losses: Counter[str] = Counter()
         self._identity: Origin = identity | {"source": source}
         self._max_message = max_message
-        self._open: dict[tuple[object, ...], Batch] = {}
+        self._open: dict[tuple[object, ...], PackedBatch] = {}
 
     def add(self, origin: Origin, records: list[Record]) -> None:
         """Records of one origin keep their order and share messages. The records are not changed or kept."""
@@ -139,12 +138,12 @@ class Delivery:
             self.losses.update(record["reason"] for record in records if record["kind"] == "loss")
         self.size += len(encoded) + data_size
 
-    def _start(self, key: tuple[object, ...], origin: Origin) -> Batch:
+    def _start(self, key: tuple[object, ...], origin: Origin) -> PackedBatch:
         origin = self._identity | origin
         if "run" in origin:  # it is named by a path, which need not be UTF-8
             origin["run"] = origin["run"].encode(errors="backslashreplace").decode()
         room = max(self._max_message - len(_encode(origin)) - _ENVELOPE, 2 * _PIECE)
-        batch = self._open[key] = Batch(origin, room)
+        batch = self._open[key] = PackedBatch(origin, room)
         self.batches.append(batch)
         return batch
 

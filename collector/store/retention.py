@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
+from collector.model.messages import Topic
 from collector.store.database import Entry
-from collector.store.delivery import Topic
 
 _MAX_MESSAGES = 2000
 _MAX_BYTES = 16 << 20

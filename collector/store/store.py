@@ -11,17 +11,18 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from typing_extensions import Self
 
+from collector.model.messages import TOPICS, Topic
 from collector.model.records import Origin, notice
+from collector.settings.config import StoreLimits
 from collector.store import files
 from collector.store.database import Database, Message, Span
-from collector.store.delivery import TOPICS, Delivery, Topic
+from collector.store.delivery import Delivery
 from collector.store.files import StoreDamaged, StoreFull
 from collector.store.retention import Sweep
 
@@ -34,20 +35,13 @@ OWN_SOURCE = "(store)"
 SETTLE_S = 60
 
 
-@dataclass(frozen=True)
-class Limits:
-    max_size: int = 1 << 30
-    max_age_s: float = 7 * 86400
-    max_message: int = 256 << 10
-
-
 class Store:
     """A context manager. `upkeep` has to be called every second or so."""
 
-    def __init__(self, state_dir: Path, host: str, collector: str, limits: Limits | None = None) -> None:
+    def __init__(self, state_dir: Path, host: str, collector: str, limits: StoreLimits | None = None) -> None:
         self.state_dir = state_dir
         self.host, self.collector = host, collector
-        self.limits = limits or Limits()
+        self.limits = limits or StoreLimits()
         #: The largest message that the broker takes, if it is known. New messages are cut to fit.
         self.broker_limit: int | None = None
         #: Called on the event loop after each commit, with the delivery and its messages. They must be quick.
@@ -217,7 +211,7 @@ class Store:
 
     def _sweep(self, sent: dict[Topic, int], settled: dict[Topic, int]) -> bool:
         self.size, self._reusable = self._database.sizes()
-        before_us = int((time.time() - self.limits.max_age_s) * 1e6)
+        before_us = int((time.time() - self.limits.max_age) * 1e6)
         wanted = self._wanted and self._wanted - files.spare_bytes(self.state_dir) - self._reusable
         with self._database.oldest_first() as entries:
             chosen = Sweep(before_us, self.size - self.limits.max_size, wanted, settled).choose(entries)

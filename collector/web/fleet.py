@@ -9,9 +9,9 @@ from typing import cast
 from collector.analysis.holes import JUST_AFTER_US
 from collector.common.backports import TaskGroup
 from collector.model.labels import Labels
+from collector.model.messages import CoreStatus
 from collector.model.records import Record
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
-from collector.sources.base import CoreStatus
 from collector.web.run import Run, run_id
 from collector.web.shelf import trim
 

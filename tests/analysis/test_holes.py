@@ -4,7 +4,7 @@ import pytest
 
 from collector.analysis.holes import Holes
 from collector.model.records import loss
-from collector.store import Limits
+from collector.settings.config import StoreLimits
 from tests.support.publishing import Collector, numbered, printf
 
 MINUTE = 60_000_000
@@ -42,7 +42,7 @@ def collector(scratch, cleanup):
 
 def test_a_named_run_whose_start_is_gone(cli, broker, collector):
     daemon = collector(broker.url).commit(numbered([0])).wait_sent()
-    daemon.store.limits = Limits(max_age_s=0)
+    daemon.store.limits = StoreLimits(max_age=1e-6)
     daemon.upkeep()
     daemon.commit(numbered([1])).wait_sent()
     for source in (["run:job"], []):

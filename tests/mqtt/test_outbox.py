@@ -7,7 +7,7 @@ import pytest
 
 from collector.mqtt import dialer
 from collector.mqtt.publish import outbox
-from collector.store import Limits
+from collector.settings.config import StoreLimits
 from tests.support.processes import wait_until
 from tests.support.publishing import history, numbered, printf, tensor
 
@@ -45,7 +45,7 @@ def test_a_message_beyond_the_limit_is_a_loss_and_the_rest_go_on(start_broker, c
     link = dialer.Link
     monkeypatch.setattr(dialer, "Link", lambda *args, v5=v5, speaks=v5: link(*args, v5=v5 and speaks))
     broker = start_broker("max_packet_size 8192")
-    daemon = collector(broker.url, limits=Limits(max_message=4096))
+    daemon = collector(broker.url, limits=StoreLimits(max_message=4096))
     daemon.commit(numbered([0]), [printf("x" * 20_000)], numbered([2])).wait_sent()
     before, loss, after = history(broker.url)
     assert ([before, after], loss["reason"]) == (numbered([0, 2]), "oversize")

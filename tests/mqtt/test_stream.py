@@ -3,9 +3,9 @@
 import msgpack
 import pytest
 
-from collector.mqtt.payloads import End, Extent, Status, decode_envelope
+from collector.model.messages import End, Extent, Status, decode_envelope
 from collector.mqtt.subscribe.lane import Budget
-from collector.mqtt.subscribe.stream import ASK_EVERY_S, PATIENCE, Reader, Start, Stream
+from collector.mqtt.subscribe.stream import ASK_EVERY_S, PATIENCE, Start, Stream, Subscription
 from tests.support.publishing import numbered
 
 IDENTITY = {"v": 1, "host": "node", "collector": "main", "source": "test", "epoch": "e", "time_us": 0}
@@ -16,7 +16,7 @@ STATUS = Status(
 
 @pytest.fixture
 def reader():
-    return Reader("me", Start(after={"e": 1}), True, 0, Budget())
+    return Subscription("me", Start(after={"e": 1}), True, 0, Budget())
 
 
 @pytest.fixture

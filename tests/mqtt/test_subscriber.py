@@ -11,7 +11,7 @@ from collector.mqtt.subscribe import stream, subscriber
 from collector.mqtt.subscribe.lane import Budget
 from collector.mqtt.subscribe.router import Router
 from collector.mqtt.subscribe.subscriber import Start, Status
-from collector.store import Limits
+from collector.settings.config import StoreLimits
 from tests.support.processes import wait_until
 from tests.support.publishing import history, numbered, printf, tensor
 
@@ -78,7 +78,7 @@ def test_drops_repeats_and_disorder_do_not_show(broker, collector, reading, monk
     monkeypatch.setattr(stream, "PATIENCE", 10_000)
     monkeypatch.setattr(stream, "_SHORT_PATIENCE", 10_000)
     sent = [tensor(chance.randbytes(9000), n=n) if n % 4 == 0 else printf("x", n=n) for n in range(80)]
-    daemon = collector(broker.url, limits=Limits(max_message=4096)).commit(sent[:20]).wait_sent()
+    daemon = collector(broker.url, limits=StoreLimits(max_message=4096)).commit(sent[:20]).wait_sent()
     reader = reading(broker.url, start=Start(beginning=True), data=True)
     daemon.commit(*([record] for record in sent[20:]))
     assert reader.first(80) == sent
@@ -94,7 +94,7 @@ def test_what_was_collected_while_the_broker_was_down_arrives(broker, collector,
 
 
 def test_what_retention_removed_is_a_loss_in_its_place(broker, collector):
-    daemon = collector(broker.url, limits=Limits(max_size=1 << 20))
+    daemon = collector(broker.url, limits=StoreLimits(max_size=1 << 20))
     sent = [printf("x" * 100_000, n=n) for n in range(20)]
     daemon.commit(*([record] for record in sent)).wait_sent().upkeep()
     gone = daemon.store.spans["records"].oldest - 1
@@ -105,7 +105,7 @@ def test_what_retention_removed_is_a_loss_in_its_place(broker, collector):
 
 
 def test_a_tensor_has_all_its_bytes_or_none(broker, collector):
-    daemon = collector(broker.url, limits=Limits(max_size=1 << 20))
+    daemon = collector(broker.url, limits=StoreLimits(max_size=1 << 20))
     daemon.commit([tensor(bytes(1 << 20))], [tensor(b"whole", n=1)]).wait_sent().upkeep()
     first, loss, second = history(broker.url, data=True)
     assert ("data" in first, loss["reason"], second["data"]) == (False, "retention", b"whole")

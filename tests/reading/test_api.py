@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import collector
+from collector.settings.config import StoreLimits
 from collector.sim.job import run_job
-from collector.store import Limits
 from tests.support.processes import PATIENCE_S, ROOT, free_port
 from tests.support.publishing import Collector, numbered, printf, tensor
 
@@ -33,7 +33,7 @@ def test_the_subscribe_example_finds_the_assert(broker, scratch):
 
 
 def test_the_replay_example_reads_a_store_and_names_what_is_gone(broker, scratch):
-    with Collector(scratch, broker.url, limits=Limits(max_size=1 << 20)) as daemon:
+    with Collector(scratch, broker.url, limits=StoreLimits(max_size=1 << 20)) as daemon:
         daemon.commit([printf("x" * (1 << 20))]).upkeep()
         daemon.commit(*(numbered([n]) for n in range(210))).wait_sent()
         lines = run_example("replay.md", 0, "127.0.0.1", broker.port, "node").splitlines()

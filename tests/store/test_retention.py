@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from collector.store import Limits, StoreFull, files
+from collector.settings.config import StoreLimits
+from collector.store import StoreFull, files
 from collector.store.store import SETTLE_S
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf, tensor
@@ -14,7 +15,7 @@ LARGE = [printf("x" * 100_000)]
 
 
 async def test_size_is_bounded_and_the_newest_stay(tmp_path, caplog):
-    with open_store(tmp_path, Limits(max_size=1 << 20)) as store:
+    with open_store(tmp_path, StoreLimits(max_size=1 << 20)) as store:
         for seq in range(1, 61):
             await commit(store, [*LARGE, tensor(bytes(50_000))])
             store.sent.update(records=seq, data=seq)
@@ -27,7 +28,7 @@ async def test_size_is_bounded_and_the_newest_stay(tmp_path, caplog):
 
 
 async def test_age_removes_unsent_messages_and_says_so(tmp_path, clock, caplog):
-    with open_store(tmp_path, Limits(max_age_s=100)) as store:
+    with open_store(tmp_path, StoreLimits(max_age=100)) as store:
         for _ in range(3):
             await commit(store, numbered(range(5)))
         store.sent["records"] = 1
@@ -45,7 +46,7 @@ async def test_age_removes_unsent_messages_and_says_so(tmp_path, clock, caplog):
 
 
 async def test_seq_goes_on_after_everything_was_removed(tmp_path, clock):
-    with open_store(tmp_path, Limits(max_age_s=1)) as store:
+    with open_store(tmp_path, StoreLimits(max_age=1)) as store:
         await commit(store, numbered([0]), {"at": b"1"})
         clock.advance(2)
         await store.upkeep()

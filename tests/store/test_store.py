@@ -6,7 +6,7 @@ import random
 import msgpack
 import pytest
 
-from collector.store import Limits
+from collector.settings.config import StoreLimits
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf, tensor
 
@@ -44,7 +44,7 @@ async def test_messages_keep_to_the_limit_and_hold_everything_in_order(tmp_path,
         else printf("算" * chance.choice([1, 30, 1000]), n=n)
         for n in range(700)
     ]
-    with open_store(tmp_path, Limits(max_message=4096)) as store:
+    with open_store(tmp_path, StoreLimits(max_message=4096)) as store:
         await commit(store, records)
         messages, data = await stored(store), await stored(store, "data")
     assert max(len(msgpack.packb(message)) for message in messages + data) <= 4096

@@ -6,10 +6,11 @@ import time
 from contextlib import suppress
 
 from collector.cli.history import events
+from collector.model.messages import TOPICS
 from collector.mqtt.publish.publisher import Publisher
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
 from collector.settings.config import Broker
-from collector.store import TOPICS, Store
+from collector.store import Store
 from tests.support.processes import PATIENCE_S, wait_until
 
 
@@ -77,7 +78,7 @@ class Collector:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE_S)
 
     async def _start(self):
-        self.publisher = Publisher(self.store, self._broker, {}, ())
+        self.publisher = Publisher(self.store, self._broker, dict, ())
         self._running = asyncio.create_task(self.publisher.run())
 
     async def _cancel(self):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from collector.analysis.where import Where
 from collector.model.labels import Labels, TensorLabel
+from collector.model.messages import Extent
 from collector.model.records import REQUIRED_FIELDS, loss
-from collector.mqtt.payloads import Extent
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Status
 from collector.mqtt.subscribe.subscriber import Cores as Rings
 from collector.tensors.dtypes import BY_NAME

@@ -37,16 +37,16 @@ def command(watch: str | None, brokers: tuple[str, ...], config_path: Path | Non
 
 def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]:
     from collector.doctor import files, host
-    from collector.doctor.delivery import Delivery
+    from collector.doctor.daemons import Daemons
 
     folders = watched or [*filter(None, [dump_path()])]
-    surveys, delivery = list(map(files.survey, folders)), Delivery(settings)
-    silent = not delivery.has_records and not any(found.newest_first for found in surveys)
+    surveys, daemons = list(map(files.survey, folders)), Daemons(settings)
+    silent = not daemons.has_records and not any(found.newest_first for found in surveys)
     yield host.check_cann()
     yield files.check_variable(watched, silent=silent)
     for found in surveys:
         yield from files.check_files(found, silent=silent)
-        yield from delivery.check_reading(found)
-    yield from delivery.check_daemons()
-    yield delivery.check_broker()
+        yield from daemons.check_reading(found)
+    yield from daemons.check_daemons()
+    yield daemons.check_broker()
     yield from host.check_disks([*folders, settings.state_folder])

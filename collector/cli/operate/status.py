@@ -13,8 +13,8 @@ from collector.cli.options import broker_options
 from collector.cli.report import ago, format_option, say, say_json, table_lines
 from collector.common.text import escape
 from collector.model.filters import Filter
+from collector.model.messages import CoreStatus
 from collector.settings import config
-from collector.sources.base import CoreStatus
 
 if TYPE_CHECKING:
     from collector.mqtt.subscribe.roster import Roster

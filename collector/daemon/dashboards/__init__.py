@@ -5,15 +5,15 @@ give way, and `summary` counts what was dropped.
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from collector.common.backports import TaskGroup
 from collector.daemon.dashboards.alerts import Alerts, problems_in
 from collector.daemon.dashboards.summary import Counts, summary
 from collector.daemon.dashboards.views import Views
+from collector.model.messages import CoresNow
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import View
-from collector.sources.base import Source
 from collector.store import Store
 from collector.store.delivery import Delivery
 
@@ -21,10 +21,8 @@ _SUMMARY_EVERY_S = 1.0
 
 
 class Dashboards:
-    def __init__(
-        self, store: Store, publisher: Publisher, sources: Mapping[str, Source], views: Iterable[View]
-    ) -> None:
-        self._store, self._publisher, self._sources = store, publisher, sources
+    def __init__(self, store: Store, publisher: Publisher, cores: CoresNow, views: Iterable[View]) -> None:
+        self._store, self._publisher, self._cores = store, publisher, cores
         self._counts = Counts()
         self._alerts = Alerts(publisher)
         self.views = Views(publisher, views)
@@ -37,7 +35,7 @@ class Dashboards:
             while True:
                 await asyncio.sleep(_SUMMARY_EVERY_S)
                 dropped = {"alerts_dropped": self._alerts.dropped, "view_dropped": self.views.dropped}
-                payload = summary(self._store, self._sources.values(), self._counts.report() | dropped)
+                payload = summary(self._store, self._cores().values(), self._counts.report() | dropped)
                 self._publisher.offer("summary", payload, urgent=True)
 
     def _on_commit(self, delivery: Delivery, _messages: object) -> None:

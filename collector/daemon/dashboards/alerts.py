@@ -8,7 +8,7 @@ from collector.daemon.dashboards.flat import flat_json
 from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.summary import summarise
-from collector.store.delivery import Batch
+from collector.store.delivery import PackedBatch
 
 _PER_SECOND = 20
 _MOST_WAITING = 256
@@ -18,7 +18,7 @@ _LONGEST_TEXT = 1000
 _NONFINITE = re.compile(rb"\xa3(?:nan|inf)[^\x00]")
 
 
-def problems_in(batch: Batch) -> list[Record]:
+def problems_in(batch: PackedBatch) -> list[Record]:
     """Its asserts, and its tensors with a NaN or an infinity. A batch with neither is not decoded."""
     if not (batch.kinds["assert"] or (batch.kinds["tensor"] and any(map(_NONFINITE.search, batch.items.parts)))):
         return []

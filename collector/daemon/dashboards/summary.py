@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import msgspec
 
+from collector.model.messages import TOPICS, CoreStatus
 from collector.model.records import Record
-from collector.sources.base import Source
-from collector.store import TOPICS, Store
+from collector.store import Store
 from collector.store.delivery import Delivery
 
 _TOTALS = {"records": "records", "assert": "asserts", "loss": "losses"} | {
@@ -46,9 +46,9 @@ class Counts:
         return rates | {name: self._counts[key] for key, name in _TOTALS.items()}
 
 
-def summary(store: Store, sources: Iterable[Source], counts: dict[str, float]) -> bytes:
+def summary(store: Store, sources: Iterable[list[CoreStatus]], counts: dict[str, float]) -> bytes:
     now_us = time.time_ns() // 1000
-    active = [core for source in sources for core in source.cores() if now_us - core.get("last_us", 0) < _ACTIVE_US]
+    active = [core for rows in sources for core in rows if now_us - core.get("last_us", 0) < _ACTIVE_US]
     fills = [core["fill"] for core in active if "fill" in core] or [0.0]
     return msgspec.json.encode(
         {

@@ -14,13 +14,13 @@ from functools import lru_cache
 from collector.common.backports import timeout
 from collector.daemon.dashboards.flat import flat_json
 from collector.model.labels import Labels
+from collector.model.messages import encode
 from collector.model.records import Origin, Record
-from collector.mqtt.payloads import encode
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.lines import IDLE_S
 from collector.output.text import Text
 from collector.settings.config import View
-from collector.store.delivery import VERSION, Batch
+from collector.store.delivery import VERSION, PackedBatch
 
 _SHARE = 0.1
 _TURN_S = 0.002
@@ -40,7 +40,7 @@ class Views:
         #: Records that were never looked at, and messages that were not sent.
         self.dropped = 0
         self._publisher = publisher
-        self._queue: deque[Batch] = deque()
+        self._queue: deque[PackedBatch] = deque()
         self._queued = 0
         self._woken = asyncio.Event()
         self._copiers: dict[View, _Copier] = {}
@@ -50,9 +50,9 @@ class Views:
     def use(self, views: Iterable[View]) -> None:
         self._copiers = {view: self._copiers.get(view) or _Copier(view) for view in views}
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: PackedBatch) -> None:
         if any(copier.may_want(batch) for copier in self._copiers.values()):
-            self._queue.append(Batch(batch.origin, batch.room, batch.kinds, batch.items))  # without tensor bytes
+            self._queue.append(PackedBatch(batch.origin, batch.room, batch.kinds, batch.items))  # without tensor bytes
             self._queued += _cost(batch)
             while self._queued > _MAX_QUEUED:
                 self.dropped += self._next().items.count
@@ -75,11 +75,11 @@ class Views:
                 self._flush_at = now + IDLE_S / 2
                 await self._publish(message for copier in list(self._copiers.values()) for message in copier.flush())
 
-    def _next(self) -> Batch:
+    def _next(self) -> PackedBatch:
         self._queued -= _cost(batch := self._queue.popleft())
         return batch
 
-    def _copies(self, batch: Batch) -> Iterator[_Message | None]:
+    def _copies(self, batch: PackedBatch) -> Iterator[_Message | None]:
         """None is a chance to rest, for a view that looks at much and copies little."""
         records = batch.records()
         for copier in [copier for copier in self._copiers.values() if copier.may_want(batch)]:
@@ -103,7 +103,7 @@ class Views:
         return self._publisher.offer(f"view/{message[0]}", message[1])
 
 
-def _cost(batch: Batch) -> int:
+def _cost(batch: PackedBatch) -> int:
     return batch.items.size + 1024
 
 
@@ -112,7 +112,7 @@ class _Copier:
         self._view, self._filter = view, view.filter()
         self._texts: dict[str, Text] = {}
 
-    def may_want(self, batch: Batch) -> bool:
+    def may_want(self, batch: PackedBatch) -> bool:
         kinds = self._filter.kinds and self._filter.kinds | {"loss", "notice"}
         return not (kinds and kinds.isdisjoint(batch.kinds)) and self._filter.matches_origin(batch.origin)
 

@@ -10,9 +10,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 
-from collector.mqtt.payloads import topic_of
+from collector.model.messages import TOPICS, Topic, topic_of
 from collector.mqtt.publish.window import Window
-from collector.store import TOPICS, Delivery, Message, Store, Topic
+from collector.store import Delivery, Message, Store
 
 log = logging.getLogger(__name__)
 

@@ -6,20 +6,19 @@ Nothing waits for the publisher. While there is no broker the store is the only 
 import asyncio
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 from collector.common.backports import ExceptionGroup, TaskGroup, timeout
+from collector.model.messages import TOPICS, CoresNow, Topic, topic_of
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Link, LinkError, SubscriptionRefused
-from collector.mqtt.payloads import topic_of
 from collector.mqtt.publish.outbox import Outbox
 from collector.mqtt.publish.replay import Replay
 from collector.mqtt.publish.reporter import Reporter
 from collector.mqtt.publish.window import SizeLimit, Window
 from collector.settings.config import Address, Broker
-from collector.sources.base import Source
-from collector.store import TOPICS, Store, Topic
+from collector.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +41,10 @@ class Session:
 
 
 class Publisher:
-    def __init__(self, store: Store, broker: Broker, sources: Mapping[str, Source], rings: Collection[str]) -> None:
-        """`rings` names the sources whose offsets belong in `status` too. Both may change as we run."""
+    def __init__(self, store: Store, broker: Broker, cores: CoresNow, rings: Collection[str]) -> None:
+        """`rings` names the sources whose offsets belong in `status` too. It may change as we run."""
         self._store = store
-        self._reporter = Reporter(store, sources, rings, self._sent)
+        self._reporter = Reporter(store, cores, rings, self._sent)
         self._limits: defaultdict[Address, SizeLimit] = defaultdict(SizeLimit)
         self._session: Session | None = None
         self._counts: Counter[str] = Counter()

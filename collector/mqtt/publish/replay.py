@@ -9,8 +9,8 @@ import asyncio
 import logging
 from collections.abc import Iterator
 
+from collector.model.messages import MALFORMED, End, Gone, Request, decode_request, encode, topic_of
 from collector.mqtt.link import Incoming
-from collector.mqtt.payloads import MALFORMED, End, Gone, Request, decode_request, encode, topic_of
 from collector.mqtt.publish.window import Window
 from collector.store import Message, Store
 

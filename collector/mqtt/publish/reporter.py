@@ -8,34 +8,43 @@ from typing import cast
 from aiomqtt import Will
 from msgspec.structs import replace
 
-from collector.mqtt.payloads import HEARTBEAT_S, Cores, Extent, RingOffsets, Status, encode, topic_of
+from collector.model.messages import (
+    HEARTBEAT_S,
+    TOPICS,
+    Cores,
+    CoresNow,
+    CoreStatus,
+    Extent,
+    RingOffsets,
+    Status,
+    Topic,
+    encode,
+    topic_of,
+)
 from collector.mqtt.publish.window import Window
-from collector.sources.base import CoreStatus, Source
-from collector.store import TOPICS, Store, Topic
+from collector.store import Store
 
 _INTERVAL_S = HEARTBEAT_S / 2
 
 
 class Reporter:
-    def __init__(
-        self, store: Store, sources: Mapping[str, Source], rings: Collection[str], sent: Callable[[Topic], int]
-    ) -> None:
+    def __init__(self, store: Store, cores: CoresNow, rings: Collection[str], sent: Callable[[Topic], int]) -> None:
         self._store = store
-        self._sources, self._rings, self._sent = sources, rings, sent
+        self._cores, self._rings, self._sent = cores, rings, sent
         self._status_topic = topic_of(store.host, store.collector, "status")
         self._told_cores: dict[str, list[CoreStatus]] = {}
-        self._offsets: dict[str, list[RingOffsets]] = {}
         self._told_status: Status | None = None
         self._told_at = 0.0
         self.online = True
 
     def will(self) -> Will:
-        return Will(self._status_topic, encode(replace(self._status({}), online=False)), qos=1, retain=True)
+        status = replace(self._status(self._cores()), online=False, rings={})
+        return Will(self._status_topic, encode(status), qos=1, retain=True)
 
     async def greet(self, window: Window) -> None:
         """This broker may know nothing of us."""
         self._told_cores.clear()
-        await self._send_status(window, self._status({}))
+        await self._send_status(window, self._status(self._cores()))
 
     async def run(self, window: Window) -> None:
         while True:
@@ -43,11 +52,10 @@ class Reporter:
             await asyncio.sleep(_INTERVAL_S)
 
     async def report(self, window: Window) -> None:
-        cores = {name: source.cores() for name, source in self._sources.items()}
+        cores = self._cores()
         for name, rows in cores.items():
             if rows != self._told_cores.get(name):
                 self._told_cores[name] = rows
-                self._offsets[name] = list(map(_offsets, rows)) if name in self._rings else []
                 await self._send_cores(window, name, rows)
         status = self._status(cores)
         if replace(status, time_us=0) != self._told_status or time.monotonic() - self._told_at > 1.5 * _INTERVAL_S:
@@ -81,8 +89,8 @@ class Reporter:
             records=records,
             data=data,
             full=store.full,
-            sources=list(self._sources),
-            rings={name: self._offsets[name] for name in cores if name in self._rings},
+            sources=list(cores),
+            rings={name: list(map(_offsets, rows)) for name, rows in cores.items() if name in self._rings},
         )
 
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict, deque
 
+from collector.model.messages import Piece
 from collector.model.records import Record, loss
-from collector.mqtt.payloads import Piece
 
 
 class Join:

@@ -6,7 +6,7 @@ No I/O and no clock. Memory is bounded: a message that finds no room is dropped,
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.mqtt.payloads import Envelope
+from collector.model.messages import Envelope
 
 
 class Gap(NamedTuple):

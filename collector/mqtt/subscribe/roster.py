@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.subscriber import CaughtUp, Connection, Cores, Status, Subscriber
 from collector.settings.config import Broker
-from collector.sources.base import CoreStatus
 
 
 class Roster:

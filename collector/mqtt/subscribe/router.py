@@ -1,27 +1,27 @@
 """Sorts what a subscriber receives to the stream that it belongs to. What makes no sense is counted and skipped."""
 
-from collector.mqtt.link import Incoming
-from collector.mqtt.payloads import (
+from collector.model.messages import (
     MALFORMED,
     Cores,
     End,
     Envelope,
     Status,
+    Topic,
     decode_answer,
     decode_cores,
     decode_envelope,
     decode_records,
     decode_status,
 )
-from collector.mqtt.subscribe.stream import Reader, Stream
-from collector.store import Topic
+from collector.mqtt.link import Incoming
+from collector.mqtt.subscribe.stream import Stream, Subscription
 
 Collector = tuple[str, str]
 
 
 class Router:
-    def __init__(self, reader: Reader, records: bool, data: bool) -> None:
-        self._reader = reader
+    def __init__(self, subscription: Subscription, records: bool, data: bool) -> None:
+        self._subscription = subscription
         self._records, self._data = records, data
         self.streams: dict[tuple[Collector, str], Stream] = {}
         #: The streams that may have something to give or to ask, in the order of their turns.
@@ -46,12 +46,12 @@ class Router:
                     self._on_cores((host, name), decode_cores(message.payload))
                 case [_, host, name, "records" | "data"] if not message.retained:
                     self._on_message((host, name), decode_envelope(message.payload), now, replayed=False)
-                case [_, host, name, "replay", client] if client == self._reader.client:
+                case [_, host, name, "replay", client] if client == self._subscription.client:
                     self._on_answer((host, name), decode_answer(message.payload), now)
                 case _:
-                    self._reader.skipped += 1
+                    self._subscription.skipped += 1
         except MALFORMED:
-            self._reader.skipped += 1
+            self._subscription.skipped += 1
 
     def next_report(self) -> Status | Cores | None:
         return self._reports.pop(next(iter(self._reports))) if self._reports else None
@@ -93,7 +93,7 @@ class Router:
         if stream is None:
             for (other, _), earlier in self.streams.items():
                 if other == collector:
-                    earlier.replaced()
-            stream = self.streams[collector, epoch] = Stream(self._reader, *collector, epoch, self._data)
+                    earlier.on_replaced()
+            stream = self.streams[collector, epoch] = Stream(self._subscription, *collector, epoch, self._data)
         self.active[stream] = None
         return stream

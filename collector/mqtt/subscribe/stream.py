@@ -11,20 +11,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from collector.model.records import Origin, Record, loss, notice
-from collector.mqtt.payloads import (
+from collector.model.messages import (
     HEARTBEAT_S,
     MALFORMED,
+    TOPICS,
     End,
     Envelope,
     Request,
     Status,
+    Topic,
     decode_pieces,
     decode_records,
 )
+from collector.model.records import Origin, Record, loss, notice
 from collector.mqtt.subscribe.join import Join
 from collector.mqtt.subscribe.lane import Budget, Gap, Lane
-from collector.store import TOPICS, Topic
 
 ASK_EVERY_S = 1.0
 PATIENCE = 30
@@ -57,7 +58,7 @@ class Start:
 
 
 @dataclass
-class Reader:
+class Subscription:
     """What the streams of one subscriber share."""
 
     client: str
@@ -71,11 +72,11 @@ class Reader:
 
 
 class Stream:
-    def __init__(self, reader: Reader, host: str, collector: str, epoch: str, data: bool) -> None:
+    def __init__(self, subscription: Subscription, host: str, collector: str, epoch: str, data: bool) -> None:
         self.host, self.collector, self.epoch = host, collector, epoch
-        self._reader = reader
+        self._subscription = subscription
         self._data = data
-        self._lanes = {topic: Lane(reader.budget) for topic in TOPICS}
+        self._lanes = {topic: Lane(subscription.budget) for topic in TOPICS}
         self._records = self._lanes["records"]
         self._joining: tuple[Origin, Join] | None = None
         self._remarks: list[Record] = []
@@ -90,8 +91,8 @@ class Stream:
         self._ask_at = 0.0
         self._request_id = -1
         self._requested: tuple[Topic, int] = ("records", 0)  # where we were when we last asked
-        self._deaf = False  # asking has failed, and nothing has changed since
-        if read_to := reader.start.after.get(epoch):
+        self._unanswered = False  # asking has failed, and nothing has changed since
+        if read_to := subscription.start.after.get(epoch):
             self._begin(read_to + 1, 0, read_to)
 
     @property
@@ -100,7 +101,7 @@ class Stream:
         if self._remarks:
             return False
         read = self._history_end is not None and self._records.next > self._history_end and not self._joining
-        return read or (self._deaf and self._reader.follow)
+        return read or (self._unanswered and self._subscription.follow)
 
     @property
     def answers(self) -> bool:
@@ -116,7 +117,7 @@ class Stream:
 
     def on_status(self, status: Status, retained: bool, now: float) -> None:
         if status.online and (not self._online or now - self._heard_at > 3 * HEARTBEAT_S):
-            self.hope()
+            self.on_reachable()
         self._online, self._heard_at = status.online, now
         for lane, extent in zip(self._lanes.values(), (status.records, status.data), strict=True):
             lane.due = max(lane.due, extent.sent)
@@ -129,27 +130,27 @@ class Stream:
             lane.mark_gone(Gap(gone.first, gone.last, gone.reason))
         if end.id != self._request_id:
             return
-        self._deaf = False
+        self._unanswered = False
         if not self._records.next:
             self._begin(end.next, end.skip, end.last)
         elif self._requested[1] > end.last:
             # Only a message that the daemon never wrote can have made us wait for this.
-            self._reader.skipped += 1
+            self._subscription.skipped += 1
             lane.forget_after(end.last)
         elif end.topic == "data":
             lane.due = max(lane.due, end.last)
         if self._requested != self._place() or lane.ready:  # an answer that did not help is no reason to hurry
             self._ask_at = 0
 
-    def hope(self) -> None:
+    def on_reachable(self) -> None:
         """The daemon or the broker is back: whatever failed before may work now."""
-        self._asked, self._ask_at, self._deaf = 0, 0, False
+        self._asked, self._ask_at, self._unanswered = 0, 0, False
 
-    def despair(self) -> None:
+    def on_request_refused(self) -> None:
         """The broker refuses our requests."""
-        self._deaf = True
+        self._unanswered = True
 
-    def replaced(self) -> None:
+    def on_replaced(self) -> None:
         """The collector has a new store, so unless this one is heard of again, nobody answers for it."""
         self._online = None
 
@@ -159,7 +160,7 @@ class Stream:
             return Batch({"host": self.host, "collector": self.collector, "epoch": self.epoch}, remarks)
         if self._joining:
             return self._join(*self._joining)
-        if not self._records.next or (self.caught_up and not self._reader.follow):
+        if not self._records.next or (self.caught_up and not self._subscription.follow):
             return None
         match self._records.take():
             case Gap(first, last, reason):
@@ -180,7 +181,7 @@ class Stream:
             if topic == "data" and live and seq > self._lanes[topic].due:  # bytes follow their records: wait a moment
                 self._ask_at = now + ASK_EVERY_S
         idle = topic == "records" and seq > self._records.due
-        if idle or now < self._ask_at or (self.caught_up and not self._reader.follow):
+        if idle or now < self._ask_at or (self.caught_up and not self._subscription.follow):
             return False
         if self._asked >= self._patience():
             self._give_up(topic)
@@ -192,13 +193,13 @@ class Stream:
         self._requested = topic, seq = self._place()
         self._asked += 1
         self._ask_at = now + ASK_EVERY_S
-        self._request_id = self._reader.requests = self._reader.requests + 1
-        request = Request(client=self._reader.client, topic=topic, epoch=self.epoch, id=self._request_id)
+        self._request_id = self._subscription.requests = self._subscription.requests + 1
+        request = Request(client=self._subscription.client, topic=topic, epoch=self.epoch, id=self._request_id)
         if seq:
             request.first, request.last = self._lanes[topic].hole
         else:
-            start = self._reader.start
-            age_s = 1e10 if start.beginning else start.since_s + now - self._reader.started_at
+            start = self._subscription.start
+            age_s = 1e10 if start.beginning else start.since_s + now - self._subscription.started_at
             request.age_s, request.records = min(age_s, 1e10), start.last_records
         return request
 
@@ -212,7 +213,7 @@ class Stream:
 
     def _saw_live(self, seq: int) -> None:
         self._first_live = min(seq, self._first_live or seq)
-        if seq == 1 and not self._records.next and self._reader.follow:
+        if seq == 1 and not self._records.next and self._subscription.follow:
             self._begin(1, 0, 0)  # nothing can be earlier, so there is nothing to ask
 
     def _begin(self, seq: int, skip: int, history_end: int) -> None:
@@ -226,7 +227,7 @@ class Stream:
             records = decode_records(message.records)
         except MALFORMED:
             # It may be a stranger's under a seq of ours: leave a hole, unless the daemon has sent the same.
-            self._reader.skipped += 1
+            self._subscription.skipped += 1
             self._records.seek(message.seq)
             if self._rejected == message.seq:
                 self._records.mark_gone(Gap(message.seq, message.seq, "corrupt"))
@@ -252,7 +253,7 @@ class Stream:
                     try:
                         join.add(decode_pieces(pieces))
                     except MALFORMED:
-                        self._reader.skipped += 1
+                        self._subscription.skipped += 1
                         join.reason = "corrupt"
         lane.seek(join.last_seq + 1)  # a gap may reach into the next message's bytes, which must meet it too
         self._joining = None
@@ -260,17 +261,17 @@ class Stream:
 
     def _patience(self) -> int:
         """Long, where a daemon that is restarting could still fill the hole."""
-        if self._deaf:
+        if self._unanswered:
             return 1
-        only_locating = not self._records.next and (not self._online or self._reader.start == Start())
-        hopeless = self._online is None or (not self._online and not self._reader.follow)
-        return _SHORT_PATIENCE if only_locating or hopeless else PATIENCE
+        only_locating = not self._records.next and (not self._online or self._subscription.start == Start())
+        no_answer_expected = self._online is None or (not self._online and not self._subscription.follow)
+        return _SHORT_PATIENCE if only_locating or no_answer_expected else PATIENCE
 
     def _give_up(self, topic: Topic) -> None:
         """Only what holds up something else is given up. The rest is asked for again when the daemon is back."""
-        was_deaf, self._deaf = self._deaf, True
-        lane, wants_history = self._lanes[topic], self._reader.start != Start()
-        blocking = not self._reader.follow or self._records.first_held is not None
+        was_unanswered, self._unanswered = self._unanswered, True
+        lane, wants_history = self._lanes[topic], self._subscription.start != Start()
+        blocking = not self._subscription.follow or self._records.first_held is not None
         if not lane.next and blocking:
             start = self._first_live or lane.due + 1
             self._begin(start, 0, start - 1)
@@ -280,6 +281,6 @@ class Stream:
         elif blocking:
             lane.mark_gone(Gap(*lane.hole, "unavailable"))
             self._ask_at = 0
-        elif not was_deaf and (lane.next or wants_history):
+        elif not was_unanswered and (lane.next or wants_history):
             text = f"{self._name} does not answer; what it still holds will follow when it is back"
             self._remarks.append(notice("delayed", text))

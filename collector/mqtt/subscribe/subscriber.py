@@ -21,13 +21,13 @@ from typing_extensions import Self
 
 from collector.common.backports import timeout
 from collector.common.errors import AscdumpError
+from collector.model.messages import HEARTBEAT_S, Cores, Status, encode, topic_of
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Incoming, Link, LinkError
-from collector.mqtt.payloads import HEARTBEAT_S, Cores, Status, encode, topic_of
 from collector.mqtt.subscribe.lane import Budget
 from collector.mqtt.subscribe.router import Router
-from collector.mqtt.subscribe.stream import ASK_EVERY_S, Batch, Reader, Start, Stream
+from collector.mqtt.subscribe.stream import ASK_EVERY_S, Batch, Start, Stream, Subscription
 from collector.settings.config import Broker
 
 __all__ = ["Batch", "CaughtUp", "Connection", "Cores", "Event", "Start", "Status", "Subscriber"]
@@ -74,12 +74,12 @@ class Subscriber:
         entering raises AscdumpError if no broker answers.
         """
         self._broker, self._wait = broker, wait
-        self._reader = Reader(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
-        self._router = Router(self._reader, records, data)
-        wanted = {"records": records, "data": data, f"replay/{self._reader.client}": records, "cores/+": cores}
+        self._subscription = Subscription(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
+        self._router = Router(self._subscription, records, data)
+        wanted = {"records": records, "data": data, f"replay/{self._subscription.client}": records, "cores/+": cores}
         leaves = [*(leaf for leaf, on in wanted.items() if on), "status"]
         self._topics = [topic_of(host or "+", collector or "+", leaf) for leaf in leaves]
-        self._dialer = Dialer(broker, f"ascdump-{self._reader.client}")
+        self._dialer = Dialer(broker, f"ascdump-{self._subscription.client}")
         self._link: Link | None = None
         self._link_changed_at = time.monotonic()
         self._connection: deque[Connection] = deque(maxlen=2)
@@ -89,7 +89,7 @@ class Subscriber:
     @property
     def skipped(self) -> int:
         """Malformed and foreign messages so far."""
-        return self._reader.skipped
+        return self._subscription.skipped
 
     async def __aenter__(self) -> Self:
         credentials.check(self._broker)
@@ -114,13 +114,13 @@ class Subscriber:
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         caught_up, tick_at = False, 0.0
-        while self._reader.follow or not caught_up:
+        while self._subscription.follow or not caught_up:
             await self._drain()
             if (now := time.monotonic()) >= tick_at:
                 tick_at = now + _TICK_S * (1 + len(self._router.streams) // 100)
                 self._tick(now)
                 # A live flood may never leave us idle.
-                if self._reader.follow and not caught_up and (caught_up := self._is_caught_up(now)):
+                if self._subscription.follow and not caught_up and (caught_up := self._is_caught_up(now)):
                     yield CaughtUp()
             if event := self._next_event(now):
                 yield event
@@ -144,7 +144,7 @@ class Subscriber:
     def _tick(self, now: float) -> None:
         if self._keeper.done():
             self._keeper.result()
-        if not (self._link or self._reader.follow or self._wait) and now - self._link_changed_at > _MAX_OUTAGE_S:
+        if not (self._link or self._subscription.follow or self._wait) and now - self._link_changed_at > _MAX_OUTAGE_S:
             raise AscdumpError("the broker went away before all history was read; try again when it is back")
         self._router.active.update(dict.fromkeys(self._router.streams.values()))
         self._router.fetching = {stream: at for stream, at in self._router.fetching.items() if now - at < ASK_EVERY_S}
@@ -177,7 +177,7 @@ class Subscriber:
         if stream.answers:  # a silent daemon must not keep the others waiting
             self._router.fetching[stream] = now
         topic = topic_of(stream.host, stream.collector, "replay")
-        link.send(topic, encode(stream.ask(now)), lambda refusal: stream.despair() if refusal else None)
+        link.send(topic, encode(stream.ask(now)), lambda refusal: stream.on_request_refused() if refusal else None)
 
     def _is_caught_up(self, now: float) -> bool:
         # Some brokers hand out no retained messages through a wildcard. There, collectors are found by heartbeat.
@@ -189,8 +189,8 @@ class Subscriber:
 
     async def _connect_first(self) -> None:
         """In `ascdump run & ascdump tail`, the embedded broker needs a moment."""
-        patient = self._reader.follow and not self._wait
-        while patient and time.monotonic() - self._reader.started_at < _GRACE_S:
+        patient = self._subscription.follow and not self._wait
+        while patient and time.monotonic() - self._subscription.started_at < _GRACE_S:
             with suppress(LinkError):
                 return await self._connect()
             await asyncio.sleep(_QUIET_S)
@@ -206,7 +206,7 @@ class Subscriber:
             raise
         self._set_link(link, str(link.address))
         for stream in self._router.streams.values():
-            stream.hope()
+            stream.on_reachable()
 
     async def _stay_connected(self) -> None:
         while True:

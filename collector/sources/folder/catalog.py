@@ -85,7 +85,7 @@ class Catalog:
         self._save(follower)
 
     def forget_old(self) -> None:
-        now, max_age_s = time.time(), self._store.limits.max_age_s
+        now, max_age_s = time.time(), self._store.limits.max_age
         for follower in [it for it in self._gone if now - (it.state.gone_at or 0) > min(_KEEP_GONE_S, max_age_s)]:
             if follower.fd is None:
                 self._gone.remove(follower)

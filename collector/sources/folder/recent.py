@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from collector.model.cores import core_key
-from collector.sources.base import MAX_ROWS, CoreStatus
+from collector.model.messages import CoreStatus
+from collector.sources.base import MAX_ROWS
 from collector.sources.folder.follower import Follower
 from collector.wire.stream.decoder import StreamDecoder
 

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from collector.common.backports import TaskGroup, timeout
+from collector.model.messages import CoreStatus
 from collector.model.runs import origin_of
-from collector.sources.base import CoreStatus
 from collector.sources.files import Shrank
 from collector.sources.folder.catalog import Catalog, run_of
 from collector.sources.folder.follower import Follower

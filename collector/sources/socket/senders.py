@@ -13,10 +13,11 @@ from itertools import chain, islice
 from msgspec import Struct, field
 
 from collector.injob.protocol import Refused
+from collector.model.messages import CoreStatus
 from collector.model.records import Origin, Record, notice
 from collector.model.runs import origin_of
 from collector.sources.activity import Activity
-from collector.sources.base import MAX_ROWS, CoreStatus
+from collector.sources.base import MAX_ROWS
 from collector.sources.intake import Intake
 from collector.sources.socket import extracts, snapshots
 from collector.sources.socket.frames import Data, Extracts, Hello
@@ -64,7 +65,7 @@ class Receipt(Struct):
 
 class Senders:
     def __init__(self, store: Store, source: str) -> None:
-        self._max_age_s = store.limits.max_age_s
+        self._max_age_s = store.limits.max_age
         self._intakes = {waits: Intake(store, source) for waits in (True, False)}
         self._locks = {waits: asyncio.Lock() for waits in self._intakes}
         self._workspaces: dict[str, Workspace] = {

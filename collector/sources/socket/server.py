@@ -15,7 +15,7 @@ from collector.common.backports import ExceptionGroup, TaskGroup
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
 from collector.injob.protocol import Refused
-from collector.sources.base import CoreStatus
+from collector.model.messages import CoreStatus
 from collector.sources.socket.frames import Hello, Peer, Spool
 from collector.sources.socket.senders import Senders
 from collector.store import Store

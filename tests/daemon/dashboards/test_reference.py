@@ -7,10 +7,10 @@ from typing import get_args
 
 import pytest
 
+from collector.model import messages
+from collector.model.messages import CoreStatus
 from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record, Slot, Stats
-from collector.mqtt import payloads
 from collector.settings.config import View
-from collector.sources.base import CoreStatus
 from tests.support.processes import ROOT, wait_until
 from tests.support.publishing import Collector, printf
 
@@ -33,15 +33,15 @@ def fields(*types):
 @pytest.mark.parametrize(
     ("heading", "names"),
     {
-        "Message": fields(payloads.Envelope, Origin),
+        "Message": fields(messages.Envelope, Origin),
         "Record": fields(Record) - fields(Origin),
         "Statistics": fields(Stats),
         "Slot": fields(Slot),
-        "Data": fields(payloads.Piece),
-        "Status": fields(payloads.Status, payloads.Extent, payloads.RingOffsets),
-        "Cores": fields(payloads.Cores, CoreStatus),
-        "Request": fields(payloads.Request),
-        "End": fields(payloads.End, payloads.Gone),
+        "Data": fields(messages.Piece),
+        "Status": fields(messages.Status, messages.Extent, messages.RingOffsets),
+        "Cores": fields(messages.Cores, CoreStatus),
+        "Request": fields(messages.Request),
+        "End": fields(messages.End, messages.Gone),
         "Views": fields(View),
     }.items(),
 )
@@ -61,7 +61,7 @@ def test_every_kind_and_core_type_is_listed():
 
 def test_every_reason_in_the_source_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "collector").rglob("*.py"))
-    given = set(re.findall(r'\b(loss|notice)\(\s*"(\w+)"', source)) | {("loss", it) for it in get_args(payloads.Why)}
+    given = set(re.findall(r'\b(loss|notice)\(\s*"(\w+)"', source)) | {("loss", it) for it in get_args(messages.Why)}
     assert given == {(row[1], row[0].strip("|` ")) for row in rows("Reasons")}
 
 

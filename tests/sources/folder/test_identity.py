@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from collector.settings.config import StoreLimits
 from collector.sources.folder import FolderSource, tree
-from collector.store import Limits
 from tests.sources.folder.helpers import append, line, settle, stream
 from tests.support.collecting import Collecting
 from tests.support.decoding import STREAM_NAME, reasons
@@ -109,7 +109,7 @@ async def test_unread_bytes_of_a_file_deleted_while_we_were_down_are_a_loss(daem
 
 
 async def test_cursors_of_files_that_are_gone_are_forgotten(tmp_path, root):
-    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store), Limits(max_age_s=0.1))
+    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store), StoreLimits(max_age=0.1))
     append(root / "run" / STREAM_NAME, stream("first"))
     async with daemon.running():
         await daemon.until(lambda: daemon.store.cursors("dumps"))
@@ -119,7 +119,7 @@ async def test_cursors_of_files_that_are_gone_are_forgotten(tmp_path, root):
 
 
 async def test_a_root_that_is_away_for_a_while_is_not_read_again(tmp_path, root, caplog):
-    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store), Limits(max_age_s=0.01))
+    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store), StoreLimits(max_age=0.01))
     append(root / STREAM_NAME, stream("first"))
     async with daemon.running():
         await daemon.until_text("first")

@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from collector.common.errors import AscdumpError
+from collector.settings.config import StoreLimits
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sources.socket import SocketSource, senders
-from collector.store import Limits, Store
+from collector.store import Store
 from tests.support.containers import LinearWorkspace, linear_printf
 from tests.support.decoding import reasons
 from tests.support.processes import PATIENCE_S, ROOT, wait_until
@@ -160,7 +161,7 @@ def test_with_a_full_store_one_sender_waits_while_another_is_drained(receiver, m
 
 
 def test_a_sender_is_forgotten_after_the_retention_age(scratch, workspace):
-    with Receiver(scratch, Limits(max_age_s=0)) as receiver:
+    with Receiver(scratch, StoreLimits(max_age=1e-6)) as receiver:
         with receiver.connect() as sender:
             sender.push(say(workspace, "a"))
             assert receiver.store.cursors("socket")

@@ -3,15 +3,17 @@
 `records` and `data` messages are written by the store, in `collector.store.delivery`; here they are only read.
 """
 
-from typing import Annotated, Literal, TypedDict, cast
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal, cast
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
+from typing_extensions import NotRequired, TypedDict
 
 from collector.model.records import REQUIRED_FIELDS, CoreType, Origin, Record
-from collector.sources.base import CoreStatus
-from collector.store import Topic
 
+Topic = Literal["records", "data"]
+TOPICS: tuple[Topic, ...] = ("records", "data")
 #: A connected daemon publishes `status` at least this often.
 HEARTBEAT_S = 2.0
 
@@ -60,6 +62,30 @@ class Status(Struct, kw_only=True):
     #: A retained `cores/<source>` of any other name is left over from an earlier configuration.
     sources: list[str] = []
     rings: dict[str, list[RingOffsets]] = {}
+
+
+class CoreStatus(TypedDict):
+    """One row of the `cores` topic. A stream file's offsets are offsets in the file, and it has no packIdx."""
+
+    run: str
+    device: NotRequired[int]
+    core_type: CoreType
+    core_id: int
+    read_offset: int
+    write_offset: int
+    pack_idx: NotRequired[int]
+    ring_length: NotRequired[int]
+    #: The share of the ring that was unread at the last look, 0 to 1.
+    fill: NotRequired[float]
+    laps: int
+    records: int
+    losses: int
+    #: When its last record was collected.
+    last_us: NotRequired[int]
+
+
+#: Gives each source's rows as they are now, by the source's name.
+CoresNow = Callable[[], Mapping[str, list[CoreStatus]]]
 
 
 class Cores(Struct, kw_only=True):

@@ -9,16 +9,16 @@ from pathlib import Path
 from collector.common.errors import AscdumpError
 from collector.doctor.files import PRIVATE, StreamFile, Survey
 from collector.doctor.finding import Finding
+from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.roster import Roster
 from collector.settings.config import Config, Watch
-from collector.sources.base import CoreStatus
 
 _START = "start it with 'ascdump run --watch DIR', or 'systemctl start ascdump'"
 #: A file younger than this may not have been reported yet.
 _REPORT_S = 5
 
 
-class Delivery:
+class Daemons:
     """What the broker says of this host's daemons."""
 
     def __init__(self, config: Config) -> None:
