@@ -14,7 +14,7 @@ from collector.analysis.gaps import Gaps
 from collector.common.errors import AscdumpError
 from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Record
+from collector.model.records import Record, launched_blocks
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
@@ -111,16 +111,16 @@ class Dumps:
             self._add_tensor(record)
         elif record["kind"] == "meta":
             self._slots[core_type].add(record["core_id"])
-        elif record["kind"] == "printf" and (head := BLOCK_HEAD.match(record["text"])):
-            self._block_counts[core_type] = int(head[1])
+        elif record["kind"] == "printf" and (launched := launched_blocks(record)):
+            self._block_counts[core_type] = launched
         elif "entry" in record:
-            core = run_of(record), writer_of(record)
+            core = run_of(record), writer_of(record).key
             # Never backwards, so that sorting by launch cannot reorder what one core wrote.
             self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
 
     def _correct_core_type(self, record: Record) -> None:
         """A vector core passes for `aic` until its first scalar write, for a time that differs from run to run."""
-        if (core := (run_of(record), writer_of(record))) in self._dumped_as_aic:
+        if (core := (run_of(record), writer_of(record).key)) in self._dumped_as_aic:
             self._dumped_as_aic.remove(core)
             self._database.execute(
                 "UPDATE dump SET core_type = 'aiv' WHERE core_type = 'aic' AND (run, device, core) = (?, ?, ?)",
@@ -131,8 +131,8 @@ class Dumps:
         """One whose bytes the store has dropped still counts among the occurrences."""
         run, block = run_of(record), block_of(record)
         if record.get("core_type") == "aic":
-            self._dumped_as_aic.add((run, writer_of(record)))
-        launch, launched_block = self._launches.get((run, writer_of(record)), (0, -1))
+            self._dumped_as_aic.add((run, writer_of(record).key))
+        launch, launched_block = self._launches.get((run, writer_of(record).key), (0, -1))
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
         order = ascii(run), record.get("core_id"), float(launch), launched_block == block
         self._database.execute(

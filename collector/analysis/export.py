@@ -20,7 +20,7 @@ from numpy.lib.recfunctions import repack_fields
 from collector.analysis.arrange import arrange, sort_records, without_padding
 from collector.analysis.dumps import Dump, collect_dumps
 from collector.common.errors import AscdumpError
-from collector.model.cores import Core, run_of
+from collector.model.cores import Writer, run_of, writer_of
 from collector.model.labels import Labels
 from collector.model.records import Record
 
@@ -69,7 +69,7 @@ class _Exporter:
         self._folders: dict[str, Path] = {}
         self._counts: Counter[str] = Counter()
         # Buffered, as a file for each core of each run is more than a process may have open.
-        self._text: defaultdict[tuple[Path, Core], list[str]] = defaultdict(list)
+        self._text: defaultdict[tuple[Path, Writer], list[str]] = defaultdict(list)
         self._text_size = 0
 
     def write(self, records: Iterable[Record]) -> ExportResult:
@@ -105,7 +105,7 @@ class _Exporter:
             text = f"[ascdump {record['kind']}: {record['reason']}] {text}\n"
         elif "thread" in record:
             text = f"[block {record['block']} thread {record['thread']}] {text}"
-        self._text[self._folder(record), Core.of(record)].append(text)
+        self._text[self._folder(record), writer_of(record)].append(text)
         self._text_size += len(text)
         if self._text_size > _MOST_BUFFERED_TEXT:
             self._flush_text()
@@ -120,7 +120,7 @@ class _Exporter:
     def _write_tensor(self, dump: Dump) -> dict[str, object]:
         record, place, label = dump.record, dump.place, self._labels.tensor(dump.place.desc)
         name = f"_{_safe_name(label.name)}" if label.name else ""
-        stem = f"{_core_stem(Core.of(record))}_block{place.block}_desc{place.desc}{name}_{place.occurrence:04}"
+        stem = f"{_core_stem(writer_of(record))}_block{place.block}_desc{place.desc}{name}_{place.occurrence:04}"
         path = self._folder(record) / (stem + (".bin" if self._raw else ".npy"))
         if self._raw:
             shape = record.get("shape", [])
@@ -153,7 +153,7 @@ class _Exporter:
         return self._folders[run]
 
 
-def _core_stem(core: Core) -> str:
+def _core_stem(core: Writer) -> str:
     name = _safe_name(f"{core.core_type}{core.core_id}") if core.core_type else "core"
     return name if core.device < 0 else f"device{core.device}_{name}"
 

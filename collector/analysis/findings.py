@@ -10,7 +10,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import arrange, elements_needed, plain_number, sort_records
 from collector.analysis.dumps import Dump, Place
-from collector.model.cores import Core
+from collector.model.cores import writer_of
 from collector.model.labels import RecordView, TensorLabel
 from collector.tensors.compare import Tolerance, measure, mismatches
 from collector.tensors.values import Array, to_array
@@ -108,7 +108,7 @@ def source_of(side: Side | None) -> Source | None:
     if side is None or side.dump is None:
         return None
     record = side.dump.record
-    return {"core": str(Core.of(record)), "n": record.get("n"), "repeats": side.dump.repeats}
+    return {"core": str(writer_of(record)), "n": record.get("n"), "repeats": side.dump.repeats}
 
 
 def _short(a: Side, b: Side) -> Problem:

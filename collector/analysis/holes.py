@@ -39,7 +39,7 @@ class _History:
             if self.hole and record["time_us"] - (self.resumed_us or 0) < JUST_AFTER_US:
                 yield self.hole | self.runs[run]
         if "n" in record:
-            core = run, writer_of(record)
+            core = run, writer_of(record).key
             if self.hole and record["n"] > self.next_n.get(core, 0):
                 yield self.hole | self.runs[run] | _only(record, _CORE_FIELDS)
             self.next_n[core] = record["n"] + 1

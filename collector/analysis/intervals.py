@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collector.model.cores import Core, Writer, writer_of
+from collector.model.cores import Writer, writer_of
 from collector.model.labels import Labels
-from collector.model.records import Record
+from collector.model.records import Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
 SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
-_LAUNCH_DESC = 0
 
 
 class Interval(NamedTuple):
@@ -21,8 +20,8 @@ class Interval(NamedTuple):
         return self.end["cycle"] - self.start["cycle"]
 
     @property
-    def core(self) -> Core:
-        return Core.of(self.end)
+    def core(self) -> Writer:
+        return writer_of(self.end)
 
 
 def stage_name(start: int, end: int, labels: Labels) -> str:
@@ -40,17 +39,17 @@ class Intervals:
         """The interval that this record ends, if any."""
         if record["kind"] == "loss" and "core_id" not in record:
             self._previous.clear()
-        elif record["kind"] in ("loss", "meta") or record.get("reason") == "reset":
-            self._previous.pop(writer_of(record), None)
         elif record["kind"] == "timestamp":
             return self._add_stamp(record)
+        elif record["kind"] == "loss" or opens_launch(record):
+            self._previous.pop(writer_of(record).key, None)
         return None
 
     def _add_stamp(self, stamp: Record) -> Interval | None:
-        key = writer_of(stamp)
+        key = writer_of(stamp).key
         if previous := self._previous.get(key):
             goes_back = stamp["cycle"] < previous["cycle"]
-            if _opens_launch(stamp) or previous.get("entry") != stamp.get("entry"):
+            if opens_launch(stamp) or previous.get("entry") != stamp.get("entry"):
                 del self._previous[key]
             elif goes_back and "entry" in stamp:
                 return None  # A launch's clock cannot go back: the runtime sent this stamp twice.
@@ -60,8 +59,3 @@ class Intervals:
             return None
         previous, self._previous[key] = self._previous.get(key), stamp
         return Interval(previous, stamp) if previous else None
-
-
-def _opens_launch(stamp: Record) -> bool:
-    """A linear workspace's stamps have no `entry`; there, the desc alone marks a launch."""
-    return stamp["desc"] == _LAUNCH_DESC and stamp.get("entry", stamp["cycle"]) == stamp["cycle"]

@@ -9,7 +9,7 @@ from typing_extensions import NotRequired, TypedDict
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram
 from collector.analysis.intervals import SOC_HZ, Interval, Intervals, stage_name
-from collector.model.cores import Core, counted, name_cores
+from collector.model.cores import Writer, counted, name_writers
 from collector.model.labels import Labels
 from collector.model.records import Record
 
@@ -64,11 +64,11 @@ def _stands_out(core: CoreTime) -> bool:
 class _StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
-        self.max_on: Core | None = None
-        self._totals: Counter[Core] = Counter()
-        self._counts: Counter[Core] = Counter()
+        self.max_on: Writer | None = None
+        self._totals: Counter[Writer] = Counter()
+        self._counts: Counter[Writer] = Counter()
         #: By clock rate, how often each core took as long as a wait on a full ring.
-        self.waits: dict[float, Counter[Core]] = {}
+        self.waits: dict[float, Counter[Writer]] = {}
 
     def add(self, interval: Interval, rates: list[float]) -> None:
         core, cycles = interval.core, interval.cycles
@@ -146,7 +146,7 @@ class Timing:
     def _wait_warnings(self) -> list[str]:
         return [
             f"{stage_name(*key, self._labels)} took close to a multiple of 300 ms at {hz / 1e6:g} MHz, "
-            f"{counted(cores.total(), 'time')} on {name_cores(cores)}. That is how the device waits on a full ring, "
+            f"{counted(cores.total(), 'time')} on {name_writers(cores)}. That is how the device waits on a full ring, "
             "so the dumping may be what is slow: dump less, or enlarge the ring"
             for key, times in self._stages.items()
             for hz, cores in times.waits.items()

@@ -1,7 +1,7 @@
 """Intervals as Chrome trace events, which Perfetto opens: a process for each run, and a track for each core."""
 
 from collector.analysis.intervals import Interval, stage_name
-from collector.model.cores import Core
+from collector.model.cores import Writer
 from collector.model.labels import Labels
 
 Event = dict[str, object]
@@ -13,7 +13,7 @@ class Trace:
     def __init__(self, hz: float, labels: Labels | None = None) -> None:
         self._hz, self._labels = hz, labels or Labels()
         self._pids: dict[str, int] = {}
-        self._tids: dict[tuple[str, Core], int] = {}
+        self._tids: dict[tuple[str, Writer], int] = {}
 
     def events(self, interval: Interval, run: str = "") -> list[Event]:
         """The interval's slice, after the events that name its process and track if they are new."""

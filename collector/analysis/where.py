@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
-from collector.model.cores import MOST_BLOCKS, Core, Writer, name_cores, name_numbers, writer_of
+from collector.model.cores import MOST_BLOCKS, Writer, name_numbers, name_writers, writer_of
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Kind, Record
+from collector.model.records import BLOCK_HEAD, Kind, Record, is_nonfinite, launched_blocks
 
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
@@ -80,7 +80,7 @@ class _CoreState:
             self.line = next((line for line in reversed(lines) if line.strip()), self.line)[-_LONGEST_LINE:]
         elif record["kind"] == "assert":
             self.first_assert = self.first_assert or record
-        elif "stats" in record and (record["stats"]["nan"] or record["stats"]["inf"]):
+        elif is_nonfinite(record):
             self.first_nonfinite = self.first_nonfinite or record
 
 
@@ -102,14 +102,14 @@ class Where:
         if "data" in record:
             record = record.copy()
             del record["data"]
-        key = writer_of(record)
+        key = writer_of(record).key
         if key not in self._cores:
             self._cores[key] = _CoreState(record)
         self._cores[key].add(record)
         if "block_idx" in record and "core_type" in record:
             self._blocks[record["core_type"]].add(min(record["block_idx"], MOST_BLOCKS))
-            if head := BLOCK_HEAD.match(record.get("text", "")):
-                self._launched[record["core_type"]] = int(head[1])
+            if launched := launched_blocks(record):
+                self._launched[record["core_type"]] = launched
 
     def note_time(self, core: Writer, time_us: int) -> None:
         """When the core last wrote, for records that do not say when they were collected."""
@@ -118,7 +118,7 @@ class Where:
             state.last["time_us"] = time_us
 
     def result(self) -> WhereResult:
-        states = sorted(self._cores.values(), key=lambda state: Core.of(state.last))
+        states = sorted(self._cores.values(), key=lambda state: writer_of(state.last))
         alike: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
         for state in states:
             alike[_likeness(state)].append(state)
@@ -146,7 +146,7 @@ class Where:
         [((text, printed), agreeing)] = Counter(map(words_of, members)).most_common(1)
         most_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 4)
         group: Group = {
-            "cores": name_cores(Core.of(state.last) for state in states),
+            "cores": name_writers(writer_of(state.last) for state in states),
             "count": len(members),
             "odd": any(count < largest[core_type] for core_type, count in _core_types(states).items()),
             "kind": members[0]["kind"],
@@ -163,7 +163,7 @@ class Where:
 
     def _sighting(self, record: Record, line: str = "") -> Sighting:
         text = line if record["kind"] == "printf" else self._describe(record)
-        sighting: Sighting = {"core": str(Core.of(record)), "kind": record["kind"], "text": text}
+        sighting: Sighting = {"core": str(writer_of(record)), "kind": record["kind"], "text": text}
         if line and record["kind"] != "printf":
             sighting["printed"] = line
         if "block_idx" in record:
@@ -177,7 +177,8 @@ class Where:
         if "desc" not in record:
             return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
         text = self._labels.describe(record["desc"], record["kind"])
-        if record["kind"] == "tensor" and (stats := record.get("stats")) and (stats["nan"] or stats["inf"]):
+        if is_nonfinite(record):
+            stats = record["stats"]
             text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
         return text
 

@@ -13,7 +13,7 @@ import click
 from collector.analysis.holes import Holes
 from collector.cli.options import Command, broker_options, filter_options
 from collector.common.errors import AscdumpError
-from collector.model.cores import Core, Writer, counted, name_cores, name_numbers, run_of, writer_of
+from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.records import Kind, Record
 
@@ -111,8 +111,7 @@ class Selection:
         files = [(item.path.stat().st_mtime_ns // 1000, item) for item in list_inputs(self.paths)]
         for time_us, item in sorted(files):
             if core := core_in_name(item.path.name):
-                key = writer_of({"kind": "printf", "core_type": core[0], "core_id": core[1]})
-                yield origin_of(item.folder)["run"], key, time_us
+                yield origin_of(item.folder)["run"], Writer(-1, *core).key, time_us
 
 
 def selection_options(command: Command) -> Command:
@@ -136,19 +135,19 @@ class _Census:
 
     def __init__(self) -> None:
         self.kinds: Counter[Kind] = Counter()
-        self._cores: set[Core] = set()
+        self._cores: set[Writer] = set()
         self._descs: defaultdict[Kind, set[int]] = defaultdict(set)
 
     def add(self, record: Record) -> None:
         self.kinds[record["kind"]] += 1
         if "core_id" in record:
-            self._cores.add(Core.of(record))
+            self._cores.add(writer_of(record))
         if "desc" in record and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED:
             descs.add(record["desc"])
 
     def __str__(self) -> str:
         kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())
-        return f"{kinds} records" + (f" on {name_cores(self._cores)}" if self._cores else "")
+        return f"{kinds} records" + (f" on {name_writers(self._cores)}" if self._cores else "")
 
     def _name_descs(self, kind: Kind) -> str:
         if not (descs := sorted(self._descs[kind])):

@@ -1,47 +1,74 @@
-"""Telling the cores of one run apart, and naming many of them briefly."""
+"""Who wrote a record, and naming many writers briefly."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from collector.model.records import CoreType, Record
+from collector.model.records import Origin, Record
 
 #: No device has more, and a damaged count must not make a set grow for ever.
 MOST_BLOCKS = 1 << 16
-#: A device, if the data names one, and the decoder's key for a core on it.
-Writer = tuple[int | None, str]
 
 
-def core_key(core_type: CoreType, core_id: int) -> str:
+def core_key(core_type: str, core_id: int) -> str:
     """What identifies a core within a run. Its flag can change from AIC to AIV, so those two are one family."""
     return f"{'scalar' if core_type in ('aic', 'aiv') else core_type} {core_id}"
 
 
-def writer_of(record: Record) -> Writer:
-    """Unlike a `Core`, it stays the same when the device first calls a core `aic` and then `aiv`."""
-    return record.get("device"), core_key(record["core_type"], record["core_id"]) if "core_id" in record else ""
+class Writer(NamedTuple):
+    """A core, or else a block, or else nobody. -1 stands for what the data does not say. Sorts as people list them."""
 
+    device: int = -1
+    core_type: str = ""
+    core_id: int = -1
+    block: int = -1
+    sub_block: int = -1
 
-class Core(NamedTuple):
-    """Sorts in the order in which people list cores. -1 stands for what the data does not say."""
+    @property
+    def is_core(self) -> bool:
+        return self.core_id >= 0
 
-    device: int
-    core_type: str
-    core_id: int
+    @property
+    def is_nobody(self) -> bool:
+        return self.core_id < 0 and self.block < 0
 
-    @classmethod
-    def of(cls, record: Record) -> "Core":
-        return cls(record.get("device", -1), record.get("core_type", ""), record.get("core_id", -1))
+    @property
+    def key(self) -> "Writer":
+        """Stays the same when the device first calls a core `aic` and then `aiv`."""
+        return Writer(self.device, "aiv", self.core_id) if self.core_type == "aic" and self.is_core else self
+
+    @property
+    def name(self) -> str:
+        """Such as `aiv 17` or `aiv block 1`; empty for nobody."""
+        return "" if self.is_nobody else str(self)
 
     def __str__(self) -> str:
-        return name_cores([self])
+        return name_writers([self])
 
 
-def name_cores(cores: Iterable[Core]) -> str:
-    """Such as `aic 0-3; aiv 4-16, 18-74`."""
+NOBODY = Writer()
+_writer = lru_cache(maxsize=4096)(Writer)  # twice as fast as making one
+
+
+def writer_of(record: Record, device: int = -1) -> Writer:
+    """`device` is for a record that does not have its origin's fields."""
+    device = record.get("device", device)
+    if "core_id" in record:
+        return _writer(device, record.get("core_type", ""), record["core_id"])
+    if "block_idx" in record:
+        return _writer(device, record.get("core_type", ""), -1, record["block_idx"], record.get("sub_block", -1))
+    return NOBODY if device < 0 else _writer(device)
+
+
+def name_writers(writers: Iterable[Writer]) -> str:
+    """Such as `aic block 0-3; aiv 4-16, 18-74`."""
+    families = {((it.device, it.core_type, it.is_core, it.sub_block), max(it.core_id, it.block)) for it in writers}
     names = []
-    for (device, core_type), group in groupby(sorted(set(cores)), lambda core: core[:2]):
-        name = f"{core_type} {name_numbers(core.core_id for core in group)}" if core_type else "an unnamed core"
+    for (device, core_type, is_core, sub_block), family in groupby(sorted(families), lambda pair: pair[0]):
+        numbers = name_numbers(number for _, number in family)
+        words = [core_type, "" if is_core else "block", numbers, "" if sub_block < 0 else f"sub {sub_block}"]
+        name = "an unnamed core" if numbers == "-1" else " ".join(filter(None, words))
         names.append(name if device < 0 else f"device {device} {name}")
     return "; ".join(names)
 
@@ -56,9 +83,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def run_of(record: Record) -> str:
-    """A name that tells the record's run from every other: its path, behind the daemon that collected it, if any."""
-    return "/".join(record[field] for field in ("host", "collector", "source", "run") if field in record)
+def run_of(origin: Origin) -> str:
+    """A name that tells a run from every other: its path, behind the daemon that collected it, if any."""
+    return "/".join(origin[field] for field in ("host", "collector", "source", "run") if field in origin)
 
 
 def block_of(record: Record) -> int:

@@ -14,6 +14,7 @@ CoreType = Literal["aic", "aiv", "simt", "aicpu"]
 
 #: What the device puts before the `text` of a scalar printf. The group is the number of blocks launched.
 BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
+LAUNCH_STAMP = 0
 
 
 class Stats(TypedDict, total=False):
@@ -145,6 +146,18 @@ def with_origin(origin: Origin, records: list[Record]) -> Iterator[Record]:
         yield record
 
 
-def core_name(record: Record) -> str:
-    """Such as `aiv 17`; empty where the data names no core."""
-    return f"{record['core_type']} {record['core_id']}" if "core_type" in record and "core_id" in record else ""
+def is_nonfinite(record: Record) -> bool:
+    """Whether it is a tensor with a NaN or an infinity."""
+    return record["kind"] == "tensor" and "stats" in record and bool(record["stats"]["nan"] or record["stats"]["inf"])
+
+
+def opens_launch(record: Record) -> bool:
+    """A slot's head does, and the stamp with desc 0, which in a linear workspace has no `entry` to confirm it."""
+    if record["kind"] == "timestamp":
+        return record["desc"] == LAUNCH_STAMP and record.get("entry", record["cycle"]) == record["cycle"]
+    return record["kind"] == "meta" or record.get("reason") == "reset"
+
+
+def launched_blocks(record: Record) -> int | None:
+    """How many blocks its launch has, if its text has a block head."""
+    return int(head[1]) if (head := BLOCK_HEAD.match(record.get("text", ""))) else None

@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
-from typing import cast
 
-from collector.model.cores import Core, core_key, name_cores
-from collector.model.records import BLOCK_HEAD, CoreType
+from collector.model.cores import Writer, core_key, name_writers
+from collector.model.records import BLOCK_HEAD
 from collector.output.lines import Line, Place, Style
 
 #: Long enough for one poll of the runtime to bring every core's copy.
@@ -95,14 +94,14 @@ class _Lockstep:
 
 def _core_of(line: Line) -> str:
     _, core_type, core_id, _, _ = line
-    return core_key(cast(CoreType, core_type), core_id or 0)
+    return core_key(core_type or "", core_id or 0)
 
 
 def _fold(group: list[Line]) -> Line:
     if len(group) == 1:
         return group[0]
     place, _, _, style, text = group[0]
-    cores = name_cores(Core(-1, core_type or "", core_id or 0) for _, core_type, core_id, _, _ in group)
+    cores = name_writers(Writer(-1, core_type or "", core_id or 0) for _, core_type, core_id, _, _ in group)
     return place, f"{len(group)} cores", None, style, f"{_without_head(text)}  ({cores})"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Origin, Record
+from collector.model.records import BLOCK_HEAD, Origin, Record, is_nonfinite
 from collector.output.base import Data
 from collector.output.summary import summarise
 
@@ -90,8 +90,7 @@ class Lines:
         yield from ((place, core_type, core_id, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
-        stats = record.get("stats")
-        odd = record["kind"] == "notice" or (stats and (stats["nan"] or stats["inf"]))
+        odd = record["kind"] == "notice" or is_nonfinite(record)
         yield "alarm" if record["kind"] == "loss" else "warning" if odd else "detail", summarise(record, self._labels)
         if "data" not in record or self._data == "none":
             return

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from collector.common.text import escape
-from collector.model.records import Origin, Record, core_name
+from collector.model.cores import writer_of
+from collector.model.records import Origin, Record
 from collector.output.base import Formatter
 from collector.output.summary import summarise
 
@@ -38,7 +39,7 @@ def _console_text(record: Record) -> str:
             return f"descId is {record['desc']}, rsv is 0, {stamp}.\n"
         case "meta":
             return _slot_head(record) if "slot" in record else ""
-    print("ascdump:", escape(f"{core_name(record)} {summarise(record)}".lstrip()), file=sys.stderr)
+    print("ascdump:", escape(f"{writer_of(record).name} {summarise(record)}".lstrip()), file=sys.stderr)
     return ""
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from collector.analysis.where import Group, Sighting, WhereResult
-from collector.model.cores import Core, name_cores
+from collector.model.cores import Writer, name_writers
 from collector.output.summary import summarise
 from collector.web.fleet import Collector, Fleet
 from collector.web.query import Cores
@@ -13,7 +13,7 @@ from collector.web.run import Run
 _QUIET_S = 2.0
 #: The share of its peers that a group may have, and still be the odd one out on the map.
 _FEW = 0.25
-_UNNAMED = Core(-1, "", -1)
+_UNNAMED = Writer(-1, "", -1)
 
 
 def fleet_panel(fleet: Fleet) -> dict[str, object]:
@@ -102,7 +102,7 @@ def where_panel(run: Run, chosen: Cores) -> dict[str, object]:
         str(core): core
         for it in run.cores.values()
         for core_type in (("aic", "aiv") if it.core_type in ("aic", "aiv") else (it.core_type,))
-        if (it.core_type, it.core_id) in chosen and (core := Core(-1, core_type, it.core_id))
+        if (it.core_type, it.core_id) in chosen and (core := Writer(-1, core_type, it.core_id))
     }
     cores[str(_UNNAMED)] = _UNNAMED
     return {
@@ -125,13 +125,13 @@ def _rarest_first(sightings: list[Sighting]) -> list[Sighting]:
     return sorted(sightings, key=lambda it: counts[place(it)])
 
 
-def _narrowed(group: Group, cores: dict[str, Core]) -> dict[str, object] | None:
+def _narrowed(group: Group, cores: dict[str, Writer]) -> dict[str, object] | None:
     """The chosen members. `count` stays that of the whole group, which is what makes it odd or not."""
     if not (members := [it for it in group["members"] if it["core"] in cores]):
         return None
     return {
         **group,
         "members": members,
-        "cores": name_cores(cores[it["core"]] for it in members),
+        "cores": name_writers(cores[it["core"]] for it in members),
         "exceptions": [it for it in group["exceptions"] if it["core"] in cores],
     }

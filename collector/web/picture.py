@@ -13,8 +13,9 @@ from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 
 from collector.analysis.arrange import Arranged, arrange, sort_records, without_padding
 from collector.common.errors import AscdumpError
+from collector.model.cores import writer_of
 from collector.model.labels import TensorLabel
-from collector.model.records import Record, core_name
+from collector.model.records import Record
 from collector.tensors.values import Array, to_array
 
 _ROWS, _COLUMNS = 128, 256
@@ -26,7 +27,7 @@ _NAN, _INF, _NEGATIVE_INF = 1, 2, 3
 def picture(record: Record, label: TensorLabel, corner: tuple[int, int] | None) -> dict[str, object]:
     about: dict[str, object] = {
         **{key: value for key, value in record.items() if key != "data"},
-        "core": core_name(record),
+        "core": writer_of(record).name,
         "addr": hex(record["addr"]),
         "name": label.name,
         "has_bytes": "data" in record,

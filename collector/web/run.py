@@ -9,7 +9,7 @@ from typing import NamedTuple
 from collector.analysis.timing import TimingResult
 from collector.analysis.where import Where, WhereResult
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, CoreType, Origin, Record
+from collector.model.records import BLOCK_HEAD, CoreType, Origin, Record, is_nonfinite
 from collector.web.log import Log
 from collector.web.query import core_of
 from collector.web.stages import Stages
@@ -123,7 +123,7 @@ class Run:
 
     def _add_tensor(self, record: Record, core: CoreCounts | None) -> bool:
         """Returns whether it holds a NaN or an infinity."""
-        nonfinite = "stats" in record and bool(record["stats"]["nan"] or record["stats"]["inf"])
+        nonfinite = is_nonfinite(record)
         self.tensors.add(record, nonfinite=nonfinite, pin=nonfinite and not (core and core.nonfinite))
         if nonfinite:
             self.counts["nonfinite"] += 1
@@ -160,9 +160,9 @@ def telling(records: list[Record]) -> list[Record]:
             has_line = has_line or bool(BLOCK_HEAD.sub("", text).strip())
     chosen, seen = [], set()
     for record in records[:start]:
-        kind, stats = record["kind"], record.get("stats")
+        kind = record["kind"]
         sort = kind, record.get("core_type"), record.get("block_idx")
-        if sort not in seen or kind in ("assert", "loss", "notice") or (stats and (stats["nan"] or stats["inf"])):
+        if sort not in seen or kind in ("assert", "loss", "notice") or is_nonfinite(record):
             seen.add(sort)
             chosen.append(record)
     return chosen + records[start:]

@@ -7,8 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 
+from collector.model.cores import writer_of
 from collector.model.labels import Labels
-from collector.model.records import Record, core_name
+from collector.model.records import Record
 from collector.web.query import CoreId, Cores, Query, core_of
 from collector.web.shelf import Shelf
 
@@ -81,7 +82,7 @@ class Tensors:
             "dumps": [
                 {
                     "number": number,
-                    "core": core_name(record),
+                    "core": writer_of(record).name,
                     "block": record.get("block_idx"),
                     **record.get("stats", {}),
                 }

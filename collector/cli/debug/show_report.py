@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from collector.analysis.show import Shown
 from collector.cli.report import say, say_table, say_warnings
-from collector.model.cores import Core, counted
+from collector.model.cores import counted, writer_of
 from collector.model.labels import Labels
 
 #: Without --slice, a tensor is cut short after this many values, or records.
@@ -17,7 +17,7 @@ def report(shown: Shown, matching: int, labels: Labels) -> None:
     say(f"{labels.describe(place.desc, 'tensor')}, block {place.block}, occurrence {place.occurrence}", "cyan")
     axes = f" ({', '.join(shown.axes)})" if shown.axes else ""
     form = f"{record['dtype']} {shown.shape}{axes}"
-    say(f"{form} at {record['position']} {record['addr']:#x}, from {Core.of(record)}")
+    say(f"{form} at {record['position']} {record['addr']:#x}, from {writer_of(record)}")
     if stats := record.get("stats"):
         say(
             ", ".join(

@@ -9,8 +9,8 @@ found late is read from the right place, and no clocks are compared.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from collector.model.batch import Batch
 from collector.model.messages import (
     HEARTBEAT_S,
     MALFORMED,
@@ -37,13 +37,6 @@ _CAUSES = {
     "corrupt": "they are damaged",
     "unavailable": "the daemon does not answer",
 }
-
-
-class Batch(NamedTuple):
-    """One message's records. A `loss` or `notice` of the subscriber's own has only host, collector and epoch."""
-
-    origin: Origin
-    records: list[Record]
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,14 @@ from typing_extensions import Self
 
 from collector.common.backports import timeout
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.messages import HEARTBEAT_S, Cores, Status, encode, topic_of
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Incoming, Link, LinkError
 from collector.mqtt.subscribe.lane import Budget
 from collector.mqtt.subscribe.router import Router
-from collector.mqtt.subscribe.stream import ASK_EVERY_S, Batch, Start, Stream, Subscription
+from collector.mqtt.subscribe.stream import ASK_EVERY_S, Start, Stream, Subscription
 from collector.settings.config import Broker
 
 __all__ = ["Batch", "CaughtUp", "Connection", "Cores", "Event", "Start", "Status", "Subscriber"]
