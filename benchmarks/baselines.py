@@ -14,8 +14,7 @@ from collector.model.runs import origin_of
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Broker
 from collector.store import Store
-from collector.wire.detect import detect
-from collector.wire.view import BytesView, Ending
+from collector.wire import BytesView, Ending, detect
 
 _CONVERSION = re.compile(r"%[-+ #0-9.]*(?:ll|l|h)?([a-zA-Z])")
 _COMMIT_BYTES = 2 << 20

@@ -15,8 +15,7 @@ from collector.mqtt.subscribe.subscriber import Batch
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
-from collector.wire.detect import detect
-from collector.wire.view import BytesView, Ending
+from collector.wire import BytesView, Ending, detect
 from tests.support.processes import ASCDUMP, ROOT, ascdump
 
 POLL_S = 0.2

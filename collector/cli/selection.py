@@ -96,9 +96,9 @@ class Selection:
         raise AscdumpError(f"no {kind or 'record'} matches: {holds}; widen the filters")
 
     def holds_dumps(self) -> bool:
-        from collector.sources.offline import Reader, list_inputs
+        from collector.sources.offline import FileReader, list_inputs
 
-        reader = Reader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
+        reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
         next(iter(reader), None)
         return reader.recognised > 0
 
@@ -106,7 +106,7 @@ class Selection:
         """When each stream file was last appended to, oldest first, with its run and core."""
         from collector.model.runs import origin_of
         from collector.sources.offline import list_inputs
-        from collector.wire.stream.decoder import core_in_name
+        from collector.wire.names import core_in_name
 
         files = [(item.path.stat().st_mtime_ns // 1000, item) for item in list_inputs(self.paths)]
         for time_us, item in sorted(files):

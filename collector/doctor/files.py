@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from collector.doctor.finding import Finding
 from collector.settings.watched import VARIABLE, dump_path
-from collector.sources.folder.opening import open_file
+from collector.sources.folder.access import open_file
 from collector.wire.head import HEAD_BYTES, find_head
-from collector.wire.stream.decoder import core_in_name
+from collector.wire.names import core_in_name
 
 PRIVATE = (
     "the runtime makes its folders 0700 and its files 0600, so run the daemon as the job's user or with "

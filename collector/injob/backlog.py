@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from collector.injob.blocks import Unread
-from collector.injob.protocol import EXTRACT, Extract
+from collector.injob.extract import EXTRACT, Extract
 
 #: About what holding an item costs beyond its bytes.
 _ITEM_BYTES = 512

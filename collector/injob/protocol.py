@@ -9,7 +9,7 @@ import json
 import socket
 import struct
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 MAGIC = b"ASCD"
 VERSION = 1
@@ -24,22 +24,6 @@ MAX_DEVICE = (1 << 32) - 1
 _HELLO_S = 30
 
 Header = dict[str, Any]
-
-
-class Extract(NamedTuple):
-    """What opens each item of an `extracts` body. `size` bytes of the ring follow, from `read` on."""
-
-    head: bytes
-    read: int
-    write: int
-    pack_idx: int
-    #: What the sender had to leave out just before `read`.
-    dropped_records: int = 0
-    dropped_bytes: int = 0
-    size: int = 0
-
-
-EXTRACT = struct.Struct("<56s6Q")
 
 
 class Refused(Exception):

@@ -7,8 +7,9 @@ from collector.model.records import Origin
 _RANK = re.compile(r"(?:^|/)rank-([0-9]{1,9})(?=/|$)")
 
 
-def origin_of(name: str, generation: int = 1, device: int | None = None) -> Origin:
+def origin_of(name: str, generation: int = 1, device: int | None = None, part: str = "") -> Origin:
     """`name` is a path, or what a sender calls its run. Each replacement or re-initialisation is a new generation."""
+    name = f"{name}/{part}".removeprefix("./") if part else name
     text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     origin: Origin = {"run": text if generation == 1 else f"{text}#{generation}"}
     if device is not None:

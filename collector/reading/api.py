@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
 from collector.model.records import Record, with_origin
-from collector.sources.offline import Reader, list_inputs, stop
+from collector.sources.offline import FileReader, list_inputs, stop
 
 
 def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
@@ -13,7 +13,7 @@ def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
 
     Damage in a file is a `loss` record. A file that cannot be read at all raises `AscdumpError`.
     """
-    for origin, records in Reader(list_inputs([Path(path) for path in paths]), stop):
+    for origin, records in FileReader(list_inputs([Path(path) for path in paths]), stop):
         yield from with_origin(origin, records)
 
 

@@ -1,57 +1,73 @@
 """A source's state as the store's cursors.
 
-Each cursor is one msgpack value. The pieces of a tensor that is arriving in fragments are cursors of their own, so
-that a commit writes only the new ones, however large the tensor has grown.
+Each cursor is the msgpack array `[version, state]`; those of version 1 are the state alone. The blobs of a tensor that
+is still arriving are cursors of their own, so that a commit writes only the new ones, however large it has grown.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
 import msgspec
 
-from collector.wire.core import Piece
+from collector.sources.upgrades import UPGRADES, VERSION
+from collector.wire import Blob
 
 Rows = dict[str, bytes | None]
 
 #: No path or sender's name starts with this.
-_PIECE = "/piece/"
+_BLOB = "/piece/"
 
 
 class Checkpoints:
     def __init__(self, stored: dict[str, bytes]) -> None:
         self._stored = stored
-        self._pieces: defaultdict[str, set[str]] = defaultdict(set)
+        self._blobs: defaultdict[str, set[str]] = defaultdict(set)
+        #: Why each cursor that `load` left out could not be read, by key.
+        self.unreadable: dict[str, str] = {}
 
-    def load(self, state_type: Any) -> dict[str, Any]:
-        """Every saved state, by key. Call it once."""
+    def load(self, state_type: Any, wanted: Callable[[str], bool] = bool) -> dict[str, Any]:
+        """The saved states of the `wanted` keys, in today's form. Call it once."""
         stored, self._stored = self._stored, {}
 
-        def restore(_: type, name: str) -> Piece:
-            piece = Piece(stored[name])
-            piece.stored_as = name
-            self._pieces[key].add(name)
-            return piece
+        def restore(_: type, name: str) -> Blob:
+            blob = Blob(stored[name])
+            blob.stored_as = name
+            self._blobs[key].add(name)
+            return blob
 
-        decode = msgspec.msgpack.Decoder(state_type, dec_hook=restore).decode
         states = {}
         for key, row in stored.items():
-            if not key.startswith(_PIECE):
-                states[key] = decode(row)
+            if not key.startswith(_BLOB) and wanted(key):
+                try:
+                    state = _upgraded(msgspec.msgpack.decode(row))
+                    states[key] = msgspec.convert(state, state_type, dec_hook=restore)
+                except (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError) as error:
+                    self.unreadable[key] = str(error)
         return states
 
     def save(self, key: str, state: object, rows: Rows) -> None:
         """Add to `rows` what stores `state` under `key`; None forgets the key. Every such row must be committed."""
-        before, now = self._pieces.pop(key, set()), set()
+        before, now = self._blobs.pop(key, set()), set()
 
-        def refer(piece: Piece) -> str:
-            if piece.stored_as not in before:
-                piece.stored_as = _PIECE + uuid4().hex
-                rows[piece.stored_as] = piece.data
-            now.add(piece.stored_as)
-            return piece.stored_as
+        def refer(blob: Blob) -> str:
+            if blob.stored_as not in before:
+                blob.stored_as = _BLOB + uuid4().hex
+                rows[blob.stored_as] = blob.data
+            now.add(blob.stored_as)
+            return blob.stored_as
 
-        rows[key] = None if state is None else msgspec.msgpack.encode(state, enc_hook=refer)
+        rows[key] = None if state is None else msgspec.msgpack.encode((VERSION, state), enc_hook=refer)
         rows.update(dict.fromkeys(before - now))
         if now:
-            self._pieces[key] = now
+            self._blobs[key] = now
+
+
+def _upgraded(cursor: Any) -> Any:
+    version, state = (1, cursor) if isinstance(cursor, dict) else cursor
+    if not 1 <= version <= VERSION:
+        raise ValueError(f"its version is {version}")
+    for upgrade in UPGRADES[version - 1 :]:
+        upgrade(state)
+    return state

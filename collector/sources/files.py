@@ -96,17 +96,6 @@ def is_gzip(view: FileView) -> bool:
     return True
 
 
-def gunzip(view: FileView, name: str) -> Unpacked:
-    unpacked = Unpacked()
-    try:
-        for _ in unpacked.fill(view, name):
-            pass
-    except BaseException:
-        unpacked.file.close()
-        raise
-    return unpacked
-
-
 def _inflate(view: FileView) -> Iterator[bytes]:
     """The gzip module would drop the last bytes that it could decode from a file that is cut short."""
     inflater = zlib.decompressobj(wbits=31)

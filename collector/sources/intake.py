@@ -1,15 +1,18 @@
 """A source's way into the store: its records and changed states, committed together and in order."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from collector.model.cores import core_key
-from collector.model.records import Origin, Record, loss
+from collector.model.records import Origin, Record, loss, notice
 from collector.sources.checkpoint import Checkpoints
 from collector.store import Delivery, Store, StoreFull
-from collector.wire.core import Core
+from collector.wire import CoreState
+
+log = logging.getLogger(__name__)
 
 _COMMIT_BYTES = 2 << 20
 _COMMIT_S = 0.1
@@ -36,8 +39,15 @@ class Intake:
         """Whether to commit although there is more to read."""
         return self.size >= _COMMIT_BYTES or time.monotonic() - self._taken_at > _COMMIT_S
 
-    def load(self, state_type: Any) -> dict[str, Any]:
-        return self._checkpoints.load(state_type)
+    def load(self, state_type: Any, wanted: Callable[[str], bool] = bool) -> dict[str, Any]:
+        """The saved states of the `wanted` keys. One that cannot be read is dropped, with a notice."""
+        states = self._checkpoints.load(state_type, wanted)
+        for key, why in self._checkpoints.unreadable.items():
+            text = f"a saved position of source {self._source} cannot be read ({why}), so its input is read afresh"
+            log.error("%s", text)
+            self.add({}, [notice("may_repeat", text)])
+            self.save(key, None)
+        return states
 
     def add(self, origin: Origin, records: list[Record]) -> None:
         self._delivery.add(origin, records)
@@ -59,7 +69,7 @@ class Intake:
         if self._changed or self._delivery.batches:
             self._committing = asyncio.create_task(self._commit_when_there_is_room(self._take()))
 
-    async def commit_or_shed(self, cores_of: Callable[[Origin], Iterable[Core]]) -> None:
+    async def commit_or_shed(self, cores_of: Callable[[Origin], Iterable[CoreState]]) -> None:
         """For input that must be drained. Records with no room become a loss for each core, in the next commit.
 
         `cores_of` gives the cores of a run and device that is still being decoded.
@@ -103,7 +113,7 @@ def _by_run(delivery: Delivery) -> Iterable[tuple[Origin, list[Record]]]:
     return runs.values()
 
 
-def _as_losses(records: list[Record], cores: Iterable[Core]) -> list[Record]:
+def _as_losses(records: list[Record], cores: Iterable[CoreState]) -> list[Record]:
     """Each core's records as one loss, which takes the `n` of the first so that the numbering has no gap."""
     live = {core_key(core.type, core.id): core for core in cores if core.type}
     kept: list[Record] = []
@@ -112,10 +122,10 @@ def _as_losses(records: list[Record], cores: Iterable[Core]) -> list[Record]:
         if "core_type" not in record:
             kept.append(record)
             continue
-        core = live.get(key := core_key(record["core_type"], record["core_id"]), Core())
+        core = live.get(key := core_key(record["core_type"], record["core_id"]), CoreState())
         if key not in losses:
             text = "the collector's store was full, and these were dropped so as not to hold up the kernel"
-            stand_in = Core(record["core_type"], record["core_id"], record["n"])
+            stand_in = CoreState(record["core_type"], record["core_id"], record["n"])
             kept.append(losses.setdefault(key, stand_in.number(loss("store_full", text, count=0))))
             core.n, core.losses = stand_in.n, core.losses + 1
         is_loss = record["kind"] == "loss"

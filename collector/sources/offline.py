@@ -3,28 +3,22 @@
 import os
 import re
 import stat
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from collector.common.errors import AscdumpError
-from collector.model.cores import core_key
 from collector.model.records import Origin, Record, loss
 from collector.model.runs import origin_of
-from collector.sources import siblings
-from collector.sources.files import FileView, Shrank, gunzip, is_gzip
-from collector.wire.detect import Decoder, detect
-from collector.wire.ring.decoder import RingDecoder
-from collector.wire.stream.decoder import StreamDecoder, core_in_name
-from collector.wire.view import Ending, Joined, View
+from collector.sources.files import FileView, Shrank
+from collector.sources.opener import Opened, number_on
+from collector.wire import CoreState, Decoded, Decoder, Ending, names
+from collector.wire.view import View
 
 Batches = Iterator[tuple[Origin, list[Record]]]
-
-
-class Unrecognised(AscdumpError):
-    pass
 
 
 class Input(NamedTuple):
@@ -73,7 +67,7 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
     return _earlier_siblings_first(inputs)
 
 
-class Reader:
+class FileReader:
     """One pass over `inputs`. A file that cannot be read is passed to `on_error`, which may raise or go on."""
 
     def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None]) -> None:
@@ -81,9 +75,10 @@ class Reader:
         self.recognised = 0
         self._bytes_before = 0
         self._reading: _Metered | None = None
-        self._next_n: Counter[tuple[str, str]] = Counter()
-        #: Ring files that the user names are snapshots of one workspace, as are those of one folder.
-        self._workspaces: dict[str | None, tuple[str, RingDecoder]] = {}
+        #: By run, the cores of the files that were read.
+        self._cores: defaultdict[str, list[CoreState]] = defaultdict(list)
+        #: Snapshots that the user names are of one workspace, as are those of one folder.
+        self._workspaces: dict[str | None, tuple[str, Decoder]] = {}
 
     @property
     def bytes_done(self) -> int:
@@ -92,59 +87,44 @@ class Reader:
     def __iter__(self) -> Batches:
         for item in self._inputs:
             try:
-                with ExitStack() as files:
-                    yield from self._read(item, files)
+                with open_path(item.path) as opened:
+                    yield from self._read(item, opened)
             except (OSError, Shrank) as error:
                 self._on_error(unreadable(item.path, error))
             except AscdumpError as error:
-                if item.named or not isinstance(error, Unrecognised):
-                    self._on_error(error)
+                self._on_error(error)
             self._bytes_before, self._reading = self._bytes_before + item.size, None
         for name, decoder in self._workspaces.values():
-            if records := decoder.finish():
-                yield origin_of(name, decoder.generation), records
+            yield from _with_origins(name, decoder, decoder.finish())
 
-    def _read(self, item: Input, files: ExitStack) -> Batches:
-        view, whole = open_input(item.path, files)
-        decoder, named_core = detect(view, item.path.name), core_in_name(item.path.name)
-        run = item.folder if named_core else item.name
-        if decoder is None and view.size and not named_core:
-            raise Unrecognised(
-                f"{item.path} is no stream file, workspace, VF buffer or operator dump: "
-                "give the folder that ASCEND_DUMP_PATH named, or a file from it"
-            )
+    def _read(self, item: Input, opened: Opened) -> Batches:
+        decoder: Decoder | None = opened.detect()
+        size, is_jobs = opened.content.size, names.is_appended_by_job(item.path.name)
+        if decoder is None and size and not is_jobs:
+            if item.named:
+                raise AscdumpError(
+                    f"{item.path} is no stream file, workspace, VF buffer or operator dump: "
+                    "give the folder that ASCEND_DUMP_PATH named, or a file from it"
+                )
+            return
         self.recognised += 1
-        self._reading = _Metered(view, item.size)
-        if isinstance(decoder, RingDecoder):
-            yield from self._read_snapshot(item, decoder, self._reading)
-        elif decoder:
-            yield from self._read_whole(item, run, decoder, self._reading, files)
-        elif view.size:
-            yield origin_of(run), [loss("truncated", f"{item.path.name} ends within its head", size=view.size)]
-        if not whole:
-            yield origin_of(run), [loss("truncated", "the gzip file ends early or is damaged")]
+        run, ending = item.folder if is_jobs else item.name, Ending.FINAL
+        if decoder is None:
+            cut = [loss("truncated", f"{item.path.name} ends within its head", size=size)] if size else []
+            yield from _with_origins(run, Decoder(), [Decoded(cut), opened.damage()])
+            return
+        if decoder.spans_files:
+            run, decoder = self._workspaces.setdefault(None if item.named else item.folder, (item.name, decoder))
+            ending = Ending.SNAPSHOT
+        elif is_jobs:
+            number_on(decoder, self._cores[run])
+            self._cores[run] += decoder.cores
+        self._reading = _Metered(opened.view_for(decoder), item.size)
+        yield from _with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
 
-    def _read_snapshot(self, item: Input, first: RingDecoder, view: View) -> Batches:
-        name, decoder = self._workspaces.setdefault(None if item.named else item.folder, (item.name, first))
-        for batch in decoder.read(view, Ending.IDLE):
-            if batch.records:
-                yield origin_of(name, decoder.generation), batch.records
-        if cut := decoder.report_cut(view):
-            yield origin_of(name, decoder.generation), cut
 
-    def _read_whole(self, item: Input, run: str, decoder: Decoder, view: View, files: ExitStack) -> Batches:
-        if (name := siblings.earlier_name(item.path.name)) and item.path.with_name(name).is_file():
-            earlier, _ = open_input(item.path.with_name(name), files)
-            decoder = siblings.inherit(decoder, view, earlier)
-            if isinstance(decoder, StreamDecoder) and decoder.inherited:
-                view = Joined(earlier, view)
-        core = decoder.core if isinstance(decoder, StreamDecoder) else None
-        if core and core.type:
-            core.n = self._next_n[key := (run, core_key(core.type, core.id))]
-        origin = origin_of(run)
-        yield from ((origin, batch.records) for batch in decoder.read(view, Ending.FINAL) if batch.records)
-        if core and core.type:
-            self._next_n[key] = core.n
+def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
+    return ((origin_of(run, decoder.generation, part=part), records) for records, _, part in decoded if records)
 
 
 class _Metered:
@@ -162,26 +142,32 @@ class _Metered:
         return self._view.read(offset, count)
 
 
-def open_input(path: Path, files: ExitStack) -> tuple[View, bool]:
-    """The file's content, and False if it is a gzip file that ends early."""
+@contextmanager
+def open_path(path: Path) -> Iterator[Opened]:
+    def beside(name: str, stack: ExitStack) -> int | None:
+        return _open_file(path.with_name(name), stack) if path.with_name(name).is_file() else None
+
+    with ExitStack() as stack, Opened(FileView.of(_open_file(path, stack)), str(path), beside) as opened:
+        for _ in opened.unpack():
+            pass
+        yield opened
+
+
+def _open_file(path: Path, stack: ExitStack) -> int:
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    files.callback(os.close, fd)
+    stack.callback(os.close, fd)
     if stat.S_ISDIR(mode := os.fstat(fd).st_mode):
         raise AscdumpError(f"{path} is a folder: name the files in it")
     if not stat.S_ISREG(mode):
         raise AscdumpError(f"{path} is not a regular file: save its content to one first")
-    view = FileView.of(fd)
-    if not is_gzip(view):
-        return view, True
-    unpacked = gunzip(view, str(path))
-    return FileView.of(files.enter_context(unpacked.file).fileno()), unpacked.whole
+    return fd
 
 
 def _earlier_siblings_first(inputs: list[Input]) -> list[Input]:
     by_path = {item.path: item for item in inputs}
     ordered: dict[Path, Input] = {}
     for item in inputs:
-        if (name := siblings.earlier_name(item.path.name)) and (earlier := by_path.get(item.path.with_name(name))):
+        if (name := names.earlier_name(item.path.name)) and (earlier := by_path.get(item.path.with_name(name))):
             ordered.setdefault(earlier.path, earlier)
         ordered.setdefault(item.path, item)
     return list(ordered.values())

@@ -7,7 +7,7 @@ import stat
 import time
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import field
 
 from collector.model.messages import CoreStatus
 from collector.model.records import Origin, notice
@@ -16,11 +16,7 @@ from collector.sources.activity import Activity
 from collector.sources.files import ZeroPadded
 from collector.sources.intake import Intake
 from collector.store import Store
-from collector.wire.core import Core
-from collector.wire.detect import detect
-from collector.wire.linear import LinearDecoder
-from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import Ending
+from collector.wire import AnyDecoder, CoreState, Decoder, Ending, Stored, detect
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +28,8 @@ _MAX_UNREAD_S = 3.0
 _KEY = "workspace"
 
 
-class Polled(Struct, omit_defaults=True):
-    decoder: RingDecoder | LinearDecoder | None = None
+class Polled(Stored):
+    decoder: AnyDecoder | None = None
     activity: Activity = field(default_factory=Activity)
 
 
@@ -55,7 +51,7 @@ class RingSource:
     def cores(self) -> list[CoreStatus]:
         if self._rows is None:
             decoder = self._state.decoder
-            self._rows = self._state.activity.rows(self._origin(), decoder) if decoder else []
+            self._rows = self._state.activity.rows(self._origin, decoder) if decoder else []
         return self._rows
 
     async def run(self) -> None:
@@ -87,8 +83,7 @@ class RingSource:
         started, decoder = time.monotonic(), self._state.decoder
         pulse = decoder.pulse(view) if decoder else [view.read(0, 64), b"%d" % view.size]
         changed = pulse != self._pulse
-        # A linear workspace can change behind unchanged heads, and its first used slot can be anywhere.
-        if not changed and (isinstance(decoder, RingDecoder) or started < self._read_anyway_at):
+        if not changed and ((decoder and decoder.pulse_tells_all) or started < self._read_anyway_at):
             return False
         self._pulse = pulse
         if decoder := self._choose_decoder(view):
@@ -96,38 +91,37 @@ class RingSource:
         self._read_anyway_at = started + min((time.monotonic() - started) / _IDLE_DUTY, _MAX_UNREAD_S)
         return changed
 
-    def _choose_decoder(self, view: ZeroPadded) -> RingDecoder | LinearDecoder | None:
+    def _choose_decoder(self, view: ZeroPadded) -> AnyDecoder | None:
         found, decoder = detect(view), self._state.decoder
-        if not isinstance(found, RingDecoder | LinearDecoder):
+        if not (found and found.can_be_polled):
             if decoder is None:
                 self._complain("it holds no ring or linear workspace yet; it is read as soon as it does")
             return decoder
         self._problem = None
-        if decoder and type(decoder) is not type(found):
-            self._intake.add(self._origin(), [record for core in decoder.cores for record in core.finish()])
+        if decoder and not decoder.is_like(found):
+            self._intake.add(self._origin(), [record for last in decoder.finish() for record in last.records])
             found.generation = decoder.generation + 1
             self._state = Polled(found)
             self._intake.add(self._origin(), [notice("reset", "the file holds another kind of workspace now")])
         self._state.decoder = self._state.decoder or found
         return self._state.decoder
 
-    async def _read(self, decoder: RingDecoder | LinearDecoder, view: ZeroPadded) -> bool:
-        if isinstance(decoder, RingDecoder):
-            decoder.consuming = not self._observe
+    async def _read(self, decoder: Decoder, view: ZeroPadded) -> bool:
+        decoder.consuming = not self._observe
         self._release(view)  # if we died between the last commit and its release
         found = False
-        for batch in decoder.read(view, Ending.OPEN):
-            if batch.records:
+        for decoded in decoder.read(view, Ending.OPEN):
+            if decoded.records:
                 found = True
-                self._intake.add(self._origin(), batch.records)
+                self._intake.add(self._origin(), decoded.records)
                 await self._intake.turn()
-            if batch.resumable and self._intake.is_due:
+            if decoded.resumable and self._intake.is_due:
                 await self._commit(decoder, view)
-        if found or isinstance(decoder, RingDecoder):
+        if found or decoder.pulse_tells_all:
             await self._commit(decoder, view)
         return found
 
-    async def _commit(self, decoder: RingDecoder | LinearDecoder, view: ZeroPadded) -> None:
+    async def _commit(self, decoder: Decoder, view: ZeroPadded) -> None:
         self._state.activity.note(decoder)
         self._intake.save(_KEY, self._state)
         await self._intake.commit_or_shed(self._cores_of)
@@ -136,15 +130,14 @@ class RingSource:
         self._release(view)
 
     def _release(self, view: ZeroPadded) -> None:
-        decoder = self._state.decoder
-        if isinstance(decoder, RingDecoder) and decoder.consuming and view.fd is not None:
+        if (decoder := self._state.decoder) and view.fd is not None:
             for offset, data in decoder.release(view):
                 os.pwrite(view.fd, data, offset)
 
-    def _origin(self) -> Origin:
+    def _origin(self, part: str = "") -> Origin:
         return origin_of(str(self._path), self._state.decoder.generation if self._state.decoder else 1)
 
-    def _cores_of(self, origin: Origin) -> list[Core]:
+    def _cores_of(self, origin: Origin) -> list[CoreState]:
         return self._state.decoder.cores if self._state.decoder and origin["run"] == self._origin()["run"] else []
 
     def _complain(self, problem: str) -> None:

@@ -30,6 +30,7 @@ MIGRATIONS = (
     CREATE TABLE data (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
     CREATE TABLE cursors (source TEXT, key BLOB, value BLOB, crc INTEGER, PRIMARY KEY (source, key));
     """,
+    "SELECT 'cursors may be of version 2'",  # no table changes, but a release that knows only 1 must keep out
 )
 
 _PRAGMAS = """

@@ -34,13 +34,13 @@ class Fragment(NamedTuple):
 
 
 Body = Record | Shape | Fragment | None
-Reader = Callable[[bytes, int, int], tuple[Body, int]]
+BodyReader = Callable[[bytes, int, int], tuple[Body, int]]
 
 
 class Dialect(NamedTuple):
     framing: tlv.Framing
     #: By type: the least length, and the reader.
-    readers: dict[int, tuple[int, Reader]]
+    readers: dict[int, tuple[int, BodyReader]]
 
 
 def _text(buf: bytes, at: int, field: int, end: int) -> tuple[Record, int]:

@@ -2,36 +2,41 @@
 
 from msgspec import Struct
 
+from collector.model.cores import core_key
 from collector.model.records import CoreType, Record, loss
 
 CORE_TYPES: tuple[CoreType, ...] = ("aic", "aiv", "simt", "aicpu")
 
 
-class Piece:
-    """The bytes of one tensor fragment. A type of its own lets a checkpoint store each piece once."""
+class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Part of a cursor. Any change but a new last field with a default needs an upgrade in `sources/upgrades.py`."""
+
+
+class Blob:
+    """Some bytes of a tensor that is still arriving. A type of its own lets a checkpoint store them once."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.stored_as: str | None = None
 
 
-class Assembly(Struct):
+class Assembly(Stored):
     """A tensor that is arriving in fragments."""
 
     tensor: Record
     total: int
     received: int = 0
-    pieces: list[Piece] = []
+    pieces: list[Blob] = []
 
 
-class Damage(Struct):
+class Damage(Stored):
     """Bytes that we are skipping in search of the next record."""
 
     why: str
     size: int = 0
 
 
-class Core(Struct, omit_defaults=True):
+class CoreState(Stored):
     #: None for a VF staging buffer, which names no core.
     type: CoreType | None = None
     id: int = 0
@@ -40,6 +45,10 @@ class Core(Struct, omit_defaults=True):
     shape: list[int] | None = None
     assembly: Assembly | None = None
     damage: Damage | None = None
+
+    @property
+    def key(self) -> str:
+        return core_key(self.type, self.id) if self.type else ""
 
     def number(self, record: Record) -> Record:
         """Make `record` this core's next one."""

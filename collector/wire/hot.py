@@ -4,7 +4,7 @@ import struct
 
 from collector.model.records import Record
 from collector.wire.compiled import Renderer, compile_format
-from collector.wire.core import Core
+from collector.wire.core import CoreState
 from collector.wire.tlv import PRINTF
 
 _HEAD = struct.Struct("<III4xQ").unpack_from
@@ -15,7 +15,7 @@ _MAX_FORMAT_BYTES = 4096
 _renderers: dict[bytes, tuple[int, Renderer | None]] = {}
 
 
-def take_printfs(core: Core, buf: bytes, at: int, stop: int, records: list[Record]) -> int:
+def take_printfs(core: CoreState, buf: bytes, at: int, stop: int, records: list[Record]) -> int:
     """Append the printfs that start from `at` and before `stop`, and return where the run ends."""
     core_type, core_id, n = core.type, core.id, core.n
     if core_type is None:

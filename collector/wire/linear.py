@@ -8,19 +8,19 @@ Unused slots have no magic. After slot 107 may come the SIMT region, with a smal
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from msgspec import Struct
+from typing_extensions import Self
 
 from collector.model.cores import core_key
 from collector.model.records import CoreType, Record, Slot, loss
 from collector.wire import tlv
 from collector.wire.bodies import LINEAR
-from collector.wire.core import Core
+from collector.wire.core import CoreState, Stored
+from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.limits import MAX_BLOCK, MAX_LEADING_ZEROS
-from collector.wire.operator_dump import spaces
 from collector.wire.parser import parse
-from collector.wire.view import Batch, Ending, View
+from collector.wire.view import View
 
 _HEAD = struct.Struct("<IIII4sI8x")
 _MAGIC = tlv.U32.pack(0x5AA5BCCD)
@@ -87,7 +87,7 @@ def _magics(view: View, start: int, end: int) -> Iterator[int]:
                 yield chunk_at + found - 16
 
 
-class Progress(Struct, array_like=True):
+class SlotProgress(Stored, array_like=True):
     """How far we have read a slot's present launch."""
 
     used: int = _HEAD.size
@@ -96,33 +96,36 @@ class Progress(Struct, array_like=True):
     reported: list[str] = []
 
 
-class LinearDecoder(Struct, tag="linear", omit_defaults=True):
-    generation: int = 1
-    #: The workspaces are the spaces of an operator dump.
-    in_operator_dump: bool = False
-    slot_length: int = 0
-    known: dict[str, Core] = {}
-    #: By space and offset.
-    slots: dict[str, Progress] = {}
+class LinearDecoder(Decoder, tag="linear"):
+    can_be_polled: ClassVar[bool] = True
 
-    @property
-    def cores(self) -> list[Core]:
-        return list(self.known.values())
+    slot_length: int = 0
+    known: dict[str, CoreState] = {}
+    #: By space and offset.
+    slots: dict[str, SlotProgress] = {}
+
+    @classmethod
+    def recognise(cls, view: View, file_name: str) -> Self | None:
+        return cls() if slot_length(view) else None
+
+    def progress(self, size: int) -> list[Progress]:
+        return [Progress(core, {}) for core in self.known.values()]
 
     def pulse(self, view: View) -> list[bytes]:
-        """The slots' heads, cheaply. A relaunch can change a slot's records and leave its head as it was."""
+        """The slots' heads. A relaunch can change a slot's records and leave its head as it was."""
         length = self.slot_length or view.size or 1
         return [view.read(at, _HEAD.size) for at in range(0, min(view.size, _SLOTS_BEFORE_SIMT * length), length)]
 
-    def read(self, view: View, ending: Ending) -> Iterator[Batch]:
-        dump = spaces(view) if self.in_operator_dump else None
-        for space, workspace in enumerate(dump.views if dump else [view]):
-            for place in self._places(workspace):
-                yield from self._read_slot(f"{space}:{place.at}", place, ending)
-        if dump and dump.missing and ending is Ending.FINAL:
-            yield Batch([loss("truncated", "the operator dump ends before its last space does", size=dump.missing)])
-        elif not dump and ending is Ending.FINAL and self._is_cut_between_records(view):
-            yield Batch([loss("truncated", "the workspace ends within a slot, so any later slots are missing")])
+    def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
+        if ending is Ending.SNAPSHOT and view.size % (slot_length(view) or 1):
+            ending = Ending.FINAL
+        yield from self.read_slots(view, ending)
+        if ending is Ending.FINAL and self._is_cut_between_records(view):
+            yield Decoded([loss("truncated", "the workspace ends within a slot, so any later slots are missing")])
+
+    def read_slots(self, view: View, ending: Ending, space: int = 0) -> Iterator[Decoded]:
+        for place in self._places(view):
+            yield from self._read_slot(f"{space}:{place.at}", place, ending)
 
     def _is_cut_between_records(self, view: View) -> bool:
         length = self.slot_length
@@ -142,20 +145,20 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
             elif at % length == 0:
                 yield _Place(view, at, length, at // length)
 
-    def _read_slot(self, key: str, place: _Place, ending: Ending) -> Iterator[Batch]:
+    def _read_slot(self, key: str, place: _Place, ending: Ending) -> Iterator[Decoded]:
         head = _head_at(place.view, place.at)
         valid = head.length == place.length and head.remaining <= place.length - _HEAD.size
         used = place.length - head.remaining if valid else _HEAD.size
         buf = place.view.read(place.at + _HEAD.size, used - _HEAD.size)
         if not _is_unchanged(place, head, buf):
             return
-        core, progress = self._core(place, head, buf), self.slots.setdefault(key, Progress())
+        core, progress = self._core(place, head, buf), self.slots.setdefault(key, SlotProgress())
         if not valid:
-            yield Batch(_once(core, progress, loss("corrupt", "the slot's head is impossible, so it is skipped")))
+            yield Decoded(_once(core, progress, loss("corrupt", "the slot's head is impossible, so it is skipped")))
             return
         done = progress.used - _HEAD.size
         if done > len(buf) or zlib.crc32(memoryview(buf)[:done]) != progress.crc:
-            progress, done, core.shape = Progress(), 0, None  # a new launch
+            progress, done, core.shape = SlotProgress(), 0, None  # a new launch
             self.slots[key] = progress
 
         end = _whole_records_end(buf, done, place.length - _HEAD.size)
@@ -171,7 +174,7 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
                     record["block"], record["thread"] = [head.number, 0, 0], [thread, 0, 0]
                     if opens_slot:  # a thread has no meta to carry this
                         record["slot"], opens_slot = _describe(place, head, core), False
-            yield Batch(records, resumable=False)
+            yield Decoded(records, resumable=False)
         progress.used, progress.crc = _HEAD.size + end, zlib.crc32(memoryview(buf)[done:end], progress.crc)
         records = core.end_damage()
         if progress.used < used and ending is Ending.FINAL:
@@ -180,16 +183,16 @@ class LinearDecoder(Struct, tag="linear", omit_defaults=True):
         if head.flag == _OVERFLOWED:
             text = "the slot filled up, and the device dropped at least one record somewhere in this launch"
             records += _once(core, progress, loss("overflow", text))
-        yield Batch(records)
+        yield Decoded(records)
 
-    def _core(self, place: _Place, head: _Head, buf: bytes) -> Core:
+    def _core(self, place: _Place, head: _Head, buf: bytes) -> CoreState:
         core_type: CoreType
         if place.number is None:
             core_type, core_id = "simt", head.number
         else:
             is_aic = buf[10] == 1 if _has_meta(buf) and buf[10] in (1, 2) else place.number >= _first_aic(place)
             core_type, core_id = "aic" if is_aic else "aiv", place.number
-        core = self.known.setdefault(core_key(core_type, core_id), Core(core_type, core_id))
+        core = self.known.setdefault(core_key(core_type, core_id), CoreState(core_type, core_id))
         core.type = core_type
         return core
 
@@ -219,7 +222,7 @@ def _first_aic(place: _Place) -> int:
     return 72 if place.view.size >= _SLOTS_BEFORE_SIMT * place.length else 50
 
 
-def _describe(place: _Place, head: _Head, core: Core) -> Slot:
+def _describe(place: _Place, head: _Head, core: CoreState) -> Slot:
     index = core.id - _first_aic(place) if core.type == "aic" and core.id >= _first_aic(place) else core.id
     return {
         "index": index,
@@ -230,7 +233,7 @@ def _describe(place: _Place, head: _Head, core: Core) -> Slot:
     }
 
 
-def _once(core: Core, progress: Progress, record: Record) -> list[Record]:
+def _once(core: CoreState, progress: SlotProgress, record: Record) -> list[Record]:
     if record["reason"] in progress.reported:
         return []
     progress.reported.append(record["reason"])

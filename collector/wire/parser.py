@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from collector.model.records import Record, loss
 from collector.wire import tlv
 from collector.wire.bodies import SCALAR, Body, Dialect, Fragment, Shape
-from collector.wire.core import Assembly, Core, Damage, Piece
+from collector.wire.core import Assembly, Blob, CoreState, Damage
 from collector.wire.hot import take_printfs
 from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
 _MAX_UNKNOWN_IN_A_ROW = 8
 
 
-def parse(core: Core, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
+def parse(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
     """Decode all of `buf`, which ends at the end of a record, in lists of bounded size."""
     at = 0
     while at < len(buf):
@@ -70,7 +70,7 @@ def _hides_record(dialect: Dialect, buf: bytes, start: int, end: int) -> bool:
     return found is not None
 
 
-def _parse_some(core: Core, dialect: Dialect, buf: bytes, at: int, records: list[Record]) -> int:
+def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, records: list[Record]) -> int:
     stop = min(len(buf), at + BATCH_BYTES)
     tensors: list[Record] = []
     text_size = 0
@@ -103,7 +103,7 @@ def _parse_some(core: Core, dialect: Dialect, buf: bytes, at: int, records: list
     return at
 
 
-def _apply(core: Core, body: Body, records: list[Record], tensors: list[Record]) -> None:
+def _apply(core: CoreState, body: Body, records: list[Record], tensors: list[Record]) -> None:
     if isinstance(body, Fragment):
         body = _assemble(core, body, records)
     elif isinstance(body, Shape):
@@ -122,13 +122,13 @@ def _apply(core: Core, body: Body, records: list[Record], tensors: list[Record])
         tensors.append(record)
 
 
-def _take_shape(core: Core, tensor: Record) -> None:
+def _take_shape(core: CoreState, tensor: Record) -> None:
     if core.shape:
         tensor.setdefault("shape", core.shape)
         core.shape = None
 
 
-def _assemble(core: Core, fragment: Fragment, records: list[Record]) -> Record | None:
+def _assemble(core: CoreState, fragment: Fragment, records: list[Record]) -> Record | None:
     """Returns the tensor once it is whole."""
     if fragment.tensor:
         records += core.end_assembly()
@@ -138,7 +138,7 @@ def _assemble(core: Core, fragment: Fragment, records: list[Record]) -> Record |
     if assembly is None or (assembly.total, assembly.received) != (fragment.total, fragment.offset):
         records += core.end_assembly()
         return loss("truncated", "a piece of a tensor whose earlier pieces are missing", size=len(fragment.data))
-    assembly.pieces.append(Piece(fragment.data))
+    assembly.pieces.append(Blob(fragment.data))
     assembly.received += len(fragment.data)
     if assembly.received < assembly.total:
         return None

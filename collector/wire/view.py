@@ -1,9 +1,6 @@
-"""What a decoder reads from, and what it gives back."""
+"""What a decoder reads from."""
 
-from enum import IntEnum
 from typing import NamedTuple, Protocol
-
-from collector.model.records import Record
 
 
 class View(Protocol):
@@ -53,20 +50,3 @@ class Joined(NamedTuple):
             return self.second.read(offset - self.first.size, count)
         start = self.first.read(offset, count)
         return start + self.second.read(0, count - len(start))
-
-
-class Ending(IntEnum):
-    """What the end of the input means."""
-
-    #: More is likely, so whatever more bytes could decide waits.
-    OPEN = 0
-    #: We have waited long enough: records in doubt go out, with a notice. Half a record still waits.
-    IDLE = 1
-    #: Nothing will follow, so half a record is a loss.
-    FINAL = 2
-
-
-class Batch(NamedTuple):
-    records: list[Record]
-    #: Whether the decoder's state now reflects just what it has yielded, so that it may be saved or left.
-    resumable: bool = True

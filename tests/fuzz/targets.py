@@ -12,14 +12,13 @@ from collector.output.values import as_lines
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv
 from collector.sim.ring import Workspace
-from collector.sources.files import FileView, gunzip
-from collector.wire import bodies
-from collector.wire.core import Core
+from collector.sources.files import FileView
+from collector.sources.opener import Opened
+from collector.wire import BytesView, CoreState, Ending, bodies
 from collector.wire.hot import take_printfs
 from collector.wire.limits import Malformed
 from collector.wire.parser import parse, read_body
 from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import BytesView, Ending
 from tests.fuzz.checks import check_records
 from tests.support import samples, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
@@ -37,7 +36,7 @@ def _printf(data):
     data += bytes(8 - len(data) % 8)
     record = struct.pack("<II8x", tlv.PRINTF, 8 + len(data)) + data
     fast = []
-    take_printfs(Core("aiv"), record, 0, len(record), fast)
+    take_printfs(CoreState("aiv"), record, 0, len(record), fast)
     try:
         body, _ = read_body(bodies.SCALAR, record, 0)
     except Malformed:
@@ -47,7 +46,7 @@ def _printf(data):
 
 
 def _records(data):
-    records = [record for batch in parse(Core("aiv"), bodies.SCALAR, data) for record in batch]
+    records = [record for batch in parse(CoreState("aiv"), bodies.SCALAR, data) for record in batch]
     check_records(records)
     tensors = [record for record in records if record["kind"] == "tensor"]
     VendorConsole(at_terminal=True).format({}, tensors, 0)
@@ -73,14 +72,15 @@ def _snapshots(data):
             check_records(drain(decoder, snapshot, Ending.IDLE))
             decoder = restarted(decoder)
             assert all(offset + len(new) <= len(snapshot) for offset, new in decoder.release(BytesView(snapshot)))
-        check_records(decoder.finish())
+        check_records([record for last in decoder.finish() for record in last.records])
 
 
 def _gzip(data):
     with tempfile.TemporaryFile() as file, suppress(AscdumpError):
         file.write(data)
         file.flush()
-        gunzip(FileView.of(file.fileno()), "input").file.close()
+        with Opened(FileView.of(file.fileno()), "input") as opened:
+            list(opened.unpack())
 
 
 def _laps():

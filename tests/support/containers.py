@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import replace
+from types import SimpleNamespace
 
 from collector.sim import tlv
 
@@ -118,14 +119,36 @@ def vf_buffer(records, *, capacity=2028, block_idx=0, old=bytes(_VF_SIZE)):
     return bytes(memory), held
 
 
-def operator_dump(*, inputs=(), outputs=(), buffers=(), spaces=(), name="RowNormalise"):
-    message, blobs = _length_delimited(1, b"2.0"), b"".join([*inputs, *outputs, *buffers, *spaces])
+def operand(data, dtype=1, layout=2, shape=(), logical=(), raw=False):
+    """An input or output, with the dump's own codes. A `raw` input is an argument that the kernel did not describe."""
+    return SimpleNamespace(data=data, dtype=dtype, layout=layout, shape=shape, logical=logical, raw=raw)
+
+
+def operator_dump(*, inputs=(), outputs=(), buffers=(), spaces=(), name="RowNormalise", failure="", time_us=1):
+    """Each blob is bytes, or an `operand`."""
+    inputs, outputs, buffers, spaces = (
+        [it if isinstance(it, SimpleNamespace) else operand(bytes(it)) for it in group]
+        for group in (inputs, outputs, buffers, spaces)
+    )
+    message = _length_delimited(1, b"2.0") + _number(2, time_us)
     for field, size_field, group in ((3, 6, outputs), (4, 5, inputs), (5, 3, buffers), (8, 3, spaces)):
         for blob in group:
-            size = _varint(size_field << 3) + _varint(len(blob)) if blob else b""
-            message += _length_delimited(field, _varint(1 << 3) + _varint(1) + size)
-    message += _length_delimited(6, name.encode())
-    return struct.pack("<Q", len(message)) + message + blobs
+            about = _number(1, blob.dtype) + _number(size_field, len(blob.data))
+            if field in (3, 4):
+                about += _number(2, blob.layout) + _shape(3, blob.shape) + _shape(size_field + 1, blob.logical)
+            message += _length_delimited(field, about + _number(11, blob.raw))
+    message += _length_delimited(6, name.encode()) + _length_delimited(9, failure.encode())
+    described, raw = ([it for it in inputs if it.raw == is_raw] for is_raw in (False, True))
+    blobs = [*described, *outputs, *([*spaces, *buffers, *raw] if failure else [*buffers, *spaces])]
+    return struct.pack("<Q", len(message)) + message + b"".join(blob.data for blob in blobs)
+
+
+def _number(field, number):
+    return _varint(field << 3) + _varint(number) if number else b""
+
+
+def _shape(field, dims):
+    return _length_delimited(field, _length_delimited(1, b"".join(map(_varint, dims)))) if dims else b""
 
 
 def _length_delimited(field, payload):

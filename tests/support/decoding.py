@@ -1,8 +1,7 @@
 """Runs decoders over bytes in memory, and compares what they yield with what a kernel wrote."""
 
 from collector.sources.checkpoint import Checkpoints
-from collector.wire.detect import Decoder, detect
-from collector.wire.view import BytesView, Ending
+from collector.wire import AnyDecoder, BytesView, Ending, detect
 
 STREAM_NAME = "asc_kernel_data_aiv_0.bin"
 
@@ -32,7 +31,7 @@ def restarted(decoder):
     """The decoder as the next daemon would find it in the store."""
     rows = {}
     Checkpoints({}).save("key", decoder, rows)
-    return Checkpoints(rows).load(Decoder)["key"]
+    return Checkpoints(rows).load(AnyDecoder)["key"]
 
 
 def from_kernel(records):

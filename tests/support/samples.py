@@ -97,8 +97,10 @@ def _linear():
 
 def _operator_dump():
     linear = _linear()
-    data = containers.operator_dump(inputs=[b"in" * 9], outputs=[b"out"], spaces=[linear.data])
-    return Sample(data, "Add.add.1.2.3", linear.expected, [end + len(data) - 1024 for end in linear.ends])
+    data = containers.operator_dump(inputs=[b"in" * 8], outputs=[b"out!"], spaces=[linear.data])
+    operands = [{"kind": "tensor", "data": b"in" * 8}, {"kind": "tensor", "data": b"out!"}]
+    ends = [end + len(data) - 1024 for end in (-4, 0, *linear.ends)]
+    return Sample(data, "Add.add.1.2.3", operands + linear.expected, ends)
 
 
 def _vf():

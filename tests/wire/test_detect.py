@@ -3,8 +3,7 @@ import struct
 
 import pytest
 
-from collector.wire.detect import detect
-from collector.wire.view import BytesView
+from collector.wire import BytesView, detect
 from tests.support.decoding import STREAM_NAME, assert_same, decode, reasons
 from tests.support.samples import SAMPLES
 

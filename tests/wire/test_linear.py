@@ -3,16 +3,14 @@ import struct
 import pytest
 
 from collector.sim import tlv
-from collector.wire.detect import detect
+from collector.wire import Ending, detect
 from collector.wire.linear import LinearDecoder
-from collector.wire.view import BytesView, Ending
 from tests.support.containers import (
     LinearWorkspace,
     linear_assertion,
     linear_printf,
     linear_tensor,
     linear_timestamp,
-    operator_dump,
 )
 from tests.support.decoding import assert_same, decode, drain, from_kernel, reasons, restarted
 
@@ -144,23 +142,3 @@ def test_the_simt_region():
     *records, lost = decode(workspace.memory, "workspace")
     assert_just(records, expected)
     assert (lost["reason"], lost["core_type"], lost["core_id"]) == ("overflow", "simt", 1)
-
-
-@pytest.mark.parametrize("blobs", [[], [b""], [b"x" * 3, b"", b"y" * 300]])
-def test_an_operator_dump_gives_the_workspaces_among_its_spaces(blobs):
-    (first, expected), (second, more) = launched([3]), launched([0, 50])
-    spaces = [*blobs, first.memory, b"tiling", second.memory]
-    data = operator_dump(inputs=[*blobs, second.memory], outputs=blobs, buffers=blobs, spaces=spaces)
-    assert_just(decode(data + b"more bytes", "Add.add_1.2.3.1700000000"), expected + more)
-
-
-def test_an_operator_dump_with_no_workspace_has_no_records():
-    data = operator_dump(inputs=[b"abcd"], spaces=[bytes(4096)])
-    assert drain(detect(BytesView(data)), data) == []
-
-
-def test_an_operator_dump_that_ends_early():
-    workspace, expected = launched([0])
-    *records, lost = decode(operator_dump(spaces=[workspace.memory])[:-5000], "dump")
-    assert_just(records, expected)
-    assert (lost["reason"], lost["bytes"]) == ("truncated", 5000)

@@ -7,8 +7,8 @@ import pytest
 
 from collector.sim import tlv
 from collector.sim.ring import Workspace
+from collector.wire import Ending
 from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import Ending
 from tests.support.decoding import from_kernel, reasons
 
 

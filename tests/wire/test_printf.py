@@ -8,12 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from collector.sim import tlv
-from collector.wire import bodies
-from collector.wire.core import Core
+from collector.wire import BytesView, CoreState, Ending, bodies
 from collector.wire.limits import BATCH_TEXT, MAX_ARGUMENTS, MAX_TEXT
 from collector.wire.parser import parse, read_body
 from collector.wire.stream.decoder import StreamDecoder
-from collector.wire.view import BytesView, Ending
 from tests.support.decoding import decode, reasons
 from tests.support.samples import stream
 
@@ -31,7 +29,7 @@ def record_of(format_, *args, code=tlv.PRINTF):
 
 
 def parsed(record):
-    [[result]] = parse(Core("aiv"), bodies.SCALAR, record.data)
+    [[result]] = parse(CoreState("aiv"), bodies.SCALAR, record.data)
     return result
 
 

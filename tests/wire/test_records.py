@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from collector.sim import tlv
-from collector.wire.detect import detect
+from collector.wire import BytesView, Ending, detect
 from collector.wire.limits import MAX_TENSOR
-from collector.wire.view import BytesView, Ending
 from tests.support.decoding import STREAM_NAME, assert_same, decode, decode_growing, drain, reasons
 from tests.support.samples import stream
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from collector.sim import tlv
 from collector.sim.ring import Workspace
+from collector.wire import BytesView, Ending
 from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import BytesView, Ending
 from tests.support import workloads
 from tests.support.decoding import assert_same, decode, drain, from_kernel, reasons, restarted
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from collector.sim import runtime, tlv
 from collector.sim.ring import SimtRing
+from collector.wire import BytesView, Ending
 from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import BytesView, Ending
 from tests.support.decoding import assert_same, drain, from_kernel, reasons, restarted
 
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -13,8 +13,8 @@ from collector.common.text import escape
 from collector.injob import protocol
 from collector.injob.protocol import Connection, Header, Refused
 from collector.sources.files import Shrank
-from collector.sources.offline import open_input, unreadable
-from collector.wire.view import View
+from collector.sources.offline import open_path, unreadable
+from collector.wire import View
 
 #: How long to keep trying when the daemon goes away in mid-push, or is busy.
 _PATIENCE_S = 30
@@ -114,9 +114,9 @@ class _Pusher:
 
 def _push_file(pusher: _Pusher, path: Path) -> Header:
     try:
-        with ExitStack() as files:
-            view, whole = open_input(path, files)
-            if not whole:
+        with open_path(path) as opened:
+            view = opened.content
+            if not opened.whole:
                 raise AscdumpError(f"{path} is a damaged gzip file; 'ascdump decode' shows what is left of it")
             if view.size > protocol.MAX_BODY:
                 raise AscdumpError(f"{path} is past the limit of {protocol.MAX_BODY >> 20} MiB; use 'ascdump decode'")

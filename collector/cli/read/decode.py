@@ -12,7 +12,7 @@ from collector.cli.report import tell
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.output.base import Formatter
-from collector.sources.offline import Reader, list_inputs
+from collector.sources.offline import FileReader, list_inputs
 
 #: Less than this takes about a second.
 _LONG_INPUT = 32 << 20
@@ -33,7 +33,7 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
     """
     errors: list[AscdumpError] = []
     inputs = list_inputs(paths, errors.append)
-    reader = Reader(inputs, errors.append)
+    reader = FileReader(inputs, errors.append)
     with _progress_bar(sum(item.size for item in inputs)) as show:
         for origin, records in reader:
             selected = record_filter.select(origin, records)

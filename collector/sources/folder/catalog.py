@@ -7,19 +7,21 @@ generation, and so does the first file in a run whose files have all gone.
 import os
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
 from collector.model.runs import origin_of
-from collector.sources import siblings
 from collector.sources.files import FileView
+from collector.sources.folder.access import birth_ns, fingerprint, open_file
 from collector.sources.folder.follower import Follower
-from collector.sources.folder.opening import birth_ns, fingerprint, open_file
-from collector.sources.folder.state import Followed, Run
+from collector.sources.folder.pace import Patience
+from collector.sources.folder.state import Followed, Membership
 from collector.sources.folder.tree import join
 from collector.sources.intake import Intake
+from collector.sources.opener import Opened
 from collector.store import Store
-from collector.wire.stream.decoder import StreamDecoder, core_in_name
+from collector.wire import CoreState, names
 
 _RUN = "run:"
 #: How long the cursor of a file that has gone is kept, in case it turns up under another name.
@@ -27,21 +29,21 @@ _KEEP_GONE_S = 600
 
 
 class Catalog:
-    def __init__(self, root: Path, store: Store, intake: Intake) -> None:
-        self.intake, self.scratch = intake, store.state_dir
+    def __init__(self, root: Path, store: Store, intake: Intake, patience: Patience) -> None:
+        self.intake, self.patience = intake, patience
         self._root, self._store = root, store
         self.folders: dict[str, dict[str, Follower]] = {}
         self._by_inode: dict[int, Follower] = {}
         self._gone: set[Follower] = set()
-        self._runs: dict[str, Run] = {}
-        for key, state in intake.load(Followed | Run).items():
-            if isinstance(state, Run):
+        self._runs: dict[str, Membership] = {}
+        for key, state in intake.load(Followed | Membership).items():
+            if isinstance(state, Membership):
                 self._runs[key.removeprefix(_RUN)] = state
             elif state.gone_at:
-                self._gone.add(follower := Follower(key, state))
+                self._gone.add(follower := Follower(key, state, self))
                 self._by_inode.setdefault(state.inode, follower)
             else:
-                self._place(Follower(key, state))
+                self._place(Follower(key, state, self))
 
     def __iter__(self) -> Iterator[Follower]:
         for files in self.folders.values():
@@ -63,7 +65,7 @@ class Catalog:
             follower.state.path, follower.state.gone_at = os.fsencode(path), None
             self._save(follower)
         else:
-            follower = Follower(uuid4().hex, Followed(os.fsencode(path), status.st_ino, birth_ns(fd)))
+            follower = Follower(uuid4().hex, Followed(os.fsencode(path), status.st_ino, birth_ns(fd)), self)
         self._place(follower)
         return follower
 
@@ -99,11 +101,16 @@ class Catalog:
                 self.intake.save(_RUN + name, None)
 
     def earlier_path(self, follower: Follower) -> str | None:
-        name = siblings.earlier_name(follower.name)
+        name = names.earlier_name(follower.name)
         return name and join(follower.folder, name)
 
-    def open_earlier(self, follower: Follower) -> int | None:
-        return open_file(self._root, path) if (path := self.earlier_path(follower)) else None
+    def open(self, follower: Follower, file: FileView) -> Opened:
+        def beside(name: str, stack: ExitStack) -> int | None:
+            if (fd := open_file(self._root, join(follower.folder, name))) is not None:
+                stack.callback(os.close, fd)
+            return fd
+
+        return Opened(file, follower.path, beside, self._store.state_dir)
 
     def enrol(self, follower: Follower, content: FileView) -> bool:
         state, folder = follower.state, follower.folder
@@ -111,7 +118,7 @@ class Catalog:
             return False
         state.run = name = run_of(follower)
         member = origin_of(follower.name)["run"]
-        run = self._runs.setdefault(name, Run())
+        run = self._runs.setdefault(name, Membership())
         others = (it.state for it in self.folders.get(folder, {}).values() if it is not follower)
         if member in run.members or (run.members and not any(other.run == name for other in others)):
             run.generation, run.members = run.generation + 1, set()
@@ -120,11 +127,11 @@ class Catalog:
         self.intake.save(_RUN + name, run)
         return True
 
-    def next_n(self, follower: Follower) -> int:
-        other = self.at(join(follower.folder, siblings.other_name(follower.name)))
-        if other and isinstance(other.state.decoder, StreamDecoder) and other.state.origin == follower.state.origin:
-            return other.state.decoder.core.n
-        return 0
+    def other_cores(self, follower: Follower) -> list[CoreState]:
+        other = self.at(join(follower.folder, names.other_name(follower.name)))
+        if other and other is not follower and other.state.decoder and other.state.origin() == follower.state.origin():
+            return other.state.decoder.cores
+        return []
 
     def _place(self, follower: Follower) -> None:
         folder, name = follower.folder, follower.name
@@ -148,7 +155,7 @@ class Catalog:
 
 def run_of(follower: Follower) -> str:
     """Stream files share their folder's run. Any other file is a run of its own."""
-    path = follower.folder or "." if core_in_name(follower.name) else follower.path
+    path = follower.folder or "." if names.is_appended_by_job(follower.name) else follower.path
     return origin_of(path)["run"]
 
 

@@ -8,7 +8,6 @@ from collector.model.cores import core_key
 from collector.model.messages import CoreStatus
 from collector.sources.base import MAX_ROWS
 from collector.sources.folder.follower import Follower
-from collector.wire.stream.decoder import StreamDecoder
 
 
 class RecentCores:
@@ -18,11 +17,10 @@ class RecentCores:
         self._rows: list[CoreStatus] | None = None
 
     def note(self, follower: Follower) -> None:
-        if follower.state.decoder:
-            self._followers[follower] = self._rows = None
-            self._followers.move_to_end(follower)
-            if len(self._followers) > MAX_ROWS:
-                self._followers.popitem(last=False)
+        self._followers[follower] = self._rows = None
+        self._followers.move_to_end(follower)
+        if len(self._followers) > MAX_ROWS:
+            self._followers.popitem(last=False)
 
     def rows(self) -> list[CoreStatus]:
         """The latest first. Of a core's two files, the later one speaks for it."""
@@ -37,10 +35,5 @@ class RecentCores:
 
 
 def _rows_of(follower: Follower) -> list[CoreStatus]:
-    state, decoder = follower.state, follower.state.decoder
-    rows = state.activity.rows(state.origin, decoder) if decoder else []
-    if isinstance(decoder, StreamDecoder):
-        [row] = rows
-        row["read_offset"], row["laps"] = max(0, decoder.offset - decoder.inherited), decoder.planner.laps
-        row["write_offset"] = max(row["read_offset"], state.size)
-    return rows
+    state = follower.state
+    return state.activity.rows(state.origin, state.decoder, state.size) if state.decoder else []

@@ -16,27 +16,25 @@ from collector.common.backports import TaskGroup, timeout
 from collector.model.messages import CoreStatus
 from collector.model.runs import origin_of
 from collector.sources.files import Shrank
+from collector.sources.folder.access import open_file
 from collector.sources.folder.catalog import Catalog, run_of
 from collector.sources.folder.follower import Follower
-from collector.sources.folder.opening import open_file
+from collector.sources.folder.pace import Patience
 from collector.sources.folder.recent import RecentCores
 from collector.sources.folder.tree import Tree, join
 from collector.sources.intake import Intake
 from collector.store import Store
 
 _MAX_OPEN = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
-#: A stream file stays open this long after its last bytes, so that one that is appended to and deleted at once is
-#: still read to its end. Not where there are no birth times, as on NFS: there it would keep its folder from going.
-_LINGER_S = 10.0
 _RETRY_S = 2.0
 _EXAMINED_AT_ONCE = 256
 
 
 class FolderSource:
-    def __init__(self, name: str, path: Path, store: Store) -> None:
+    def __init__(self, name: str, path: Path, store: Store, patience: Patience | None = None) -> None:
         self.name, self._root = name, path
         self._intake = Intake(store, name)
-        self._catalog = Catalog(path, store, self._intake)
+        self._catalog = Catalog(path, store, self._intake, patience or Patience())
         self._tree = Tree(path, self, set(self._catalog.folders))
         self._recent = RecentCores(self._catalog)
         #: Paths to look at, and whether a scan rather than an event found them.
@@ -134,7 +132,7 @@ class FolderSource:
         if follower.is_live or time.time() - status.st_mtime > follower.quiet_s:
             self._queue(follower, self._backlog if by_scan else self._fresh)
         elif changed:
-            self._queue_at(follower, follower.quiet_at())
+            self._queue_at(follower, follower.pace.quiet_at(time.monotonic(), follower.quiet_s))
 
     def _lose(self, follower: Follower) -> None:
         self._catalog.remove(follower)
@@ -156,7 +154,7 @@ class FolderSource:
         try:
             if follower.fd is None and not self._reopen(follower):
                 raise Shrank
-            due = await follower.take_turn(self._catalog)
+            due = await follower.take_turn(time.monotonic())
         except Shrank:
             self._abandon(follower)
             return
@@ -165,13 +163,16 @@ class FolderSource:
             self._close(follower)
             self._queue_at(follower, time.monotonic() + _RETRY_S)
             return
-        self._recent.note(follower)
         state = follower.state
+        if state.decoder:
+            state.activity.note(state.decoder)
+            self._recent.note(follower)
         if due is not None:
             self._queue_at(follower, 0 if state.gone_at else due)
             self._make_room(follower)
         elif follower.is_live and state.birth_ns and not state.gone_at and len(self._open) < _MAX_OPEN:
-            _set_timer(follower, _LINGER_S, self._close, follower)
+            # Not where there are no birth times, as on NFS: there an open file would keep its folder from going.
+            _set_timer(follower, follower.pace.patience.linger_s, self._close, follower)
         else:
             self._close(follower)
 
@@ -186,7 +187,7 @@ class FolderSource:
             return False
         if not (earlier in self._fresh or earlier in self._backlog or earlier.is_holding):
             return False
-        earlier.hurry()
+        earlier.pace.hold_until = 0  # no more is expected, so nothing need wait
         self._queue(earlier, self._backlog)
         self._queue(follower, self._backlog)
         return True
@@ -202,8 +203,9 @@ class FolderSource:
     def _abandon(self, follower: Follower) -> None:
         """Its bytes are out of reach, at least under this name."""
         if follower.fd is not None or follower.state.gone_at:
-            records = follower.write_off()
-            self._intake.add(follower.state.origin if follower.state.run else origin_of(run_of(follower)), records)
+            for records, _, part in follower.write_off():
+                origin = follower.state.origin(part) if follower.state.run else origin_of(run_of(follower))
+                self._intake.add(origin, records)
             self._catalog.remove(follower)
             self._missing.pop(follower, None)
             self._catalog.bury(follower)

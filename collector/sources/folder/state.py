@@ -1,18 +1,17 @@
-"""What the store keeps about a watched folder. The field names are the stored format."""
+"""What the store keeps about a watched folder."""
 
 import os
 
-from msgspec import Struct, field
+from msgspec import field
 
 from collector.model.records import Origin
 from collector.model.runs import origin_of
 from collector.sources.activity import Activity
-from collector.sources.folder.opening import birth_ns, fingerprint
-from collector.wire.detect import Decoder
-from collector.wire.stream.decoder import StreamDecoder
+from collector.sources.folder.access import birth_ns, fingerprint
+from collector.wire import AnyDecoder, Stored
 
 
-class Followed(Struct, tag="file", omit_defaults=True):
+class Followed(Stored, tag="file"):
     """One file, whatever it is renamed to."""
 
     #: Where it was last seen. Paths need not be UTF-8.
@@ -24,7 +23,7 @@ class Followed(Struct, tag="file", omit_defaults=True):
     mtime_ns: int = 0
     crc: int = 0
     #: The rest is set once the content is recognised.
-    decoder: Decoder | None = None
+    decoder: AnyDecoder | None = None
     gzipped: bool = False
     run: str = ""
     generation: int = 1
@@ -39,14 +38,13 @@ class Followed(Struct, tag="file", omit_defaults=True):
         """A ring workspace can be initialised again within one file."""
         return self.generation + (self.decoder.generation - 1 if self.decoder else 0)
 
-    @property
-    def origin(self) -> Origin:
-        return origin_of(self.run, self.last_generation)
+    def origin(self, part: str = "") -> Origin:
+        return origin_of(self.run, self.last_generation, part=part)
 
     @property
     def only_grows(self) -> bool:
         """A workspace may be filled in place, by a copy or by a device."""
-        return self.gzipped or isinstance(self.decoder, StreamDecoder)
+        return self.gzipped or bool(self.decoder and self.decoder.grows)
 
     def looks_like(self, status: os.stat_result) -> bool:
         return (status.st_ino, status.st_size, status.st_mtime_ns) == (self.inode, self.size, self.mtime_ns)
@@ -61,7 +59,7 @@ class Followed(Struct, tag="file", omit_defaults=True):
         return fingerprint(fd, self.size) == self.crc if self.only_grows else os.fstat(fd).st_size >= self.size
 
 
-class Run(Struct, tag="run", omit_defaults=True):
+class Membership(Stored, tag="run"):
     """The latest generation of a run. It outlives its files, so that their successors are told from them."""
 
     generation: int = 1

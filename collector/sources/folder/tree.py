@@ -15,7 +15,7 @@ from typing import Protocol
 from asyncinotify import Event, Inotify, Mask, Watch
 
 from collector.common.backports import TaskGroup, timeout
-from collector.sources.folder.opening import means_absent, open_folder
+from collector.sources.folder.access import means_absent, open_folder
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from collector.injob import protocol
 from collector.injob.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
 from collector.sources.files import FileView
 from collector.store.files import spare_bytes
-from collector.wire.view import BytesView, View
+from collector.wire import BytesView, View
 
 #: How long a frame may take to arrive, and then a second more for each `_SLOWEST_RATE` bytes that have come.
 PATIENCE_S = 10.0

@@ -7,37 +7,34 @@ waiting `push` never holds up a hook.
 import asyncio
 import json
 import time
-from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 
 from msgspec import Struct, field
 
 from collector.injob.protocol import Refused
 from collector.model.messages import CoreStatus
-from collector.model.records import Origin, Record, notice
+from collector.model.records import Origin, notice
 from collector.model.runs import origin_of
 from collector.sources.activity import Activity
 from collector.sources.base import MAX_ROWS
 from collector.sources.intake import Intake
-from collector.sources.socket import extracts, snapshots
-from collector.sources.socket.frames import Data, Extracts, Hello
+from collector.sources.socket.bodies import decoder_for
+from collector.sources.socket.frames import Data, Hello
 from collector.store import Store
-from collector.wire.core import Core
-from collector.wire.detect import Decoder
+from collector.wire import AnyDecoder, CoreState, Ending, Stored, View
 from collector.wire.limits import MAX_BLOCKS
-from collector.wire.ring.decoder import RingDecoder
-from collector.wire.view import Batch, View
 
 MAX_WORKSPACES = 1024
 _MAX_PER_SENDER = 64
 
 
-class Workspace(Struct, omit_defaults=True):
+class Workspace(Stored):
     sender: str
     waits: bool
     run: str
     device: int | None
-    decoder: Decoder
+    decoder: AnyDecoder
     #: The last frame for this workspace. The highest of a sender's is what its hello is told.
     number: int = 0
     seen_s: float = 0
@@ -47,8 +44,7 @@ class Workspace(Struct, omit_defaults=True):
     def key(self) -> str:
         return _key(self.sender, self.waits, self.run, self.device)
 
-    @property
-    def origin(self) -> Origin:
+    def origin(self, part: str = "") -> Origin:
         return origin_of(self.run, self.decoder.generation, self.device)
 
     def belongs_to(self, hello: Hello) -> bool:
@@ -71,8 +67,7 @@ class Senders:
         self._workspaces: dict[str, Workspace] = {
             key: workspace
             for waits, intake in self._intakes.items()
-            for key, workspace in intake.load(Workspace).items()
-            if workspace.waits == waits
+            for key, workspace in intake.load(Workspace, partial(_is_in_lane, waits)).items()
         }
 
     def last_number(self, hello: Hello) -> int:
@@ -89,24 +84,23 @@ class Senders:
         async with self._locks[hello.wait]:
             workspace = self._workspaces.get(_key(hello.sender, hello.wait, frame.run, frame.device))
             self._check_room(hello, workspace)
-            decoder, batches = _open(frame, body, workspace.decoder if workspace else None)
-            if decoder is None:
+            if (decoder := decoder_for(frame, body)) is None:
                 return receipt
             workspace = self._place(hello, frame, workspace, decoder)
-            generation = decoder.generation
-            for batch in batches:
+            decoder, generation = workspace.decoder, workspace.decoder.generation
+            for decoded in decoder.read(body, Ending.SNAPSHOT):
                 if decoder.generation != generation:
                     generation = decoder.generation = self._generation_after(generation, hello, frame.run, workspace)
-                intake.add(workspace.origin, batch.records)
-                losses = sum(record["kind"] == "loss" for record in batch.records)
-                receipt.records, receipt.losses = receipt.records + len(batch.records), receipt.losses + losses
+                intake.add(workspace.origin(), decoded.records)
+                losses = sum(record["kind"] == "loss" for record in decoded.records)
+                receipt.records, receipt.losses = receipt.records + len(decoded.records), receipt.losses + losses
                 await intake.turn()
-                if batch.resumable and intake.is_due:
+                if decoded.resumable and intake.is_due:
                     # After a crash here the frame comes again, and the decoder knows which part it has had.
                     await self._save(workspace)
             workspace.number = frame.number
             await self._save(workspace)
-        receipt.run = workspace.origin["run"]
+        receipt.run = workspace.origin()["run"]
         return receipt
 
     async def flush(self, waits: bool) -> None:
@@ -140,17 +134,17 @@ class Senders:
         if workspace and len(workspace.decoder.cores) > 2 * MAX_BLOCKS:
             raise Refused("too_large", f"the run has more than {2 * MAX_BLOCKS} cores; send under another run's name")
 
-    def _place(self, hello: Hello, frame: Data, workspace: Workspace | None, decoder: Decoder) -> Workspace:
+    def _place(self, hello: Hello, frame: Data, workspace: Workspace | None, decoder: AnyDecoder) -> Workspace:
         if workspace is None:
             decoder.generation = self._generation_after(0, hello, frame.run, None)
             workspace = Workspace(hello.sender, hello.wait, frame.run, frame.device, decoder)
             self._workspaces[workspace.key] = workspace
-        elif workspace.decoder is not decoder:
+        elif not workspace.decoder.is_like(decoder):
             self._finish(workspace)
             decoder.generation = self._generation_after(workspace.decoder.generation, hello, frame.run, workspace)
             workspace.decoder, workspace.activity = decoder, Activity()
             text = "another kind of workspace was sent, so a new run begins"
-            self._intakes[hello.wait].add(workspace.origin, [notice("reset", text)])
+            self._intakes[hello.wait].add(workspace.origin(), [notice("reset", text)])
         workspace.seen_s = time.time()
         return workspace
 
@@ -161,9 +155,8 @@ class Senders:
         return own if own > ended else 1 + max([ended, *(other.decoder.generation for other in others)])
 
     def _finish(self, workspace: Workspace) -> None:
-        decoder = workspace.decoder
-        records: list[Record] = decoder.finish() if isinstance(decoder, RingDecoder) else []
-        self._intakes[workspace.waits].add(workspace.origin, records)
+        for last in workspace.decoder.finish():
+            self._intakes[workspace.waits].add(workspace.origin(), last.records)
 
     async def _save(self, workspace: Workspace) -> None:
         workspace.activity.note(workspace.decoder)
@@ -178,9 +171,9 @@ class Senders:
         else:
             await intake.commit_or_shed(self._cores_of)
 
-    def _cores_of(self, origin: Origin) -> list[Core]:
+    def _cores_of(self, origin: Origin) -> list[CoreState]:
         for workspace in self._workspaces.values():
-            if workspace.device == origin.get("device") and workspace.origin["run"] == origin["run"]:
+            if workspace.device == origin.get("device") and workspace.origin()["run"] == origin["run"]:
                 return workspace.decoder.cores
         return []
 
@@ -189,10 +182,5 @@ def _key(sender: str, waits: bool, run: str, device: int | None) -> str:
     return json.dumps([sender, waits, run, device])
 
 
-def _open(frame: Data, body: View, present: Decoder | None) -> tuple[Decoder | None, Iterator[Batch]]:
-    """Checks the body. The decoder is not touched until the batches are asked for."""
-    if isinstance(frame, Extracts):
-        rings = present if isinstance(present, RingDecoder) and present.consuming else RingDecoder(consuming=True)
-        return rings, extracts.read(rings, extracts.split(body), body)
-    decoder = snapshots.decoder_for(body, present)
-    return decoder, snapshots.read(decoder, body) if decoder else iter(())
+def _is_in_lane(waits: bool, key: str) -> bool:
+    return bool(json.loads(key)[1] == waits)

@@ -8,11 +8,10 @@ The device writes a record, then moves w, then packIdx. The consumer owns r.
 import struct
 from typing import NamedTuple
 
-from msgspec import Struct
-
+from collector.model.cores import core_key
 from collector.model.records import Record
 from collector.wire import tlv
-from collector.wire.core import Core
+from collector.wire.core import CoreState, Stored
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
 from collector.wire.limits import MAX_BLOCKS
 from collector.wire.view import View
@@ -45,18 +44,12 @@ class Pointers(NamedTuple):
     pack_idx: int
 
 
-class Block(NamedTuple):
-    view: View
-    head: RingHead
-
-    @property
-    def length(self) -> int:
-        return self.head.ring_length
-
-    @property
-    def has_slots(self) -> bool:
-        """Whether it follows the SIMT ring's rules."""
-        return self.head.core_type in ("simt", "aicpu")
+class Block:
+    def __init__(self, view: View, head: RingHead) -> None:
+        self.view, self.head, self.length = view, head, head.ring_length
+        self.key = core_key(head.core_type, head.core_id)
+        #: Whether it follows the SIMT ring's rules.
+        self.has_slots = head.core_type in ("simt", "aicpu")
 
     def ring(self, start: int, end: int) -> bytes:
         return self.view.read(RING_AT + start, end - start)
@@ -70,21 +63,24 @@ class Block(NamedTuple):
                 break
         read_type, _, read, _ = INFO.unpack(read_info)
         write_type, _, write, pack_idx = INFO.unpack(later)
+        typed = (read_type, write_type) == (tlv.READ_INFO, tlv.WRITE_INFO)
+        return self.if_possible(Pointers(read, write, pack_idx)) if typed else None
+
+    def if_possible(self, pointers: Pointers) -> Pointers | None:
+        read, write, pack_idx = pointers
         in_range = read <= write < 1 << 63 if self.has_slots else max(read, write) <= self.length
-        if (read_type, write_type) != (tlv.READ_INFO, tlv.WRITE_INFO) or not in_range or read % 8 or write % 8:
-            return None
-        return Pointers(read, write, pack_idx) if pack_idx < 1 << 63 else None
+        return pointers if in_range and read % 8 == write % 8 == 0 and pack_idx < 1 << 63 else None
 
 
-class Unreleased(Struct, array_like=True):
+class Unreleased(Stored, array_like=True):
     """Space that we have read as the consumer, and have yet to hand back."""
 
     start: int
     crc: int
 
 
-class Ring(Struct, omit_defaults=True):
-    core: Core
+class Ring(Stored):
+    core: CoreState
     length: int
     #: Where our next record starts; None until we have looked.
     read: int | None = None
@@ -102,6 +98,10 @@ class Ring(Struct, omit_defaults=True):
     unread: int = 0
     unreleased: Unreleased | None = None
     quarantined: bool = False
+
+    def offsets(self) -> dict[str, int | float]:
+        pointers = {"read_offset": self.read or 0, "write_offset": self.write, "pack_idx": self.pack_idx}
+        return {**pointers, "ring_length": self.length, "fill": self.unread / self.length, "laps": self.laps}
 
 
 class Taken(NamedTuple):

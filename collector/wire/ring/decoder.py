@@ -1,91 +1,87 @@
 """Decodes a ring workspace over time: each `read` yields what is new since the last."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
-from typing import NamedTuple
+from typing import ClassVar
 
-from msgspec import Struct
+from typing_extensions import Self
 
-from collector.model.cores import core_key
 from collector.model.records import Record, loss, notice
 from collector.wire.bodies import dialect_of
-from collector.wire.core import Core
+from collector.wire.core import CoreState
+from collector.wire.decoder import Decoded, Decoder, Ending, Progress, Write
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
 from collector.wire.limits import MAX_BLOCKS
 from collector.wire.parser import parse
 from collector.wire.ring import reset, scalar, simt
 from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased, block_length
 from collector.wire.tlv import U64
-from collector.wire.view import Batch, Ending, View, Window
+from collector.wire.view import View, Window
 
 
-class Write(NamedTuple):
-    offset: int
-    data: bytes
+class RingDecoder(Decoder, tag="ring"):
+    spans_files: ClassVar[bool] = True
+    can_be_polled: ClassVar[bool] = True
+    pulse_tells_all: ClassVar[bool] = True
 
-
-class RingDecoder(Struct, tag="ring", omit_defaults=True):
-    generation: int = 1
-    #: Whether r is ours. Otherwise another consumer owns it, or the views are copies.
-    consuming: bool = False
     block_length: int = 0
     rings: dict[str, Ring] = {}
     #: The key of the ring that each block held when its head was last valid.
     places: dict[int, str] = {}
 
-    @property
-    def cores(self) -> list[Core]:
-        return [ring.core for ring in self.rings.values()]
+    @classmethod
+    def recognise(cls, view: View, file_name: str) -> Self | None:
+        return cls(block_length=length) if (length := block_length(view)) else None
+
+    def progress(self, size: int) -> list[Progress]:
+        return [Progress(ring.core, ring.offsets()) for ring in self.rings.values()]
 
     def pulse(self, view: View) -> list[bytes]:
-        """Every head and offset, cheaply: while this stays the same, `read` has nothing new."""
         step = self.block_length or view.size
         write_infos = range(step - INFO.size, min(view.size, MAX_BLOCKS * step), step) if step > INFO.size else ()
         return [view.read(0, RING_AT), *map(view.read, write_infos, repeat(BLOCK_OVERHEAD))]  # each with the next head
 
-    def read(self, view: View, ending: Ending) -> Iterator[Batch]:
-        blocks = self._blocks(view)
-        looks = [(place, block, block and block.pointers()) for place, block in enumerate(blocks)]
+    def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
+        blocks = dict(enumerate(self._blocks(view)))
+        yield from self.read_blocks(blocks, lambda place: self._is_being_set_up(view, place, ending))
+        if ending is Ending.FINAL:
+            yield from self.finish()
+        if ending >= Ending.SNAPSHOT and (left := view.size - len(blocks) * self.block_length):
+            text = f"the workspace does not end after a whole block, or has more than the limit of {MAX_BLOCKS}"
+            yield Decoded([loss("truncated", text, size=left)])
+
+    def read_blocks(
+        self, blocks: Mapping[int, Block | None], is_being_set_up: Callable[[int], bool] = lambda _: False
+    ) -> Iterator[Decoded]:
+        looks = [(place, block, block and block.pointers()) for place, block in blocks.items()]
         valid = [(block, now) for _, block, now in looks if block and now]
         if any(self._was_reset(block, now) for block, now in valid):
-            yield Batch(self.finish())
+            yield from self.finish()
             self._begin_run(valid)
-            yield Batch([notice("reset", "the workspace was initialised again, so a new run begins")])
+            yield Decoded([notice("reset", "the workspace was initialised again, so a new run begins")])
         for place, block, now in looks:
             if block and now:
                 yield from self._read_block(place, block, now)
-            elif not self._is_being_set_up(view, place, ending):
-                yield Batch(self._quarantine(place, block))
-        if ending is Ending.FINAL:
-            yield Batch(self.finish() + self.report_cut(view))
+            elif not is_being_set_up(place):
+                yield Decoded(self._quarantine(place, block))
 
-    def finish(self) -> list[Record]:
-        """No snapshot will follow."""
+    def finish(self) -> list[Decoded]:
         records: list[Record] = []
         for ring in self.rings.values():
             records += ring.core.finish()
             if ring.read is not None and (left := ring.write - ring.read) > 0:
                 text = f"{left} bytes of the ring wait behind a record that a warp has not finished"
                 records += ring.core.report(notice("unfinished", text))
-        return records
-
-    def report_cut(self, view: View) -> list[Record]:
-        """The loss, if a snapshot ends in mid-block or has more blocks than we read."""
-        left = view.size - min(view.size // self.block_length, MAX_BLOCKS) * self.block_length
-        text = f"the workspace does not end after a whole block, or has more than the limit of {MAX_BLOCKS}"
-        return [loss("truncated", text, size=left)] if left else []
+        return [Decoded(records)]
 
     def release(self, view: View) -> list[Write]:
-        """The writes, in order, that hand back the space of all that was yielded. Call it once that is safely stored.
-
-        A ring is left alone unless it still holds the bytes that we read, since it may have been initialised again.
-        """
+        """A ring is left alone unless it still holds the bytes that we read: it may have been initialised again."""
         writes: list[Write] = []
-        if not any(ring.unreleased for ring in self.rings.values()):
+        if not self.consuming or not any(ring.unreleased for ring in self.rings.values()):
             return writes
         for place, block in enumerate(self._blocks(view)):
-            ring = block and self.rings.get(_key(block))
+            ring = block and self.rings.get(block.key)
             if block and ring and ring.unreleased and ring.read is not None and (now := block.pointers()):
                 start, base = ring.unreleased.start, place * self.block_length
                 if now.read == start and now.pack_idx >= ring.pack_idx and _is_as_read(block, ring, ring.read):
@@ -106,9 +102,9 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
             head = read_head(window.read(0, HEAD_BYTES))
             blocks.append(Block(window, head) if head and head.ring_length + BLOCK_OVERHEAD == window.size else None)
         # A core has one block. If a damaged id names it twice, the block that stands in its place is the real one.
-        owners = {_key(block): place for place, block in reversed(list(enumerate(blocks))) if block}
-        owners |= {_key(block): place for place, block in enumerate(blocks) if block and block.head.core_id == place}
-        return [block if block and owners[_key(block)] == place else None for place, block in enumerate(blocks)]
+        owners = {block.key: place for place, block in reversed(list(enumerate(blocks))) if block}
+        owners |= {block.key: place for place, block in enumerate(blocks) if block and block.head.core_id == place}
+        return [block if block and owners[block.key] == place else None for place, block in enumerate(blocks)]
 
     def _is_being_set_up(self, view: View, place: int, ending: Ending) -> bool:
         """Zeros are no damage: in place of the head, or of the write info in a new block that may yet be finished."""
@@ -119,12 +115,12 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         return is_new and not any(view.read(start + self.block_length - INFO.size, INFO.size))
 
     def _was_reset(self, block: Block, now: Pointers) -> bool:
-        ring = self.rings.get(_key(block))
+        ring = self.rings.get(block.key)
         if ring is None or not reset.has_happened(ring, block, now, consuming=self.consuming):
             return False
         if ring.core.n == 0:
             # Blocks are set up one by one, so this can be the reset that began the present run.
-            self.rings[_key(block)] = _new_ring(block, read=0)
+            self.rings[block.key] = _new_ring(block, read=0)
         return ring.core.n > 0
 
     def _begin_run(self, looks: list[tuple[Block, Pointers]]) -> None:
@@ -133,12 +129,12 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         old, self.rings = self.rings, {}
         self.generation += 1
         for block, now in looks:
-            ring = old.get(_key(block))
+            ring = old.get(block.key)
             if ring and ring.read is not None and (now.write, now.pack_idx) != (ring.write, ring.pack_idx):
-                self.rings[_key(block)] = _new_ring(block, read=0)
+                self.rings[block.key] = _new_ring(block, read=0)
 
-    def _read_block(self, place: int, block: Block, now: Pointers) -> Iterator[Batch]:
-        head, key = block.head, _key(block)
+    def _read_block(self, place: int, block: Block, now: Pointers) -> Iterator[Decoded]:
+        head, key = block.head, block.key
         self.places[place] = key
         ring = self.rings.get(key) or self.rings.setdefault(key, _new_ring(block))
         ring.core.type, ring.quarantined = head.core_type, False
@@ -153,16 +149,16 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         if self.consuming and ring.read is not None and ring.read != now.read:
             ring.unreleased = Unreleased(now.read, _crc(block, now.read, ring.read))
         if taken.missed:
-            yield Batch(ring.core.report(taken.missed), resumable=False)
+            yield Decoded(ring.core.report(taken.missed), resumable=False)
         for piece in taken.pieces:
             for records in parse(ring.core, dialect_of(head.core_type), piece):
-                yield Batch(records, resumable=False)
-        yield Batch(ring.core.end_damage())
+                yield Decoded(records, resumable=False)
+        yield Decoded(ring.core.end_damage())
 
     def _quarantine(self, place: int, block: Block | None) -> list[Record]:
-        key = _key(block) if block else self.places.get(place, f"block {place}")
-        core = Core(block.head.core_type, block.head.core_id) if block else Core()
-        ring = self.rings.setdefault(key, Ring(core, self.block_length - BLOCK_OVERHEAD))
+        key = block.key if block else self.places.get(place, f"block {place}")
+        core = CoreState(block.head.core_type, block.head.core_id) if block else CoreState()
+        ring = self.rings.setdefault(key, Ring(core, block.length if block else self.block_length - BLOCK_OVERHEAD))
         if ring.quarantined:
             return []
         ring.quarantined = True
@@ -170,12 +166,8 @@ class RingDecoder(Struct, tag="ring", omit_defaults=True):
         return ring.core.report(loss("corrupt", text))
 
 
-def _key(block: Block) -> str:
-    return core_key(block.head.core_type, block.head.core_id)
-
-
 def _new_ring(block: Block, read: int | None = None) -> Ring:
-    return Ring(Core(block.head.core_type, block.head.core_id), block.length, read)
+    return Ring(CoreState(block.head.core_type, block.head.core_id), block.length, read)
 
 
 def _crc(block: Block, start: int, end: int) -> int:

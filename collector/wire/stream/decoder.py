@@ -1,43 +1,41 @@
 """Decodes one stream file, as it grows."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
+from typing import ClassVar
 
-from msgspec import Struct
+from typing_extensions import Self
 
 from collector.model.records import CoreType, Record, loss
 from collector.wire.bodies import dialect_of
-from collector.wire.core import CORE_TYPES, Core
-from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead
+from collector.wire.core import CoreState
+from collector.wire.decoder import Decoded, Decoder, Ending, Progress
+from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
 from collector.wire.limits import BATCH_BYTES
+from collector.wire.names import core_in_name
 from collector.wire.parser import parse
 from collector.wire.stream.plan import Step
 from collector.wire.stream.scalar import ScalarPlanner
 from collector.wire.stream.simt import SimtPlanner
-from collector.wire.view import Batch, Ending, View
+from collector.wire.view import View
 
-_FILE_NAME = re.compile(rf"asc_kernel_data_({'|'.join(CORE_TYPES)})_([0-9]{{1,9}})\.bin(\.gz)?")
 _DEFAULT_SCALAR_RING = (32 << 10) - BLOCK_OVERHEAD
 _DEFAULT_SIMT_RING = (2 << 20) - BLOCK_OVERHEAD
 
 
-def core_in_name(file_name: str) -> tuple[CoreType, int] | None:
-    """The core that one of the runtime's file names stands for."""
-    match = _FILE_NAME.fullmatch(file_name)
-    return None if match is None else (next(it for it in CORE_TYPES if it == match[1]), int(match[2]))
+def _head_of(view: View) -> RingHead | None:
+    return read_head(view.read(0, HEAD_BYTES))
 
 
-class StreamDecoder(Struct, tag="stream", omit_defaults=True):
-    core: Core
+class StreamDecoder(Decoder, tag="stream"):
+    grows: ClassVar[bool] = True
+
+    core: CoreState
     planner: ScalarPlanner | SimtPlanner
-    generation: int = 1
-    #: This many bytes at the start of the view are another file's: they give the ring's history, and no records.
-    inherited: int = 0
     steps: list[Step] = []
 
     @classmethod
-    def start(cls, core_type: CoreType, core_id: int, head: RingHead | None) -> "StreamDecoder":
+    def start(cls, core_type: CoreType, core_id: int, head: RingHead | None) -> Self:
         offset = HEAD_BYTES if head else 0
         planner: ScalarPlanner | SimtPlanner
         if core_type in ("simt", "aicpu"):
@@ -45,11 +43,35 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
         else:
             length = head.ring_length if head else _DEFAULT_SCALAR_RING
             planner = ScalarPlanner(length, offset, lap_start=offset, suspect_from=offset, adrift=head is None)
-        return cls(Core(core_type, core_id), planner)
+        return cls(CoreState(core_type, core_id), planner)
 
-    @property
-    def cores(self) -> list[Core]:
-        return [self.core]
+    @classmethod
+    def recognise(cls, view: View, file_name: str) -> Self | None:
+        """The name gives the core where the head is missing, or its flag is out of date."""
+        start, named = view.read(0, HEAD_BYTES + 8), core_in_name(file_name)
+        if not (head := read_head(start)):
+            opens_with_record = named and dialect_of(named[0]).framing.plausible(start, 0)
+            return cls.assume(view, file_name) if opens_with_record else None
+        if len(start) < HEAD_BYTES + (0 if named else 8):
+            return None
+        agrees = named and dialect_of(named[0]) is dialect_of(head.core_type)
+        return cls.start(*(named if named and agrees else head[:2]), head)
+
+    @classmethod
+    def assume(cls, view: View, file_name: str) -> Self | None:
+        named = core_in_name(file_name)
+        return cls.start(*named, None) if named and view.size >= 24 and not _head_of(view) else None
+
+    def after(self, earlier: View, view: View) -> Self:
+        if _head_of(view) or not (head := _head_of(earlier)):
+            return self
+        heir = self.start("aiv", self.core.id, head)
+        heir.inherited = earlier.size
+        return heir
+
+    def progress(self, size: int) -> list[Progress]:
+        read = max(0, self.offset - self.inherited)
+        return [Progress(self.core, {"read_offset": read, "write_offset": max(read, size), "laps": self.planner.laps})]
 
     @property
     def offset(self) -> int:
@@ -57,21 +79,23 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
         return next((step.start for step in self.steps if step.end), self.planner.offset)
 
     def is_waiting(self, view: View) -> bool:
-        """Whether a read with a later `Ending` might yield more."""
         return self.core.damage is not None or not self.planner.owes_nothing(view)
 
-    def read(self, view: View, ending: Ending) -> Iterator[Batch]:
+    def unread(self, view: View) -> int:
+        return view.size - self.offset if self.steps or not self.planner.owes_nothing(view) else 0
+
+    def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
         more_to_plan = True
         while more_to_plan:
             more_to_plan = bool(self.steps) or self._plan_batch(view, ending)
             if more_to_plan and not self.steps:
-                yield Batch([])
+                yield Decoded([])
             while self.steps:
                 yield from self._take_steps(view)
         if ending is Ending.FINAL:
-            yield Batch(self._finish(view))
+            yield Decoded(self._finish(view))
         elif ending is Ending.IDLE:
-            yield Batch(self.core.end_damage())
+            yield Decoded(self.core.end_damage())
 
     def _plan_batch(self, view: View, ending: Ending) -> bool:
         """Plans several laps, since parsing them together is cheaper. False once the bytes allow no more."""
@@ -83,7 +107,7 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
                 return False
         return True
 
-    def _take_steps(self, view: View) -> Iterator[Batch]:
+    def _take_steps(self, view: View) -> Iterator[Decoded]:
         """The first step, or a part of it if it is long, and those after it that are short and have no note."""
         dialect, first = dialect_of(self.core.type), self.steps[0]
         start = max(first.start, self.inherited)
@@ -102,13 +126,13 @@ class StreamDecoder(Struct, tag="stream", omit_defaults=True):
         buf = b"".join(parts)
         for index, more in enumerate(parse(self.core, dialect, buf)):
             if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
-                yield Batch(records, resumable=False)
+                yield Decoded(records, resumable=False)
                 records = []
             records += more
         first.start, first.note = reached, None
         if reached >= first.end:
             del self.steps[: len(parts)]
-        yield Batch(records)
+        yield Decoded(records)
 
     def _bytes_of(self, view: View, step: Step) -> bytes:
         start = max(step.start, self.inherited)

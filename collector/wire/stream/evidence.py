@@ -17,7 +17,7 @@ from collector.model.records import Record
 from collector.wire import tlv
 from collector.wire.bodies import SCALAR
 from collector.wire.chain import Stop, Walker
-from collector.wire.core import Core
+from collector.wire.core import CoreState
 from collector.wire.hot import take_printfs
 from collector.wire.limits import Malformed
 from collector.wire.parser import read_body
@@ -45,7 +45,7 @@ def site_of(buf: bytes, at: int) -> Hashable:
 def value_of(buf: bytes, at: int) -> Hashable:
     """What the record says, without its padding. Damage equals nothing."""
     common: list[Record] = []
-    if take_printfs(Core("aiv"), buf, at, at + 1, common) > at:
+    if take_printfs(CoreState("aiv"), buf, at, at + 1, common) > at:
         return common[0]["block_idx"], common[0]["text"]
     try:
         body, _ = read_body(SCALAR, buf, at)

@@ -1,11 +1,10 @@
 """What a planner hands to the decoder."""
 
-from msgspec import Struct
-
 from collector.model.records import Record
+from collector.wire.core import Stored
 
 
-class Step(Struct, omit_defaults=True):
+class Step(Stored):
     """Report `note`, and then parse `[start, end)` of the file, which is whole records or damage."""
 
     start: int

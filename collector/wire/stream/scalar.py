@@ -6,24 +6,24 @@ removed but what cannot be a record, until a SKIP shows the ring's end again.
 
 from bisect import bisect_right
 
-from msgspec import Struct
-
 from collector.model.records import loss, notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
+from collector.wire.core import Stored
+from collector.wire.decoder import Ending
 from collector.wire.head import HEAD_BYTES, find_head
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.stream.drift import follow_adrift
 from collector.wire.stream.lap import LOOKAHEAD, Lap
 from collector.wire.stream.plan import Step, announce
 from collector.wire.stream.verdict import Known, Verdict, combine, judge
-from collector.wire.view import Ending, View
+from collector.wire.view import View
 
 _IN_DOUBT = "the next records equal those one lap of the ring earlier, and may be the runtime's repeats of them"
 _ADRIFT = "this file does not follow one ring (a type filter, several writers or a missing lap), so records may repeat"
 
 
-class PastLap(Struct, array_like=True):
+class PastLap(Stored, array_like=True):
     """A lap as ranges of the file. Its re-send began at a ring position from `first_w` to `last_w`."""
 
     start: int
@@ -36,7 +36,7 @@ class PastLap(Struct, array_like=True):
         return [view.read(self.start, w) + view.read(self.end - length + w, length - w) for w in places]
 
 
-class ScalarPlanner(Struct, tag="scalar", omit_defaults=True):
+class ScalarPlanner(Stored, tag="scalar"):
     ring_length: int
     #: Everything before this is planned.
     offset: int

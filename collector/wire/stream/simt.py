@@ -10,24 +10,24 @@ import zlib
 from collections import Counter
 from itertools import pairwise
 
-from msgspec import Struct
-
 from collector.model.records import notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
+from collector.wire.core import Stored
+from collector.wire.decoder import Ending
 from collector.wire.head import HEAD_BYTES, find_head, read_head
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.slots import Slot, slots_from
 from collector.wire.stream.plan import Step, announce
 from collector.wire.stream.simt_repeat import Repeat, find_repeat, is_zeros, recurring, shifts, written_slots
-from collector.wire.view import Ending, View
+from collector.wire.view import View
 
 _AHEAD = "these records may lie behind one that a warp has not finished, so they come early and may come again"
 _IN_DOUBT = "the next records follow an unfinished one, and may be the runtime's repeats"
 _SEVERAL = "a second process writes to this file, so records may repeat"
 
 
-class SimtPlanner(Struct, tag="simt", omit_defaults=True):
+class SimtPlanner(Stored, tag="simt"):
     ring_length: int
     offset: int
     aicpu: bool = False

@@ -1,6 +1,7 @@
 import pytest
 
 from collector.sources.folder import FolderSource, tree
+from collector.sources.folder.pace import Patience
 from tests.support.collecting import Collecting
 
 
@@ -18,4 +19,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def daemon(tmp_path, root):
-    return Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store))
+    """Its `patience` may be set before it runs."""
+    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store, daemon.patience))
+    daemon.patience = Patience()
+    return daemon

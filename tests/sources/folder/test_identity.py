@@ -6,6 +6,7 @@ import pytest
 
 from collector.settings.config import StoreLimits
 from collector.sources.folder import FolderSource, tree
+from collector.sources.folder.pace import Patience
 from tests.sources.folder.helpers import append, line, settle, stream
 from tests.support.collecting import Collecting
 from tests.support.decoding import STREAM_NAME, reasons
@@ -137,7 +138,7 @@ async def test_a_root_that_is_away_for_a_while_is_not_read_again(tmp_path, root,
 async def test_a_root_that_is_made_anew_is_noticed_between_scans(daemon, root, monkeypatch, remove, linger_s):
     monkeypatch.setattr(tree, "_SCAN_PAUSE_S", 1000)
     monkeypatch.setattr(tree, "_ROOT_CHECK_S", 0.02)
-    monkeypatch.setattr("collector.sources.folder.source._LINGER_S", linger_s)
+    daemon.patience = Patience(linger_s=linger_s)
     append(root / "1" / STREAM_NAME, stream("first"))
     async with daemon.running():
         await daemon.until_text("first")

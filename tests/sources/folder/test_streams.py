@@ -7,6 +7,7 @@ from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder, record_stream
 from collector.sources.folder import follower, tree
+from collector.sources.folder.pace import Patience
 from collector.store import files
 from tests.sources.folder.helpers import append, line, linear, settle, stream
 from tests.support.collecting import without_data
@@ -116,9 +117,8 @@ async def test_files_wait_while_the_store_is_full(daemon, root, monkeypatch):
     assert daemon.lines() == [(".", "first"), (".", "second")]
 
 
-async def test_a_wrong_length_does_not_stall_a_file_that_is_never_idle(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "HOLD_S", 3600)
-    monkeypatch.setattr(follower, "_MAX_HOLD_S", 0.05)
+async def test_a_wrong_length_does_not_stall_a_file_that_is_never_idle(daemon, root):
+    daemon.patience = Patience(hold_s=3600, max_hold_s=0.05)
     damaged = line("damaged").data
     append(root / STREAM_NAME, stream("before") + damaged[:4] + (20_000).to_bytes(4, "little") + damaged[8:])
     append(root / STREAM_NAME, b"".join(line(f"after {n}").data for n in range(3)))

@@ -7,14 +7,14 @@ import pytest
 
 from collector.sim.ring import Workspace
 from collector.sources.files import Unpacked
-from collector.sources.folder import follower
+from collector.sources.folder.pace import Patience
 from tests.sources.folder.helpers import append, line, linear, settle, stream
 from tests.support import containers
 from tests.support.decoding import STREAM_NAME, reasons
 
 
-async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, root):
+    daemon.patience = Patience(hold_s=0.01)
     data = linear("a", "b", "c")
     async with daemon.running():
         append(root / "dump.new", data[: 9 * 1024 + 60])
@@ -28,9 +28,8 @@ async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, roo
 
 
 @pytest.mark.parametrize("name", [".dump.bin.Xy12ab", "dump.bin.part"])
-async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(daemon, root, monkeypatch, name):
-    monkeypatch.setattr(follower, "HOLD_S", 0)
-    monkeypatch.setattr(follower, "GIVE_UP_S", 1000)
+async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(daemon, root, name):
+    daemon.patience = Patience(hold_s=0, give_up_s=1000)
     async with daemon.running():
         append(root / name, linear("a"))
         await settle(daemon, root)
@@ -39,8 +38,8 @@ async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(dae
     assert daemon.lines() == [("dump.bin", "a")]
 
 
-async def test_a_file_that_keeps_its_provisional_name_is_read_in_the_end(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "GIVE_UP_S", 0.1)
+async def test_a_file_that_keeps_its_provisional_name_is_read_in_the_end(daemon, root):
+    daemon.patience = Patience(give_up_s=0.1)
     async with daemon.running():
         append(root / "dump.tmp", linear("a"))
         await daemon.until_text("a")
@@ -53,8 +52,8 @@ async def test_a_large_gzip_file_is_unpacked_over_many_turns(daemon, root):
     assert daemon.lines() == [("dump.gz", "a")]
 
 
-async def test_an_unrelated_gzip_file_is_unpacked_once_and_an_archive_never(daemon, root, unpacked_names, monkeypatch):
-    monkeypatch.setattr(follower, "HOLD_S", 0)
+async def test_an_unrelated_gzip_file_is_unpacked_once_and_an_archive_never(daemon, root, unpacked_names):
+    daemon.patience = Patience(hold_s=0)
     append(root / "log.gz", gzip.compress(b"some text"))
     with tarfile.open(root / "old.tgz", "w:gz") as archive:
         archive.add(root / "log.gz")
@@ -65,16 +64,16 @@ async def test_an_unrelated_gzip_file_is_unpacked_once_and_an_archive_never(daem
     assert (unpacked_names, daemon.records) == (["log.gz"], [])
 
 
-async def test_a_workspace_that_stays_cut_short_is_a_loss(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "GIVE_UP_S", 0.1)
+async def test_a_workspace_that_stays_cut_short_is_a_loss(daemon, root):
+    daemon.patience = Patience(give_up_s=0.1)
     append(root / "dump.bin", linear("a", "b")[: 9 * 1024 + 60])
     async with daemon.running():
         await daemon.until(lambda: reasons(daemon.records))
     assert daemon.lines() == [("dump.bin", "a"), ("dump.bin", "truncated")]
 
 
-async def test_operator_dumps_and_gzip_files_are_read_once(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+async def test_operator_dumps_and_gzip_files_are_read_once(daemon, root):
+    daemon.patience = Patience(hold_s=0.01)
     packed = gzip.compress(linear("packed"))
     append(root / "Add.1", containers.operator_dump(inputs=[b"x" * 64], spaces=[linear("operator")]))
     append(root / "dump.bin.gz", packed[:-20])
@@ -100,8 +99,8 @@ async def test_packing_a_finished_run_does_not_repeat_it(daemon, root):
     assert daemon.lines() == [("run", "once"), ("zz.gz", "later")]
 
 
-async def test_a_pause_in_a_copy_into_a_preallocated_file_is_no_damage(daemon, root, monkeypatch):
-    monkeypatch.setattr(follower, "HOLD_S", 0.01)
+async def test_a_pause_in_a_copy_into_a_preallocated_file_is_no_damage(daemon, root):
+    daemon.patience = Patience(hold_s=0.01)
     workspace = Workspace(bytearray(2048), 2)
     for ring, text in zip(workspace.rings, "ab", strict=True):
         ring.try_write(line(text))

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from collector.injob.protocol import EXTRACT, IN_MEMORY, MAX_BODY, PREFIX, Extract, Refused, pack
+from collector.injob.extract import EXTRACT, Extract
+from collector.injob.protocol import IN_MEMORY, MAX_BODY, PREFIX, Refused, pack
 from collector.sim import tlv
 from collector.sim.ring import SimtRing, Workspace
 from collector.sim.runtime import record_stream

@@ -1,0 +1,116 @@
+"""What every format's decoder offers.
+
+A decoder is a struct that holds all of its own state, so encoding it is its checkpoint. It is given a view of its whole
+input again and again, and each time yields what is new.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import ClassVar, NamedTuple
+
+from typing_extensions import Self
+
+from collector.model.records import Record
+from collector.wire.core import CoreState, Stored
+from collector.wire.view import View
+
+
+class Ending(IntEnum):
+    """What the end of the input means."""
+
+    #: More is likely, so whatever more bytes could decide waits.
+    OPEN = 0
+    #: We have waited long enough: records in doubt go out, with a notice. Half a record still waits.
+    IDLE = 1
+    #: It is a complete copy, so what is cut off is lost. A later copy may still finish a half-written record.
+    SNAPSHOT = 2
+    #: Nothing will follow, so half a record is a loss.
+    FINAL = 3
+
+
+class Decoded(NamedTuple):
+    records: list[Record]
+    #: Whether the decoder's state now reflects just what it has yielded, so that it may be saved or left.
+    resumable: bool = True
+    #: Where an input holds several runs, such as a log's ranks: this one's name below the input's.
+    part: str = ""
+
+
+class Progress(NamedTuple):
+    """How far one core has been read."""
+
+    core: CoreState
+    #: The fields of a `cores` row that this format can tell.
+    offsets: dict[str, int | float]
+    part: str = ""
+
+
+class Write(NamedTuple):
+    offset: int
+    data: bytes
+
+
+class Decoder(Stored, kw_only=True):
+    #: Its input is only ever appended to, so it is read as it grows. Any other may be rewritten in place.
+    grows: ClassVar[bool] = False
+    #: Files of it that are read together are successive snapshots of one workspace.
+    spans_files: ClassVar[bool] = False
+    #: A device writes it in place, so it can be polled.
+    can_be_polled: ClassVar[bool] = False
+    #: While `pulse` stays the same, `read` surely has nothing new.
+    pulse_tells_all: ClassVar[bool] = False
+
+    #: Rises when the input begins a new run.
+    generation: int = 1
+    #: Whether the input's space is ours to hand back. Otherwise another consumer does, or the views are copies.
+    consuming: bool = False
+    #: This many bytes at the start of the view are another file's: they give the history, and no records.
+    inherited: int = 0
+
+    @classmethod
+    def recognise(cls, view: View, file_name: str) -> Self | None:
+        """A new decoder, if the content shows this format."""
+        return None
+
+    @classmethod
+    def assume(cls, view: View, file_name: str) -> Self | None:
+        """A new decoder, if the name claims this format for content that no format recognises."""
+        return None
+
+    def after(self, earlier: View, view: View) -> Self:
+        """The decoder for `view`, given the file that may hold its start. If it does, `inherited` is set."""
+        return self
+
+    def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
+        raise NotImplementedError
+
+    def progress(self, size: int) -> list[Progress]:
+        """`size` is that of the input."""
+        raise NotImplementedError
+
+    @property
+    def cores(self) -> list[CoreState]:
+        return [progress.core for progress in self.progress(0)]
+
+    def finish(self) -> list[Decoded]:
+        """What is still held, when no view will follow."""
+        return [Decoded([record for core in self.cores for record in core.finish()])]
+
+    def is_waiting(self, view: View) -> bool:
+        """For an input that grows: whether a read with a later `Ending` might yield more."""
+        return False
+
+    def unread(self, view: View) -> int:
+        """For an input that grows: how many of its bytes may hold records that have not been yielded."""
+        return 0
+
+    def pulse(self, view: View) -> list[bytes]:
+        """For an input that is polled: a few bytes that change when it does."""
+        return []
+
+    def release(self, view: View) -> list[Write]:
+        """The writes, in order, that hand back the space of all that was yielded. Call it once that is stored."""
+        return []
+
+    def is_like(self, other: "Decoder") -> bool:
+        return type(self) is type(other)
