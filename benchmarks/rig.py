@@ -9,8 +9,8 @@ from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from collector.cli.history import events
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.reading.broker import events
 from collector.settings.config import Broker
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
@@ -15,7 +16,11 @@ from typing_extensions import NotRequired, TypedDict
 from collector.analysis.arrange import arrange
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
+from collector.analysis.golden import Golden
+from collector.analysis.golden_file import golden_files
+from collector.analysis.tiling import Tiling
 from collector.common.errors import AscdumpError
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
 
@@ -48,6 +53,8 @@ class DiffResult(TypedDict):
     first: Finding | None
     descs: list[DescSummary]
     warnings: list[str]
+    #: How each golden array was cut and shared, for the user to check.
+    golden: list[str]
 
 
 @dataclass
@@ -58,7 +65,39 @@ class _Tally:
     first: tuple[tuple[float, Place], Finding] | None = None
 
 
-def compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None = None, atol: float | None = None) -> DiffResult:
+class Diff(Dumps):
+    """Takes A. B is another run's dumps, or the path of golden data."""
+
+    def __init__(
+        self, labels: Labels, chosen: Filter, b: Dumps | Path, rtol: float | None, atol: float | None, tiling: Tiling
+    ) -> None:
+        super().__init__(labels, chosen)
+        self._b, self._tolerances, self._tiling = b, (rtol, atol), tiling
+
+    def result(self) -> DiffResult:
+        return self._against_golden(self._b) if isinstance(self._b, Path) else self._against_run(self._b)
+
+    def _against_run(self, b: Dumps) -> DiffResult:
+        result = _compare(_pair_runs(self, b, self.labels), self.labels, *self._tolerances)
+        in_a, in_b = self.warnings(), b.warnings()
+        result["warnings"][:0] = [
+            f"in {'B' if warning not in in_a else 'A and B' if warning in in_b else 'A'}, {warning}"
+            for warning in dict.fromkeys(in_a + in_b)
+        ]
+        return result
+
+    def _against_golden(self, path: Path) -> DiffResult:
+        _one_run_each(self, "A")
+        files, ignored = golden_files(path, self.descs(), self.chosen, self.labels)
+        golden = Golden(self, files, self.labels, self._tiling)
+        # Which core would have written a dump that is not there, nobody can say.
+        result = _compare(golden.pairs(with_missing=not self.chosen.cores), self.labels, *self._tolerances)
+        if not result["descs"]:
+            raise AscdumpError(f"{path} has no golden file for the chosen cores' tensors; widen the filters")
+        return result | {"warnings": self.warnings() + ignored + result["warnings"], "golden": golden.notes}
+
+
+def _compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None, atol: float | None) -> DiffResult:
     tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
     doubts: dict[tuple[int, str], str] = {}
     for pair in pairs:
@@ -79,12 +118,13 @@ def compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None = None, at
         "first": min(firsts, key=lambda first: first[0])[1] if firsts else None,
         "descs": [_summary(desc, tallies[desc], labels) for desc in sorted(tallies)],
         "warnings": list(doubts.values()),
+        "golden": [],
     }
 
 
-def pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
+def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
     """Matches by place. A pair counts if either of its dumps is selected, as a block changes core between runs."""
-    producers = [one_run_each(dumps, name) for dumps, name in ((a, "A"), (b, "B"))]
+    producers = [_one_run_each(dumps, name) for dumps, name in ((a, "A"), (b, "B"))]
     # One rank may be compared with another.
     skipped = 2 if max(map(len, producers)) == 1 else 0
 
@@ -102,7 +142,7 @@ def pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
             yield Pair(some.place, some.step, sides.get("a"), sides.get("b"))
 
 
-def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
+def _one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
     """The ranks and devices in `dumps`, having checked that none of them has several runs."""
     runs = dumps.runs()
     for names in runs.values():

@@ -6,15 +6,17 @@ They are held in a temporary database on disk, so that only the tensor being loo
 import marshal
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from collector.analysis.gaps import Gaps
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
+from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import Record, launched_blocks
+from collector.model.records import Record, launched_blocks, with_origin
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
@@ -77,37 +79,42 @@ def form_of(tensor: Record) -> str:
 
 
 @contextmanager
-def collect_dumps(records: Iterable[Record], select: Callable[[Record], bool]) -> Iterator["Dumps"]:
-    """Tensors that `select` refuses are kept and marked, as they count among the occurrences."""
-    database = sqlite3.connect("")
+def _database() -> Iterator[sqlite3.Connection]:
     try:
-        database.executescript(_SCHEMA)
-        dumps = Dumps(database, select)
-        for record in records:
-            dumps.add(record)
-        yield dumps
+        with closing(sqlite3.connect("")) as database:
+            database.executescript(_SCHEMA)
+            yield database
     except sqlite3.OperationalError as error:
         raise AscdumpError(f"cannot keep the tensors on disk ({error}); set TMPDIR to a folder with room") from error
-    finally:
-        database.close()
 
 
-class Dumps:
-    def __init__(self, database: sqlite3.Connection, select: Callable[[Record], bool]) -> None:
-        self._database, self._select = database, select
-        self._gaps = Gaps()
+class Dumps(ExitStack):
+    """What the questions about tensors build on, as a context manager.
+
+    Tensors of a chosen desc that are not `chosen` are kept and marked, as they count among the occurrences.
+    """
+
+    def __init__(self, labels: Labels, chosen: Filter) -> None:
+        super().__init__()
+        self.labels, self.chosen = labels, chosen
+        self._database = self.enter_context(_database())
+        self._gaps, self._descs = Gaps(EVERYTHING), Filter(descs=chosen.descs)
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
         self._launches: dict[tuple[str, Writer], tuple[int, int]] = {}
         self._slots: defaultdict[str, set[int]] = defaultdict(set)
         self._block_counts: dict[str, int] = {}
         self._dumped_as_aic: set[tuple[str, Writer]] = set()
 
-    def add(self, record: Record) -> None:
-        self._gaps.add(record)
+    def add(self, batch: Batch) -> None:
+        self._gaps.add(batch)
+        for record in with_origin(*batch):
+            self._add(record)
+
+    def _add(self, record: Record) -> None:
         core_type = record.get("core_type", "")
         if core_type == "aiv" and self._dumped_as_aic:
             self._correct_core_type(record)
-        if record["kind"] == "tensor":
+        if record["kind"] == "tensor" and self._descs.matches_content(record):
             self._add_tensor(record)
         elif record["kind"] == "meta":
             self._slots[core_type].add(record["core_id"])
@@ -137,7 +144,7 @@ class Dumps:
         order = ascii(run), record.get("core_id"), float(launch), launched_block == block
         self._database.execute(
             "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-            (*place, *order, record["count"], form_of(record), self._select(record), "data" in record),
+            (*place, *order, record["count"], form_of(record), self.chosen.matches(record), "data" in record),
         )
         fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
         self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))
@@ -184,11 +191,11 @@ class Dumps:
             return sorted(self._slots[core_type] | set(seen))
         return list(range(max(min(self._block_counts.get(core_type, 0), MOST_BLOCKS), max(seen) + 1)))
 
-    def warnings(self, labels: Labels, only_desc: int | None = None) -> list[str]:
+    def warnings(self, only_desc: int | None = None) -> list[str]:
         """Whatever makes it doubtful that a place means the same thing in another run."""
         mixed = [row for row in self._database.execute(_MIXED) if only_desc in (None, row[0])]
         warnings = [f"{gap}; later occurrences may be shifted" for gap in self._gaps.warnings()] + [
-            f"{labels.describe(desc, 'tensor')} is used with {count} dtypes or shapes, such as {one} and {other}"
+            f"{self.labels.describe(desc, 'tensor')} is used with {count} dtypes or shapes, such as {one} and {other}"
             for desc, count, one, other in mixed[:_MOST_WARNINGS]
         ]
         if unlisted := mixed[_MOST_WARNINGS:]:

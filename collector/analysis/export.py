@@ -8,7 +8,7 @@ index.csv, timestamps.csv
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +18,11 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from collector.analysis.arrange import arrange, sort_records, without_padding
-from collector.analysis.dumps import Dump, collect_dumps
+from collector.analysis.dumps import Dump, Dumps
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of, writer_of
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.model.records import Record
 
@@ -39,22 +41,20 @@ class ExportResult(TypedDict):
     warnings: list[str]
 
 
-def export(
-    records: Iterable[Record], out: Path, labels: Labels, select: Callable[[Record], bool], raw: bool = False
-) -> ExportResult:
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
     """Files appear in `out` only once all are written, and never in place of others."""
     try:
         _refuse_to_overwrite(out, [_INDEX, _TIMESTAMPS])
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=out) as staging:
-            result = _Exporter(Path(staging), labels, select, raw).write(records)
+            yield Path(staging)
             names = [path.name for path in Path(staging).iterdir()]
             _refuse_to_overwrite(out, names)
             for name in names:
                 Path(staging, name).rename(out / name)
     except OSError as error:
         raise AscdumpError(f"cannot write to {out}: {error.strerror or error}; choose another --out") from error
-    return result
 
 
 def _refuse_to_overwrite(out: Path, names: list[str]) -> None:
@@ -63,41 +63,37 @@ def _refuse_to_overwrite(out: Path, names: list[str]) -> None:
             raise AscdumpError(f"{path} already exists, and export does not overwrite; choose another --out")
 
 
-class _Exporter:
-    def __init__(self, root: Path, labels: Labels, select: Callable[[Record], bool], raw: bool) -> None:
-        self._root, self._labels, self._select, self._raw = root, labels, select, raw
+class Export(Dumps):
+    def __init__(self, labels: Labels, chosen: Filter, out: Path, raw: bool) -> None:
+        super().__init__(labels, chosen)
+        self._root, self._raw = self.enter_context(_staged(out)), raw
+        self._write_stamp = self.enter_context(_csv(self._root / _TIMESTAMPS, _TIMESTAMP_COLUMNS))
         self._folders: dict[str, Path] = {}
         self._counts: Counter[str] = Counter()
         # Buffered, as a file for each core of each run is more than a process may have open.
         self._text: defaultdict[tuple[Path, Writer], list[str]] = defaultdict(list)
         self._text_size = 0
 
-    def write(self, records: Iterable[Record]) -> ExportResult:
-        tensors = 0
-        with (
-            collect_dumps(self._write_all_but_tensors(records), self._select) as dumps,
-            _csv(self._root / _INDEX, _INDEX_COLUMNS) as write_row,
-        ):
-            for dump in dumps:
+    def add(self, batch: Batch) -> None:
+        super().add(batch)
+        for record in batch.records:
+            if record["kind"] in ("loss", "notice") or self.chosen.matches(record):
+                self._counts[record["kind"]] += 1
+                if record["kind"] == "timestamp":
+                    self._write_stamp({**record, "name": self.labels.name(record["desc"], "timestamp")})
+                elif record["kind"] in ("printf", "assert", "loss", "notice"):
+                    self._add_text(record)
+
+    def result(self) -> ExportResult:
+        self._flush_text()
+        tensors, counts = 0, self._counts
+        with _csv(self._root / _INDEX, _INDEX_COLUMNS) as write_row:
+            for dump in self:
                 if dump.selected:
                     write_row(self._write_tensor(dump))
                     tensors += 1
-            warnings = dumps.warnings(self._labels)
-        counts = self._counts
         texts = counts["printf"] + counts["assert"]
-        return {"tensors": tensors, "texts": texts, "timestamps": counts["timestamp"], "warnings": warnings}
-
-    def _write_all_but_tensors(self, records: Iterable[Record]) -> Iterator[Record]:
-        with _csv(self._root / _TIMESTAMPS, _TIMESTAMP_COLUMNS) as write_row:
-            for record in records:
-                if record["kind"] in ("loss", "notice") or self._select(record):
-                    self._counts[record["kind"]] += 1
-                    if record["kind"] == "timestamp":
-                        write_row({**record, "name": self._labels.name(record["desc"], "timestamp")})
-                    elif record["kind"] not in ("tensor", "meta"):
-                        self._add_text(record)
-                yield record
-        self._flush_text()
+        return {"tensors": tensors, "texts": texts, "timestamps": counts["timestamp"], "warnings": self.warnings()}
 
     def _add_text(self, record: Record) -> None:
         text = record.get("text", "")
@@ -118,7 +114,7 @@ class _Exporter:
         self._text_size = 0
 
     def _write_tensor(self, dump: Dump) -> dict[str, object]:
-        record, place, label = dump.record, dump.place, self._labels.tensor(dump.place.desc)
+        record, place, label = dump.record, dump.place, self.labels.tensor(dump.place.desc)
         name = f"_{_safe_name(label.name)}" if label.name else ""
         stem = f"{_core_stem(writer_of(record))}_block{place.block}_desc{place.desc}{name}_{place.occurrence:04}"
         path = self._folder(record) / (stem + (".bin" if self._raw else ".npy"))

@@ -1,7 +1,7 @@
 """Pairs a run's dumps with golden arrays.
 
-An array of one dump's size is what every dump of its desc should be. A larger one is cut into tiles, which are dealt
-to the blocks; where the counts allow several deals, the values choose. Blocks that dump more tiles than they were dealt
+An array of one dump's size is what every dump of its desc should be. A larger one is cut into tiles, which are assigned
+to the blocks; where the counts allow several ways, the values choose. Blocks that dump more tiles than they were given
 start over, as a relaunch does. Dumps of unequal sizes that add up to the array, as with a tail tile in each block, take
 it end to end.
 """
@@ -15,10 +15,10 @@ from statistics import median_high
 import numpy as np
 
 from collector.analysis.arrange import arrange
-from collector.analysis.dealing import Hands, Tiling, possible_deals
 from collector.analysis.dumps import Dump, Dumps, Place, Share
 from collector.analysis.findings import Pair, Side
 from collector.analysis.golden_file import GoldenFile
+from collector.analysis.tiling import Assignment, Tiling, possible_assignments
 from collector.common.errors import AscdumpError
 from collector.model.cores import counted
 from collector.model.labels import Labels, TensorLabel
@@ -64,11 +64,11 @@ class _Tiles:
 class Golden:
     def __init__(self, dumps: Dumps, files: dict[int, Path], labels: Labels, tiling: Tiling = "contiguous") -> None:
         self._dumps, self._files, self._labels, self._tiling = dumps, files, labels, tiling
-        #: How each array was cut and dealt, for the user to check.
+        #: How each array was cut and shared, for the user to check.
         self.notes: list[str] = []
         self._tiles: dict[int, _Tiles] = {}
         #: For each block, the tiles that it should dump, and how many dumps it has and should have.
-        self._dealt: dict[Place, tuple[range, int, int]] = {}
+        self._assigned: dict[Place, tuple[range, int, int]] = {}
         #: For each block that takes its array end to end, where its next dump starts.
         self._offsets: dict[Place, int] = {}
         for desc in dumps.descs():
@@ -85,35 +85,37 @@ class Golden:
                 self._offsets |= {Place(*producer, block, desc, 0): next(starts) for block in shares}
                 how = f"is taken end to end by {counted(len(shares), 'block')}"
             else:
-                how = self._deal(producer, desc, {block: share.dumps for block, share in shares.items()})
+                how = self._assign(producer, desc, {block: share.dumps for block, share in shares.items()})
             if (note := f"{self._labels.describe(desc, 'tensor')}: {tiles.file} {how}") not in self.notes:
                 self.notes.append(note)
 
-    def _deal(self, producer: tuple[int, int, str], desc: int, counts: dict[int, int]) -> str:
+    def _assign(self, producer: tuple[int, int, str], desc: int, counts: dict[int, int]) -> str:
         """Returns how, in words."""
         tiles = self._tiles[desc]
         launched = self._dumps.launched_blocks(producer[-1], counts)
-        hands, *others = possible_deals(tiles.count, counts, launched, self._tiling)
+        assignment, *others = possible_assignments(tiles.count, counts, launched, self._tiling)
         if others:
-            hands = max(hands, *others, key=lambda hands: self._likeness(producer, desc, hands))
+            assignment = max(assignment, *others, key=lambda assignment: self._likeness(producer, desc, assignment))
         # The typical block says how many launches there were, so that the odd one is named and not all the others.
-        rounds = median_high([math.ceil(n / len(hands[block])) for block, n in counts.items() if hands[block]] or [1])
-        for block, hand in hands.items():
+        rounds = median_high(
+            [math.ceil(n / len(assignment[block])) for block, n in counts.items() if assignment[block]] or [1]
+        )
+        for block, own in assignment.items():
             count = counts.get(block, 0)
-            due = rounds * len(hand) if tiles.count > 1 else count
-            self._dealt[Place(*producer, block, desc, 0)] = hand, count, due
+            due = rounds * len(own) if tiles.count > 1 else count
+            self._assigned[Place(*producer, block, desc, 0)] = own, count, due
         if tiles.count == 1:
             fewest, most = min(counts.values()), max(counts.values())
             return "is compared with every dump" + f"; blocks have from {fewest} to {most} each" * (fewest < most)
-        way = "all for each of" if sum(map(len, hands.values())) > tiles.count else f"{self._tiling} over"
-        return f"is cut into {tiles.count} tiles of {list(tiles.shape)}, {way} {counted(len(hands), 'block')}"
+        way = "all for each of" if sum(map(len, assignment.values())) > tiles.count else f"{self._tiling} over"
+        return f"is cut into {tiles.count} tiles of {list(tiles.shape)}, {way} {counted(len(assignment), 'block')}"
 
-    def _likeness(self, producer: tuple[int, int, str], desc: int, hands: Hands) -> int:
-        """How many dumps are roughly what `hands` expects of them."""
+    def _likeness(self, producer: tuple[int, int, str], desc: int, assignment: Assignment) -> int:
+        """How many dumps are roughly what `assignment` expects of them."""
         alike = 0
         for dump in self._dumps:
             if dump.place[:3] == producer and dump.place.desc == desc:
-                _, _, a, b = self._pair(dump, hands[dump.place.block])
+                _, _, a, b = self._pair(dump, assignment[dump.place.block])
                 if a and b and a.values.size == b.values.size:
                     alike += 2 * int(mismatches(a.values, b.values, _ROUGHLY).sum()) < a.values.size
         return alike
@@ -128,7 +130,7 @@ class Golden:
         if not with_missing:
             return
         absent = Side(np.empty(0))
-        for place, (_, present, due) in self._dealt.items():
+        for place, (_, present, due) in self._assigned.items():
             for occurrence in range(present, due):
                 yield Pair(place._replace(occurrence=occurrence), math.inf, None, absent)
         for desc in self._files.keys() - self._tiles.keys():
@@ -140,15 +142,15 @@ class Golden:
         return Pair(dump.place, dump.step, side, Side(self._tiles[dump.place.desc].file.flat(start, stop)))
 
     def _next_tile(self, dump: Dump) -> Pair:
-        hand, _, due = self._dealt[_block_of(dump)]
-        return self._pair(dump, hand if dump.place.occurrence < due else range(0))
+        own, _, due = self._assigned[_block_of(dump)]
+        return self._pair(dump, own if dump.place.occurrence < due else range(0))
 
-    def _pair(self, dump: Dump, hand: range) -> Pair:
+    def _pair(self, dump: Dump, own: range) -> Pair:
         place, tiles = dump.place, self._tiles[dump.place.desc]
         side = Side.of(dump, self._labels.tensor(place.desc))
-        if not hand:
+        if not own:
             return Pair(place, dump.step, side, None)
-        tile = tiles.tile(hand[place.occurrence % len(hand)])
+        tile = tiles.tile(own[place.occurrence % len(own)])
         values = side.values if side.short_of else tiles.trim(side.values, tile)
         if values.ndim < tile.ndim and values.size == tile.size and not side.axes:
             values = values.reshape(tile.shape)

@@ -7,6 +7,8 @@ from tokenize import TokenError
 import numpy as np
 
 from collector.common.errors import AscdumpError
+from collector.model.cores import name_numbers
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.values import Array, decode_values
@@ -20,7 +22,29 @@ def golden_candidates(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if path.suffix in GOLDEN_SUFFIXES)
 
 
-def golden_files(folder: Path, labels: Labels) -> dict[int, Path]:
+def golden_files(path: Path, descs: list[int], wanted: Filter, labels: Labels) -> tuple[dict[int, Path], list[str]]:
+    """The file for each wanted desc, and warnings about whatever is left out of the comparison."""
+    if not path.is_dir():
+        desc = descs[0] if len(descs) == 1 else labels.desc_named(path.stem)
+        if desc is None or desc not in descs:
+            raise AscdumpError(f"A has descs {name_numbers(descs)}; say with --desc which one {path} is for")
+        return {desc: path}, []
+    named = _named_files(path, labels)
+    files = {desc: file for desc, file in named.items() if wanted.matches_content({"kind": "tensor", "desc": desc})}
+    if not files:
+        raise AscdumpError(
+            f"{path} has no golden file for desc {name_numbers(descs)}; name each after its desc, as in "
+            f"{descs[0]}.npy, or after its name in --labels"
+        )
+    warnings = []
+    if uncovered := [desc for desc in descs if desc not in files]:
+        warnings.append(f"not compared, for lack of a golden file: desc {name_numbers(uncovered)}")
+    if unused := [file.name for file in golden_candidates(path) if file not in named.values()]:
+        warnings.append(f"not compared, as no desc or label has that name: {', '.join(unused)}")
+    return files, warnings
+
+
+def _named_files(folder: Path, labels: Labels) -> dict[int, Path]:
     """The files in `folder` that are named after a desc, by its number or its label."""
     files: dict[int, Path] = {}
     for path in golden_candidates(folder):

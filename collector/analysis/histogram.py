@@ -14,10 +14,10 @@ class Histogram:
         self.exact = True
         self._counts: Counter[int] = Counter()
 
-    def add(self, value: int) -> None:
-        self.count += 1
-        self.max = max(self.max, value)
-        self._counts[value if self.exact else _rounded(value)] += 1
+    def add(self, values: list[int]) -> None:
+        self.count += len(values)
+        self.max = max(self.max, *values)
+        self._counts.update(values if self.exact else map(_rounded, values))
         if self.exact and len(self._counts) > _MOST_EXACT_VALUES:
             self.exact = False
             precise, self._counts = self._counts, Counter()

@@ -1,9 +1,10 @@
 """The time between each core's consecutive timestamps, never across launches or lost records."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from collector.model.batch import Batch
 from collector.model.cores import Writer, writer_of
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.model.records import Record, opens_launch
 
@@ -12,16 +13,13 @@ SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
 
 
 class Interval(NamedTuple):
-    start: Record
-    end: Record
-
-    @property
-    def cycles(self) -> int:
-        return self.end["cycle"] - self.start["cycle"]
-
-    @property
-    def core(self) -> Writer:
-        return writer_of(self.end)
+    writer: Writer
+    block: int | None
+    #: The descs of its two stamps, and the cycle of the first.
+    start: int
+    end: int
+    began: int
+    cycles: int
 
 
 def stage_name(start: int, end: int, labels: Labels) -> str:
@@ -29,24 +27,29 @@ def stage_name(start: int, end: int, labels: Labels) -> str:
 
 
 class Intervals:
-    """Takes all the records of one run. Stamps that `select` refuses are passed over, but still end a launch."""
+    """Takes all the records of one run. Stamps that are not `chosen` are passed over, but still end a launch."""
 
-    def __init__(self, select: Callable[[Record], bool] | None = None) -> None:
-        self._select = select
+    def __init__(self, chosen: Filter) -> None:
+        self._chosen = chosen
         self._previous: dict[Writer, Record] = {}
 
-    def add(self, record: Record) -> Interval | None:
-        """The interval that this record ends, if any."""
-        if record["kind"] == "loss" and "core_id" not in record:
-            self._previous.clear()
-        elif record["kind"] == "timestamp":
-            return self._add_stamp(record)
-        elif record["kind"] == "loss" or opens_launch(record):
-            self._previous.pop(writer_of(record).key, None)
-        return None
+    def add(self, batch: Batch) -> list[Interval]:
+        """The intervals that its stamps end."""
+        intervals, device = [], batch.origin.get("device", -1)
+        for record in [record for record in batch.records if record["kind"] in ("timestamp", "meta", "loss", "notice")]:
+            writer = writer_of(record, device)
+            if record["kind"] == "timestamp":
+                if start := self._start_of(writer.key, record):
+                    began = start["cycle"]
+                    times = start["desc"], record["desc"], began, record["cycle"] - began
+                    intervals.append(Interval(writer, record.get("block_idx"), *times))
+            elif record["kind"] == "loss" and not writer.is_core:
+                self._previous.clear()
+            elif record["kind"] == "loss" or opens_launch(record):
+                self._previous.pop(writer.key, None)
+        return intervals
 
-    def _add_stamp(self, stamp: Record) -> Interval | None:
-        key = writer_of(stamp).key
+    def _start_of(self, key: Writer, stamp: Record) -> Record | None:
         if previous := self._previous.get(key):
             goes_back = stamp["cycle"] < previous["cycle"]
             if opens_launch(stamp) or previous.get("entry") != stamp.get("entry"):
@@ -55,7 +58,7 @@ class Intervals:
                 return None  # A launch's clock cannot go back: the runtime sent this stamp twice.
             elif goes_back:
                 del self._previous[key]
-        if self._select and not self._select(stamp):
+        if not self._chosen.matches(stamp):
             return None
         previous, self._previous[key] = self._previous.get(key), stamp
-        return Interval(previous, stamp) if previous else None
+        return previous

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records, without_padding
-from collector.analysis.dumps import Dump
+from collector.analysis.dumps import Dump, Dumps
 from collector.common.errors import AscdumpError
-from collector.model.labels import TensorLabel
+from collector.model.cores import name_numbers
+from collector.model.filters import Filter
+from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
 from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order
@@ -18,9 +20,20 @@ from collector.tensors.values import Array
 _CODE_TYPES = {1: "uint1", 4: "int4", 8: "uint8", 16: "uint16", 32: "uint32", 64: "uint64"}
 
 
+class View(NamedTuple):
+    block: int | None
+    occurrence: int | None
+    dtype: str | None
+    #: A slice as in numpy, such as `0:4,7,::2`.
+    part: str | None
+    in_hex: bool
+
+
 @dataclass
 class Shown:
     dump: Dump
+    #: How many dumps match; this is the first.
+    matching: int
     #: The dump's record, in the dtype that was asked for.
     record: Record
     name: str | None
@@ -38,7 +51,7 @@ class Shown:
     out_of_order: list[int]
 
     def cell(self, value: Any) -> str:
-        return f"{value:0{min(bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
+        return f"{value:0{min(_bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
 
     def document(self) -> dict[str, object]:
         """The record's fields but its bytes, and the values as nested lists."""
@@ -46,7 +59,7 @@ class Shown:
         place = {"name": self.name, "block_idx": self.dump.place.block, "occurrence": self.dump.place.occurrence}
         order = {} if self.run_length is None else {"run_length": self.run_length, "out_of_order": self.out_of_order}
         values = {"shape": self.shape, "axes": self.axes, "values": self._plain(self.values.tolist())}
-        return fields | place | values | order
+        return fields | place | values | order | {"matching": self.matching, "warnings": self.warnings}
 
     def _plain(self, value: Any) -> object:
         if isinstance(value, list):
@@ -56,7 +69,47 @@ class Shown:
         return self.cell(value) if self.in_hex else plain_number(value)
 
 
-def show(dump: Dump, label: TensorLabel, dtype: str | None, part: str | None, in_hex: bool) -> Shown:
+class Show(Dumps):
+    """`label_flags` go over the labels."""
+
+    def __init__(self, labels: Labels, chosen: Filter, view: View, **label_flags: object) -> None:
+        super().__init__(labels, chosen)
+        self._view, self._label_flags = view, label_flags
+
+    def result(self) -> Shown:
+        (dump, matching), labels, dtype = (
+            self._choose(self._view.block, self._view.occurrence),
+            self.labels,
+            self._view.dtype,
+        )
+        if dtype and _bits_of(dtype) != _bits_of(dump.record["dtype"]):
+            labels = labels.without_shapes()  # they count elements of the dumped width
+        shown = _show(dump, matching, labels.overridden(**self._label_flags).tensor(dump.place.desc), self._view)
+        shown.warnings += self.warnings(dump.place.desc)
+        return shown
+
+    def _choose(self, block: int | None, occurrence: int | None) -> tuple[Dump, int]:
+        """The first dump that matches, and how many do."""
+        first, matching, blocks, last_occurrence = None, 0, set(), 0
+        for dump in self:
+            if dump.selected:
+                blocks.add(dump.place.block)
+                if block in (None, dump.place.block):
+                    last_occurrence = max(last_occurrence, dump.place.occurrence)
+                    if occurrence in (None, dump.place.occurrence):
+                        first = min(first or dump, dump, key=lambda dump: (dump.place[:4], dump.step))
+                        matching += 1
+        if first:
+            return first, matching
+        if not blocks:
+            raise AscdumpError("the bytes of the matching tensors are no longer stored; read the dump files instead")
+        if block is not None and block not in blocks:
+            raise AscdumpError(f"block {block} has no matching tensor; choose from {name_numbers(sorted(blocks))}")
+        raise AscdumpError(f"there is no occurrence {occurrence}; choose from 0 to {last_occurrence}")
+
+
+def _show(dump: Dump, matching: int, label: TensorLabel, view: View) -> Shown:
+    *_, dtype, part, in_hex = view
     record, axes, run_length, wrong = dump.record, None, None, []
     if dtype:
         record = _reinterpret(record, dtype)
@@ -76,23 +129,25 @@ def show(dump: Dump, label: TensorLabel, dtype: str | None, part: str | None, in
     if declared and not label.shape and (needed := math.prod(declared)) != record["count"]:
         warnings.append(f"the declared shape {declared} needs {needed} elements, but {record['count']} were dumped")
     shape, sliced = list(whole.shape), part is not None
-    return Shown(dump, record, label.name, shape, axes, values, indices, sliced, in_hex, warnings, run_length, wrong)
+    return Shown(
+        dump, matching, record, label.name, shape, axes, values, indices, sliced, in_hex, warnings, run_length, wrong
+    )
 
 
-def bits_of(dtype: str) -> int:
+def _bits_of(dtype: str) -> int:
     return BY_NAME.get(dtype, UNKNOWN).bits
 
 
 def _reinterpret(record: Record, dtype: str) -> Record:
     """The same bytes as another type. The last dimension stretches or shrinks to fit, if it can."""
-    size, bits = len(record["data"]), bits_of(dtype)
+    size, bits = len(record["data"]), _bits_of(dtype)
     if size * 8 % bits:
         raise AscdumpError(f"{size} bytes are not whole {dtype} values of {bits // 8} bytes; choose a narrower --dtype")
     changed = record.copy()
     changed["dtype"], changed["count"] = dtype, size * 8 // bits
     changed.pop("stats", None)
     if shape := changed.pop("shape", None):
-        last, remainder = divmod(shape[-1] * bits_of(record["dtype"]), bits)
+        last, remainder = divmod(shape[-1] * _bits_of(record["dtype"]), bits)
         if not remainder:
             changed["shape"] = [*shape[:-1], last]
     return changed
@@ -100,7 +155,7 @@ def _reinterpret(record: Record, dtype: str) -> Record:
 
 def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
     """Each element's bit pattern, in the element's place."""
-    bits = bits_of(record["dtype"])
+    bits = _bits_of(record["dtype"])
     if bits not in _CODE_TYPES:
         return _arrange_hex(_reinterpret(record, "uint64"), TensorLabel())
     codes, axes = arrange(_reinterpret(record, _CODE_TYPES[bits]), label)
@@ -108,7 +163,6 @@ def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
 
 
 def _cut(values: Array, spec: str | None) -> tuple[Array, list[range]]:
-    """`spec` is as in numpy, such as `0:4,7,::2`."""
     parts = spec.strip("[] ").split(",") if spec else []
     if len(parts) > values.ndim:
         raise AscdumpError(f"--slice has {len(parts)} parts, but the shape is {list(values.shape)}; give fewer")

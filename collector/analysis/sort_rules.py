@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypedDict
 
-from collector.analysis.sort_call import Operand, SortCall, Unit
+from collector.analysis.dumps import Dumps
+from collector.analysis.sort_call import CallFile, Operand, SortCall, Unit, find_operands, resolve_call
+from collector.model.filters import Filter
+from collector.model.labels import Labels
 
 Rule = Literal["position", "alignment", "fits_ub", "size", "valid_bit", "repeat", "lists"]
 
@@ -26,8 +29,24 @@ class _Least(NamedTuple):
     unit: Unit = "elements"
 
 
-def check_call(call: SortCall) -> list[Breach]:
-    return list(_check_merge(call) if call.api.startswith("MrgSort") else _check_plain(call))
+class SortResult(TypedDict):
+    api: str
+    arch: int
+    broken: int
+    rules: list[Breach]
+    warnings: list[str]
+
+
+class CheckSort(Dumps):
+    def __init__(self, labels: Labels, chosen: Filter, file: CallFile, arch: int) -> None:
+        super().__init__(labels, chosen)
+        self._file, self._arch = file, arch
+
+    def result(self) -> SortResult:
+        call = resolve_call(self._file, self._arch, find_operands(self._file, self) if self._file.dumps_needed else {})
+        rules = list(_check_merge(call) if call.api.startswith("MrgSort") else _check_plain(call))
+        broken = sum(rule["verdict"] == "broken" for rule in rules)
+        return {"api": call.api, "arch": call.arch, "broken": broken, "rules": rules, "warnings": self.warnings()}
 
 
 def _least_sizes(call: SortCall) -> dict[str, _Least | None]:

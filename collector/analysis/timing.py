@@ -1,17 +1,18 @@
 """How long each stage of a kernel takes, and on which core. A stage is a pair of consecutive timestamp descs."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
 from statistics import median
 
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram
-from collector.analysis.intervals import SOC_HZ, Interval, Intervals, stage_name
-from collector.model.cores import Writer, counted, name_writers
+from collector.analysis.intervals import SOC_HZ, Intervals, stage_name
+from collector.analysis.trace import Trace
+from collector.model.batch import Batch
+from collector.model.cores import Writer, counted, name_writers, run_of
+from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import Record
 
 #: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
 _OUTLIER_RATIO, _FEW_CYCLES = 2, 10
@@ -34,6 +35,13 @@ class CoreTime(TypedDict):
     ratio: NotRequired[float]
 
 
+class CoreShare(TypedDict):
+    core: str
+    count: int
+    total_cycles: int
+    max_cycles: int
+
+
 class Stage(TypedDict):
     name: str
     start: int
@@ -49,6 +57,7 @@ class Stage(TypedDict):
     slowest: CoreTime
     #: The cores that stand out, slowest first.
     outliers: list[CoreTime]
+    cores: list[CoreShare]
 
 
 class TimingResult(TypedDict):
@@ -64,26 +73,26 @@ def _stands_out(core: CoreTime) -> bool:
 class _StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
-        self.max_on: Writer | None = None
-        self._totals: Counter[Writer] = Counter()
-        self._counts: Counter[Writer] = Counter()
+        self.shares: dict[Writer, CoreShare] = {}
+        self.max_on = ""
         #: By clock rate, how often each core took as long as a wait on a full ring.
         self.waits: dict[float, Counter[Writer]] = {}
 
-    def add(self, interval: Interval, rates: list[float]) -> None:
-        core, cycles = interval.core, interval.cycles
-        if self.max_on is None or cycles > self.histogram.max:
-            self.max_on = core
-        self.histogram.add(cycles)
-        self._totals[core] += cycles
-        self._counts[core] += 1
+    def add(self, core: Writer, durations: list[int], rates: list[float]) -> None:
+        share = self.shares.setdefault(core, {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0})
+        share["count"] += len(durations)
+        share["total_cycles"] += sum(durations)
+        share["max_cycles"] = max(share["max_cycles"], *durations)
+        if not self.max_on or share["max_cycles"] > self.histogram.max:
+            self.max_on = share["core"]
+        self.histogram.add(durations)
         for hz in rates:
-            waits = cycles / hz / _WAIT_SECONDS
-            if 0.5 < waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
-                self.waits.setdefault(hz, Counter())[core] += 1
+            for waits in [cycles / hz / _WAIT_SECONDS for cycles in durations]:
+                if 0.5 < waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
+                    self.waits.setdefault(hz, Counter())[core] += 1
 
     def slowest_first(self) -> list[CoreTime]:
-        means = {core: total / self._counts[core] for core, total in self._totals.items()}
+        means = {core: share["total_cycles"] / share["count"] for core, share in self.shares.items()}
         times = []
         for core in sorted(means, key=lambda core: (-means[core], core)):
             time: CoreTime = {"core": str(core), "mean_cycles": means[core]}
@@ -95,29 +104,31 @@ class _StageTimes:
 
 
 class Timing:
-    """Takes all the records of one run, and times the stamps that `select` accepts. With no `hz`, in cycles only."""
+    """Takes the records of one run, in bounded memory, and times the `chosen` stamps. With no `hz`, in cycles only."""
 
     def __init__(
-        self, labels: Labels | None = None, hz: float | None = None, select: Callable[[Record], bool] | None = None
+        self, labels: Labels, chosen: Filter = EVERYTHING, hz: float | None = None, trace: Trace | None = None
     ) -> None:
-        self._labels, self._hz = labels or Labels(), hz
+        self._labels, self._hz, self._trace = labels, hz, trace
         self._possible_rates = [hz] if hz else sorted(set(SOC_HZ.values()))
-        self._intervals, self._gaps = Intervals(select), Gaps()
+        self._intervals, self._gaps = Intervals(chosen), Gaps(chosen)
         self._stages: dict[tuple[int, int], _StageTimes] = {}
         self._left_out = 0
 
-    def add(self, record: Record) -> Interval | None:
-        """Returns the interval that this record ends, if any, for a trace."""
-        self._gaps.add(record)
-        if interval := self._intervals.add(record):
-            key = interval.start["desc"], interval.end["desc"]
+    def add(self, batch: Batch) -> None:
+        self._gaps.add(batch)
+        intervals, alike = self._intervals.add(batch), defaultdict(list)
+        if self._trace and intervals:
+            self._trace.add(run_of(batch.origin), intervals)
+        for writer, _, start, end, _, cycles in intervals:
+            alike[(start, end), writer].append(cycles)
+        for (key, writer), durations in alike.items():
             if key not in self._stages and len(self._stages) < _MOST_STAGES:
                 self._stages[key] = _StageTimes()
             if key in self._stages:
-                self._stages[key].add(interval, self._possible_rates)
+                self._stages[key].add(writer, durations, self._possible_rates)
             else:
-                self._left_out += 1
-        return interval
+                self._left_out += len(durations)
 
     def result(self) -> TimingResult:
         warnings = self._gaps.warnings() + self._wait_warnings()
@@ -135,9 +146,10 @@ class Timing:
             "count": histogram.count,
             "cycles": {"p50": p50, "p99": p99, "max": longest},
             "exact": histogram.exact,
-            "max_on": str(times.max_on),
+            "max_on": times.max_on,
             "slowest": cores[0],
             "outliers": list(filter(_stands_out, cores)),
+            "cores": [times.shares[core].copy() for core in sorted(times.shares, key=lambda core: core[2:])],
         }
         if hz := self._hz:
             stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}

@@ -2,18 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
-from collector.model.cores import MOST_BLOCKS, Writer, name_numbers, name_writers, writer_of
+from collector.model.batch import Batch
+from collector.model.cores import MOST_BLOCKS, Writer, name_numbers, name_writers
+from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Kind, Record, is_nonfinite, launched_blocks
+from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_nonfinite, launched_blocks
 
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
+_SIGHTED = frozenset({"printf", "assert", "tensor", "timestamp", "meta"})
 
 
 class Sighting(TypedDict):
@@ -65,6 +68,7 @@ class WhereResult(TypedDict):
 
 @dataclass
 class _CoreState:
+    writer: Writer
     last: Record
     #: The latest line that is not blank, and what the core has printed since its last newline.
     line: str = ""
@@ -72,65 +76,73 @@ class _CoreState:
     first_assert: Record | None = None
     first_nonfinite: Record | None = None
 
-    def add(self, record: Record) -> None:
-        self.last = record
-        if record["kind"] == "printf":
-            lines = (self.unfinished + BLOCK_HEAD.sub("", record["text"])).split("\n")
-            self.unfinished = lines[-1][-_LONGEST_LINE:]
-            self.line = next((line for line in reversed(lines) if line.strip()), self.line)[-_LONGEST_LINE:]
-        elif record["kind"] == "assert":
-            self.first_assert = self.first_assert or record
-        elif is_nonfinite(record):
-            self.first_nonfinite = self.first_nonfinite or record
+    def add(self, writer: Writer, records: list[Record], origin: Origin) -> None:
+        self.writer, self.last = writer, _kept(records[-1], origin)
+        self._add_text([record["text"] for record in records if record["kind"] == "printf"])
+        for record in [record for record in records if record["kind"] in ("assert", "tensor")]:
+            if record["kind"] == "assert":
+                self.first_assert = self.first_assert or _kept(record, origin)
+            elif is_nonfinite(record):
+                self.first_nonfinite = self.first_nonfinite or _kept(record, origin)
+
+    def _add_text(self, texts: list[str]) -> None:
+        """From the end, and only as far back as the last line that is not blank."""
+        parts, has_words = [], False
+        for text in reversed(texts):
+            if has_words and text.endswith("\n"):
+                break
+            parts.append(BLOCK_HEAD.sub("", text))
+            has_words = has_words or bool(parts[-1].strip())
+        else:
+            parts.append(self.unfinished)
+        lines = "".join(reversed(parts)).split("\n")
+        self.unfinished = lines[-1][-_LONGEST_LINE:]
+        self.line = next((line for line in reversed(lines) if line.strip()), self.line)[-_LONGEST_LINE:]
 
 
 class Where:
-    """Takes the records of one run."""
+    """Takes the records of one run, in bounded memory."""
 
-    def __init__(self, labels: Labels | None = None) -> None:
-        self._labels = labels or Labels()
+    def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
+        self._labels, self._chosen = labels, chosen
         self._cores: dict[Writer, _CoreState] = {}
-        self._gaps = Gaps()
+        self._gaps = Gaps(chosen)
         #: By core type: the blocks that wrote, and how many the latest line says were launched.
         self._blocks: defaultdict[str, set[int]] = defaultdict(set)
         self._launched: dict[str, int] = {}
 
-    def add(self, record: Record) -> None:
-        self._gaps.add(record)
-        if record["kind"] in ("loss", "notice"):
-            return
-        if "data" in record:
-            record = record.copy()
-            del record["data"]
-        key = writer_of(record).key
-        if key not in self._cores:
-            self._cores[key] = _CoreState(record)
-        self._cores[key].add(record)
-        if "block_idx" in record and "core_type" in record:
-            self._blocks[record["core_type"]].add(min(record["block_idx"], MOST_BLOCKS))
-            if launched := launched_blocks(record):
-                self._launched[record["core_type"]] = launched
+    def add(self, batch: Batch) -> None:
+        self._gaps.add(batch)
+        for writer, records in batch.by_writer.items():
+            if records := [it for it in self._chosen.select({}, records) if it["kind"] in _SIGHTED]:
+                self._cores.setdefault(writer.key, _CoreState(writer, records[-1])).add(writer, records, batch.origin)
+                blocks = {record["block_idx"] for record in records if "block_idx" in record}
+                self._blocks[writer.core_type].update(min(block, MOST_BLOCKS) for block in blocks)
+                if blocks and (launched := next(filter(None, map(launched_blocks, reversed(records))), None)):
+                    self._launched[writer.core_type] = launched
 
     def note_time(self, core: Writer, time_us: int) -> None:
         """When the core last wrote, for records that do not say when they were collected."""
-        if state := self._cores.get(core):
-            state.last = state.last.copy()
+        if state := self._cores.get(core.key):
             state.last["time_us"] = time_us
 
     def result(self) -> WhereResult:
-        states = sorted(self._cores.values(), key=lambda state: writer_of(state.last))
-        alike: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
+        states = sorted(self._cores.values(), key=lambda state: state.writer)
+        groups_of: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
         for state in states:
-            alike[_likeness(state)].append(state)
-        largest: Counter[str | None] = Counter()
-        for members in alike.values():
+            groups_of[_likeness(state)].append(state)
+        largest: Counter[str] = Counter()
+        for members in groups_of.values():
             largest |= _core_types(members)
-        groups = [self._group(members, largest) for members in alike.values()]
+        groups = [self._group(members, largest) for members in groups_of.values()]
         return {
-            "asserts": [self._sighting(state.first_assert) for state in states if state.first_assert],
-            "nonfinite": [self._sighting(state.first_nonfinite) for state in states if state.first_nonfinite],
+            "asserts": [self._sighting(state.writer, state.first_assert) for state in states if state.first_assert],
+            "nonfinite": [
+                self._sighting(state.writer, state.first_nonfinite) for state in states if state.first_nonfinite
+            ],
             "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
-            "silent": list(self._silent()),
+            # A block that the filters hide is not silent.
+            "silent": [] if self._chosen.narrows_runs else list(self._silent()),
             "warnings": self._gaps.warnings(),
         }
 
@@ -141,12 +153,12 @@ class Where:
             if launched < 2 * len(seen) and (silent := [block for block in range(launched) if block not in seen]):
                 yield f"{core_type} block{'s' * (len(silent) > 1)} {name_numbers(silent)} of {launched}"
 
-    def _group(self, states: list[_CoreState], largest: Counter[str | None]) -> Group:
-        members = [self._sighting(state.last, state.line) for state in states]
+    def _group(self, states: list[_CoreState], largest: Counter[str]) -> Group:
+        members = [self._sighting(state.writer, state.last, state.line) for state in states]
         [((text, printed), agreeing)] = Counter(map(words_of, members)).most_common(1)
         most_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 4)
         group: Group = {
-            "cores": name_writers(writer_of(state.last) for state in states),
+            "cores": name_writers(state.writer for state in states),
             "count": len(members),
             "odd": any(count < largest[core_type] for core_type, count in _core_types(states).items()),
             "kind": members[0]["kind"],
@@ -161,9 +173,9 @@ class Where:
             group["time_us"] = max(times)
         return group
 
-    def _sighting(self, record: Record, line: str = "") -> Sighting:
+    def _sighting(self, writer: Writer, record: Record, line: str = "") -> Sighting:
         text = line if record["kind"] == "printf" else self._describe(record)
-        sighting: Sighting = {"core": str(writer_of(record)), "kind": record["kind"], "text": text}
+        sighting: Sighting = {"core": str(writer), "kind": record["kind"], "text": text}
         if line and record["kind"] != "printf":
             sighting["printed"] = line
         if "block_idx" in record:
@@ -183,6 +195,20 @@ class Where:
         return text
 
 
+def alike(sightings: Iterable[Sighting]) -> list[list[Sighting]]:
+    """Those of each assert or desc together. The rarest comes first, as it is the likely cause of the rest."""
+    places = defaultdict(list)
+    for sighting in sightings:
+        places[sighting.get("desc"), sighting.get("file"), sighting.get("line")].append(sighting)
+    return sorted(places.values(), key=len)
+
+
+def _kept(record: Record, origin: Origin) -> Record:
+    kept = record | {"time_us": origin["time_us"]} if "time_us" in origin else record.copy()
+    kept.pop("data", None)
+    return kept
+
+
 def words_of(sighting: Sighting) -> tuple[str, str | None]:
     return sighting["text"], sighting.get("printed")
 
@@ -192,5 +218,5 @@ def _likeness(state: _CoreState) -> tuple[object, ...]:
     return last["kind"], last.get("desc"), last.get("file"), last.get("line"), _NUMBER.sub("#", state.line)
 
 
-def _core_types(states: list[_CoreState]) -> Counter[str | None]:
-    return Counter(state.last.get("core_type") for state in states)
+def _core_types(states: list[_CoreState]) -> Counter[str]:
+    return Counter(state.writer.core_type for state in states)

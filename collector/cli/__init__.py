@@ -4,17 +4,22 @@ import os
 import signal
 import sys
 from importlib import import_module
+from pkgutil import iter_modules
 
 import click
 
-from collector.cli.report import tell
+from collector.cli import debug
+from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 
-#: By title. A section's folder is the first word of that.
+_QUESTIONS = ("diff", "where", "timing", "show", "export", "check-sort")
+#: A module in debug/ is a command even if it is not named above.
+_FOUND = {module.name.replace("_", "-") for module in iter_modules(debug.__path__)}
+#: By title, in the order of the help. A section's folder is the first word of its title.
 _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
     "Read": ("tail", "decode", "web"),
-    "Debug a kernel": ("diff", "where", "timing", "show", "export", "check-sort"),
+    "Debug a kernel": (*_QUESTIONS, *sorted(_FOUND - set(_QUESTIONS))),
     "Operate": ("status", "doctor", "config"),
 }
 _FOLDERS = {name: title.split()[0].lower() for title, names in _SECTIONS.items() for name in names}

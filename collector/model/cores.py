@@ -41,10 +41,10 @@ class Writer(NamedTuple):
     @property
     def name(self) -> str:
         """Such as `aiv 17` or `aiv block 1`; empty for nobody."""
-        return "" if self.is_nobody else str(self)
+        return _name(self) if self.core_id >= 0 or self.block >= 0 else ""
 
     def __str__(self) -> str:
-        return name_writers([self])
+        return _name(self)
 
 
 NOBODY = Writer()
@@ -59,6 +59,11 @@ def writer_of(record: Record, device: int = -1) -> Writer:
     if "block_idx" in record:
         return _writer(device, record.get("core_type", ""), -1, record["block_idx"], record.get("sub_block", -1))
     return NOBODY if device < 0 else _writer(device)
+
+
+@lru_cache(maxsize=4096)
+def _name(writer: Writer) -> str:
+    return name_writers([writer])
 
 
 def name_writers(writers: Iterable[Writer]) -> str:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, get_args
 
 from collector.common.errors import AscdumpError
+from collector.model.cores import Writer, writer_of
 from collector.model.records import CoreType, Kind, Origin, Record
 
 
@@ -52,16 +53,19 @@ class Filter:
         runs = tuple(pattern for name in run for pattern in _generations(name))
         return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern)
 
+    @property
+    def narrows_runs(self) -> bool:
+        """Whether it leaves out a part of a run."""
+        return self != Filter(self.hosts, self.runs)
+
     def matches(self, record: Record) -> bool:
-        """For a record that has its origin's fields."""
-        return self.matches_origin(record) and self.matches_core(record) and self.matches_content(record)
+        """For a record of a run that matches."""
+        return self.matches_core(record) and self.matches_content(record)
 
     def select(self, origin: Origin, records: list[Record]) -> list[Record]:
         if not self.matches_origin(origin):
             return []
-        if not (self.cores or self.kinds or self.descs or self.pattern):
-            return records
-        return [record for record in records if self.matches_core(record) and self.matches_content(record)]
+        return list(filter(self.matches, records)) if self.narrows_runs else records
 
     def matches_origin(self, origin: Origin) -> bool:
         host, run = origin.get("host"), origin.get("run")
@@ -75,7 +79,12 @@ class Filter:
             return True
         if "core_id" not in record:
             return record["kind"] in ("loss", "notice")
-        return any(record["core_id"] in ids and kind in (None, record.get("core_type")) for kind, ids in self.cores)
+        return self.matches_writer(writer_of(record))
+
+    def matches_writer(self, writer: Writer) -> bool:
+        return not self.cores or any(
+            writer.core_id in ids and kind in (None, writer.core_type) for kind, ids in self.cores
+        )
 
     def matches_content(self, record: Record) -> bool:
         if record["kind"] in ("loss", "notice"):
@@ -85,6 +94,9 @@ class Filter:
         if self.descs and not ("desc" in record and any(record["desc"] in descs for descs in self.descs)):
             return False
         return self.pattern is None or ("text" in record and self.pattern.search(record["text"]) is not None)
+
+
+EVERYTHING = Filter()
 
 
 def _items(texts: Iterable[str]) -> list[str]:

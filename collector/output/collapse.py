@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
-from collector.model.cores import Writer, core_key, name_writers
+from collector.model.cores import Writer, name_writers
 from collector.model.records import BLOCK_HEAD
 from collector.output.lines import Line, Place, Style
 
@@ -47,17 +47,17 @@ class _Lockstep:
 
     def __init__(self, lines: list[Line]) -> None:
         self._lines = lines
-        self._words = [(style, _without_head(text)) for _, _, _, style, text in lines]
+        self._words = [(style, _without_head(text)) for _, _, style, text in lines]
         #: For each line, its core's next one, and whether its core says the same again later.
         self._next: list[int | None] = []
         self._recurs: list[bool] = []
         self._speakers: Counter[_Words] = Counter()
         self._waiting: dict[_Words, list[int]] = {}
         self._choices: list[tuple[int, int, int, _Words]] = []
-        first: dict[str, int] = {}
-        said: set[tuple[str, _Words]] = set()
+        first: dict[Writer, int] = {}
+        said: set[tuple[Writer, _Words]] = set()
         for index in reversed(range(len(lines))):
-            core, words = _core_of(lines[index]), self._words[index]
+            core, words = lines[index][1].key, self._words[index]
             self._next.append(first.get(core))
             self._recurs.append(recurs := (core, words) in said)
             self._speakers[words] += not recurs
@@ -92,17 +92,12 @@ class _Lockstep:
         return parted, -len(group) if parted else 0, group[0], words
 
 
-def _core_of(line: Line) -> str:
-    _, core_type, core_id, _, _ = line
-    return core_key(core_type or "", core_id or 0)
-
-
 def _fold(group: list[Line]) -> Line:
     if len(group) == 1:
         return group[0]
-    place, _, _, style, text = group[0]
-    cores = name_writers(Writer(-1, core_type or "", core_id or 0) for _, core_type, core_id, _, _ in group)
-    return place, f"{len(group)} cores", None, style, f"{_without_head(text)}  ({cores})"
+    place, _, style, text = group[0]
+    cores = name_writers(writer for _, writer, _, _ in group)
+    return place, Writer(core_type=f"{len(group)} cores"), style, f"{_without_head(text)}  ({cores})"
 
 
 def _without_head(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from collector.model.cores import Writer, writer_of
 from collector.model.labels import Labels
 from collector.model.records import BLOCK_HEAD, Origin, Record, is_nonfinite
 from collector.output.base import Data
@@ -31,8 +32,8 @@ class Place(NamedTuple):
         return cls._make(map(origin.get, cls._fields))
 
 
-#: Its place, core type, core id, style, and text without a newline. A plain tuple, since there are so many.
-Line = tuple[Place, str | None, int | None, Style, str]
+#: Its place, writer, style, and text without a newline. A plain tuple, since there are so many.
+Line = tuple[Place, Writer, Style, str]
 
 
 class _Unfinished(NamedTuple):
@@ -46,7 +47,7 @@ class _Unfinished(NamedTuple):
 class Lines:
     def __init__(self, data: Data, labels: Labels) -> None:
         self._data, self._labels = data, labels
-        self._unfinished: dict[tuple[Place, bool, int | None], _Unfinished] = {}
+        self._unfinished: dict[tuple[Place, Writer], _Unfinished] = {}
 
     def add(self, origin: Origin, records: list[Record], now: float) -> list[Line]:
         place, unfinished = Place.of(origin), self._unfinished
@@ -55,7 +56,7 @@ class Lines:
             if record["kind"] == "printf" and not unfinished and "thread" not in record:
                 text, newline, rest = record["text"].partition("\n")
                 if newline and not rest:
-                    lines.append((place, record.get("core_type"), record.get("core_id"), "plain", text))
+                    lines.append((place, writer_of(record), "plain", text))
                     continue
             lines += self._add(place, record, now)
         return lines
@@ -65,13 +66,12 @@ class Lines:
         return [self._unfinished.pop(key).line for key in due]
 
     def _add(self, place: Place, record: Record, now: float) -> Iterator[Line]:
-        core_type, core_id = record.get("core_type"), record.get("core_id")
-        key = place, core_type in ("simt", "aicpu"), core_id
+        key = place, (writer := writer_of(record)).key
         held = self._unfinished.pop(key, None)
         if record["kind"] not in ("printf", "assert"):
             if held:
                 yield held.line
-            yield from ((place, core_type, core_id, style, text) for style, text in self._describe(record))
+            yield from ((place, writer, style, text) for style, text in self._describe(record))
             return
         head, text = _head_and_text(record)
         style: Style = "alarm" if record["kind"] == "assert" else "plain"
@@ -86,8 +86,8 @@ class Lines:
             whole.append(rest)
         elif rest:
             next_n = record["n"] + 1 if "n" in record else None
-            self._unfinished[key] = _Unfinished((place, core_type, core_id, style, rest), head, now, next_n)
-        yield from ((place, core_type, core_id, style, line) for line in whole)
+            self._unfinished[key] = _Unfinished((place, writer, style, rest), head, now, next_n)
+        yield from ((place, writer, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
         odd = record["kind"] == "notice" or is_nonfinite(record)

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from collector.common.text import escape
+from collector.model.cores import Writer
 from collector.model.labels import Labels
 from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
@@ -35,7 +36,7 @@ class Text(Formatter):
             lines = self._collapser.add(lines, now)
         shown: list[str] = []
         last_place, tag, colour = None, "", self._colour
-        for place, core_type, core_id, style, text in lines:
+        for place, writer, style, text in lines:
             if place is not last_place:
                 last_place, tag = place, self._tag(place)
                 shown += self._heading(tag, place)
@@ -43,7 +44,7 @@ class Text(Formatter):
                 text = f"{_STYLES[style]}{escape(text)}{_RESET}"
             elif not text.isprintable():
                 text = escape(text)
-            shown.append(f"{_margin(tag, core_type, core_id, colour)}{text}\n")
+            shown.append(f"{_margin(tag, writer, colour)}{text}\n")
         return "".join(shown).encode()
 
     def _tag(self, place: Place) -> str:
@@ -65,8 +66,8 @@ class Text(Formatter):
 
 
 @lru_cache(maxsize=4096)
-def _margin(tag: str, core_type: str | None, core_id: int | None, colour: bool) -> str:
-    core = f"{core_type or '':<8}" if core_id is None else f"{core_type or '':<4} {core_id:>3}"
-    if colour and core_id is not None:
-        return f"\x1b[38;5;{_CORE_COLOURS[core_id % len(_CORE_COLOURS)]}m{tag}{core}{_RESET} | "
+def _margin(tag: str, writer: Writer, colour: bool) -> str:
+    core = f"{writer.core_type:<4} {writer.core_id:>3}" if writer.is_core else f"{writer.core_type:<8}"
+    if colour and writer.is_core:
+        return f"\x1b[38;5;{_CORE_COLOURS[writer.core_id % len(_CORE_COLOURS)]}m{tag}{core}{_RESET} | "
     return f"{tag}{core} | "

@@ -4,8 +4,9 @@ import os
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
+from collector.model.batch import Batch
 from collector.model.records import Record, with_origin
-from collector.sources.offline import FileReader, list_inputs, stop
+from collector.reading.reader import Files
 
 
 def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
@@ -13,7 +14,7 @@ def read(*paths: str | os.PathLike[str]) -> Iterator[Record]:
 
     Damage in a file is a `loss` record. A file that cannot be read at all raises `AscdumpError`.
     """
-    for origin, records in FileReader(list_inputs([Path(path) for path in paths]), stop):
+    for origin, records in Files([Path(path) for path in paths]):
         yield from with_origin(origin, records)
 
 
@@ -30,13 +31,14 @@ async def subscribe(
     With `from_start`, what is stored comes first; without `follow`, only that comes. Without `data`, tensors have no
     bytes. What cannot be fetched any more is a `loss` record. If no broker answers at first, it raises `AscdumpError`.
     """
-    from collector.mqtt.subscribe.subscriber import Batch, Start, Subscriber
+    from collector.mqtt.subscribe.subscriber import Start
+    from collector.reading.broker import BrokerReader
     from collector.settings.config import load
 
     broker = load(None if config is None else Path(config), brokers).broker
     start = Start(beginning=from_start or not follow)
-    async with Subscriber(broker, start=start, follow=follow, data=data) as subscriber:
-        async for event in subscriber:
+    async with BrokerReader(broker, start=start, follow=follow, data=data) as reader:
+        async for event in reader:
             if isinstance(event, Batch):
                 for record in with_origin(*event):
                     yield record

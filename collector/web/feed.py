@@ -18,7 +18,7 @@ from collector.common.backports import TaskGroup, timeout
 from collector.common.errors import AscdumpError
 from collector.web import panels
 from collector.web.fleet import Fleet
-from collector.web.query import Cores, Query, kinds_of
+from collector.web.query import Query
 from collector.web.run import Run
 
 _FRAME_S = 0.2
@@ -82,7 +82,7 @@ class Feed:
     def _ask(self, request: _Request) -> None:
         self._request, self._error = request, None
         try:
-            Cores(request.query), kinds_of(request.query)
+            request.query.filter()
         except AscdumpError as error:
             request.query, self._error = replace(request.query, core="", kind=""), str(error)
         self._asked.set()
@@ -119,14 +119,9 @@ class Feed:
     def _panels(self, run: Run | None, query: Query, now: float) -> dict[str, object]:
         parts: dict[str, object] = {"fleet": panels.fleet_panel(self._fleet), "run": None, "error": self._error}
         if run:
-            cores = Cores(query)
-            parts["run"] = panels.run_panel(self._fleet, run, cores, now)
-            if query.tab == "tensors":
-                parts["tensors"] = run.tensors.panel(query)
-            elif query.tab == "where":
-                parts["where"] = panels.where_panel(run, cores)
-            elif query.tab == "timing":
-                parts["timing"] = run.stages.panel(run.answers().timing, cores)
+            parts["run"] = panels.run_panel(self._fleet, run, query, now)
+            if panel := panels.TABS.get(query.tab):
+                parts[query.tab] = panel(run, query)
         return parts
 
     async def _new_lines(self, run: Run | None, request: _Request) -> dict[str, bytes]:
@@ -135,5 +130,5 @@ class Feed:
         self._lines = run, request, stop
         if not run or request.query.tab != "log" or (start == stop and not fresh):
             return {}
-        page = await run.log.page(request.query, start, stop)
+        page = await run.log.page(request.query, run.chosen(request.query), start, stop)
         return {"log": to_json({**page, "fresh": fresh})} if fresh or page["rows"] else {}

@@ -3,15 +3,16 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import cast
 
-from collector.analysis.holes import JUST_AFTER_US
 from collector.common.backports import TaskGroup
 from collector.model.labels import Labels
 from collector.model.messages import CoreStatus
 from collector.model.records import Record
-from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status, Subscriber
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Cores, Event, Status
+from collector.reading.broker import BrokerReader
+from collector.reading.holes import Holes
 from collector.web.run import Run, run_id
 from collector.web.shelf import trim
 
@@ -35,9 +36,6 @@ class Collector:
     read: tuple[str, int] = ("", 0)
     #: What had been sent by the heartbeat before the last, and so should have been read by now.
     due: int = 0
-    #: The latest losses that name no run, and when the first message after them was collected.
-    hole: list[Record] = field(default_factory=list)
-    resumed_us: int | None = None
 
     @property
     def behind(self) -> int:
@@ -53,20 +51,22 @@ class Fleet:
         self.skipped = self.forgotten_runs = 0
         self.collectors: dict[tuple[str, str], Collector] = {}
         self.runs: dict[str, Run] = {}
-        self._trim_at = 0.0
+        self._holes, self._trim_at = Holes(), 0.0
 
-    async def follow(self, subscriber: Subscriber) -> None:
+    async def follow(self, reader: BrokerReader) -> None:
         async with TaskGroup() as tasks:
-            tasks.create_task(self._keep_time(subscriber))
-            async for event in subscriber:
+            tasks.create_task(self._keep_time(reader))
+            async for event in reader:
                 self.take(event, time.monotonic())
 
     def take(self, event: Event, now: float) -> None:
         match event:
             case Batch():
-                self._take_batch(event, now)
+                self._take_batch(event)
+                self._add(self._holes.place(event), now)
             case CaughtUp():
                 self.caught_up = True
+                self._add(self._holes.at_end(), now)
             case Connection():
                 self.connection = event
             case Status():
@@ -94,32 +94,23 @@ class Fleet:
         rows = collector.rings.get(origin["source"], []) if collector else []
         return [row for row in rows if (row["run"], row.get("device")) == (origin.get("run"), origin.get("device"))]
 
-    def _take_batch(self, batch: Batch, now: float) -> None:
+    def _take_batch(self, batch: Batch) -> None:
         origin, records = batch
-        name = origin["host"], origin["collector"]
-        collector = self._collector(*name)
+        collector = self._collector(origin["host"], origin["collector"])
         if "seq" in origin:
             collector.read = origin["epoch"], origin["seq"]
         if "run" not in origin:
             # That a collector is late in answering shows in its state, which unlike a notice is taken back.
             collector.remarks.extend(record for record in records if record.get("reason") not in (None, "delayed"))
-            # Nobody knows whose records a missing message held, so no run of this collector can claim to be whole.
-            if losses := [cast(Record, origin | record) for record in records if record["kind"] == "loss"]:
-                collector.hole, collector.resumed_us = losses, None
-                for run in self.runs.values():
-                    if (run.origin["host"], run.origin["collector"]) == name:
-                        run.add(losses, run.last_us, now)
-            return
-        if collector.resumed_us is None:
-            collector.resumed_us = origin["time_us"]
-        if (key := run_id(origin)) not in self.runs:
-            if len(self.runs) >= _MOST_RUNS:
-                del self.runs[min(self.runs.values(), key=lambda run: run.last_us).id]
-                self.forgotten_runs += 1
-            self.runs[key] = Run(origin, self.labels)
-            if origin["time_us"] - collector.resumed_us < JUST_AFTER_US:
-                records = collector.hole + records
-        self.runs[key].add(records, origin["time_us"], now)
+
+    def _add(self, batches: Iterable[Batch], now: float) -> None:
+        for batch in batches:
+            if (key := run_id(batch.origin)) not in self.runs:
+                if len(self.runs) >= _MOST_RUNS:
+                    self._holes.forget(self.runs.pop(min(self.runs.values(), key=lambda run: run.last_us).id).origin)
+                    self.forgotten_runs += 1
+                self.runs[key] = Run(batch.origin, self.labels)
+            self.runs[key].add(batch, now)
         if now >= self._trim_at:
             self._trim_at = now + _TRIM_EVERY_S
             self._trim()
@@ -135,12 +126,12 @@ class Fleet:
         trim([run.log.shelf for run in runs], _LINE_BYTES)
         trim([run.tensors.data for run in runs], _TENSOR_BYTES)
         trim([run.tensors.records for run in runs], _STATS_BYTES)
-        trim([run.stages.shelf for run in runs], _INTERVAL_BYTES)
+        trim([run.intervals for run in runs], _INTERVAL_BYTES)
 
-    async def _keep_time(self, subscriber: Subscriber) -> None:
+    async def _keep_time(self, reader: BrokerReader) -> None:
         while True:
             before, live = time.monotonic(), self.caught_up
             await asyncio.sleep(_TICK_S)
-            now, self.skipped = time.monotonic(), subscriber.skipped
+            now, self.skipped = time.monotonic(), reader.skipped
             for run in self.runs.values():
                 run.tick(now, now - before, live=live)

@@ -9,17 +9,18 @@ from typing import NamedTuple, TypedDict
 import msgspec
 
 from collector.model.labels import Labels
-from collector.model.records import CoreType, Kind, Record
+from collector.model.records import Kind, Record
 from collector.output.lines import Line, Lines
-from collector.web.query import Cores, Query, kinds_of
+from collector.web.query import Chosen, Query
 from collector.web.shelf import Shelf
 
 PAGE = 200
 _LONGEST_LINE = 4000
 _TURN_S = 0.005
+_ALWAYS_SHOWN = ("loss", "notice")
 
-#: Its number in the run, when it was collected, core type, core id, kind and text.
-Row = tuple[int, int, CoreType | None, int | None, Kind, str]
+#: Its number in the run, when it was collected, who wrote it, kind and text.
+Row = tuple[int, int, str, Kind, str]
 
 
 class Page(TypedDict):
@@ -56,18 +57,18 @@ class Log:
     def _keep(self, groups: list[tuple[Kind, list[Line]]]) -> None:
         # A record of another kind first pushes out the printf line that its core had begun.
         rows = [
-            (core_type, core_id, "printf" if style == "plain" else kind, text)
+            (writer.name, "printf" if style == "plain" else kind, text)
             for kind, lines in groups
-            for _, core_type, core_id, style, text in lines
+            for _, writer, style, text in lines
         ]
         if rows:
             packed = msgspec.msgpack.encode(rows)
             self.shelf.put(self.end, _Chunk(self.end + len(rows), self._time_us, packed), len(packed))
             self.end += len(rows)
 
-    async def page(self, query: Query, start: int, stop: int) -> Page:
+    async def page(self, query: Query, cores: Chosen, start: int, stop: int) -> Page:
         """The last lines that match, of those numbered from `start` up to `stop`. A long search takes turns."""
-        cores, kinds, needle = Cores(query), kinds_of(query), query.search.lower()
+        kinds, needle = query.filter().kinds, query.search.lower()
         chunks = list(takewhile(lambda entry: entry[1].end > start, self.shelf.newest_first()))
         forgotten = (chunks[-1][0] if chunks else self.end) > start
         rows: list[Row] = []
@@ -75,14 +76,12 @@ class Log:
         for first, chunk in chunks:
             if first < stop:
                 rows[:0] = [
-                    (number, chunk.time_us, core_type, core_id, kind, _clipped(text))
-                    for number, (core_type, core_id, kind, text) in enumerate(
-                        msgspec.msgpack.decode(chunk.packed), first
-                    )
+                    (number, chunk.time_us, who, kind, _clipped(text))
+                    for number, (who, kind, text) in enumerate(msgspec.msgpack.decode(chunk.packed), first)
                     if (not needle or needle in text.lower() or kind == "loss")
-                    and (not kinds or kind in kinds)
+                    and (not kinds or kind in kinds or kind in _ALWAYS_SHOWN)
                     and start <= number < stop
-                    and (core_type, core_id) in cores
+                    and (who in cores if who else not query.core or kind in _ALWAYS_SHOWN)
                 ]
             if len(rows) > PAGE:
                 break

@@ -1,19 +1,20 @@
 """The parts of the page, as plain data."""
 
 from collections import Counter
+from collections.abc import Callable
 
-from collector.analysis.where import Group, Sighting, WhereResult
+from collector.analysis.where import Group, WhereResult, alike
 from collector.model.cores import Writer, name_writers
 from collector.output.summary import summarise
 from collector.web.fleet import Collector, Fleet
-from collector.web.query import Cores
+from collector.web.query import Chosen, Query
 from collector.web.run import Run
 
 #: A core that has written nothing for this long is at rest. Only then does its place say anything.
 _QUIET_S = 2.0
 #: The share of its peers that a group may have, and still be the odd one out on the map.
 _FEW = 0.25
-_UNNAMED = Writer(-1, "", -1)
+_MOST_STAGES = 100
 
 
 def fleet_panel(fleet: Fleet) -> dict[str, object]:
@@ -48,11 +49,11 @@ def _run(run: Run) -> dict[str, object]:
     return {**run.origin, **run.counts, "id": run.id, "last_us": run.last_us, "rate": round(run.rate)}
 
 
-def run_panel(fleet: Fleet, run: Run, chosen: Cores, now: float) -> dict[str, object]:
+def run_panel(fleet: Fleet, run: Run, query: Query, now: float) -> dict[str, object]:
     """The run's totals, and a row for each core that has written or whose ring is watched."""
-    where, timing = run.answers()
-    rings = {(row["core_type"], row["core_id"]): row for row in fleet.rings_of(run)}
-    quiet = {f"{it.core_type} {it.core_id}" for it in run.cores.values() if now - it.read_at > _QUIET_S}
+    where, timing = run.answers()["where"], run.answers()["timing"]
+    rings = {Writer(-1, row["core_type"], row["core_id"]).key: row for row in fleet.rings_of(run)}
+    quiet = {str(it.writer) for it in run.cores.values() if now - it.read_at > _QUIET_S}
     notes: dict[str, dict[str, str]] = {
         "assert": {it["core"]: it["text"] for it in where["asserts"]},
         "nan": {it["core"]: it["text"] for it in where["nonfinite"]},
@@ -63,25 +64,24 @@ def run_panel(fleet: Fleet, run: Run, chosen: Cores, now: float) -> dict[str, ob
             for it in stage["outliers"]
         },
     }
-    rows: list[dict[str, object]] = []
-    for core in run.cores.values():
-        name, ring = f"{core.core_type} {core.core_id}", rings.pop((core.core_type, core.core_id), None)
-        rows.append(
-            {
-                "type": core.core_type,
-                "id": core.core_id,
-                **{key: getattr(core, key) for key in ("records", "losses", "asserts", "nonfinite", "last_us")},
-                "fill": ring.get("fill") if ring else None,
-                "active": name not in quiet and run.rate > 0,
-                "chosen": (core.core_type, core.core_id) in chosen,
-                "notes": {what: texts[name][:500] for what, texts in notes.items() if name in texts},
-            }
-        )
-    rows += [
-        {"type": key[0], "id": key[1], "records": 0, "fill": ring.get("fill"), "chosen": key in chosen, "notes": {}}
-        for key, ring in rings.items()
-        if key[0] not in ("aic", "aiv") or key[1] not in run.cores
-    ]
+    matches, rows = query.filter().matches_writer, []
+    for key in dict.fromkeys([*run.cores, *rings]):
+        core, ring = run.cores.get(key), rings.get(key)
+        name = str(writer := core.writer if core else key)
+        row = {
+            "name": name,
+            "type": writer.core_type,
+            "id": writer.core_id,
+            "records": 0,
+            "fill": ring.get("fill") if ring else None,
+            "chosen": matches(writer),
+            "notes": {what: texts[name][:500] for what, texts in notes.items() if name in texts},
+        }
+        if core:
+            counts = {what: core.counts[what] for what in ("records", "losses", "asserts", "nonfinite")}
+            row |= {**counts, "last_us": core.last_us, "active": name not in quiet and run.rate > 0}
+        if not writer.is_nobody:
+            rows.append(row)
     return _run(run) | {"cores": rows, "partial": run.partial, "loss_reasons": dict(run.loss_reasons.most_common(8))}
 
 
@@ -96,36 +96,18 @@ def _odd_ones(where: WhereResult) -> dict[str, str]:
     }
 
 
-def where_panel(run: Run, chosen: Cores) -> dict[str, object]:
-    where = run.answers().where
-    cores = {
-        str(core): core
-        for it in run.cores.values()
-        for core_type in (("aic", "aiv") if it.core_type in ("aic", "aiv") else (it.core_type,))
-        if (it.core_type, it.core_id) in chosen and (core := Writer(-1, core_type, it.core_id))
-    }
-    cores[str(_UNNAMED)] = _UNNAMED
+def _where_panel(run: Run, query: Query) -> dict[str, object]:
+    where, cores = run.answers()["where"], run.chosen(query)
     return {
-        "asserts": [it for it in _rarest_first(where["asserts"]) if it["core"] in cores],
-        "nonfinite": [it for it in _rarest_first(where["nonfinite"]) if it["core"] in cores],
+        **where,
+        "asserts": [it for same in alike(where["asserts"]) for it in same if it["core"] in cores],
+        "nonfinite": [it for same in alike(where["nonfinite"]) for it in same if it["core"] in cores],
         "groups": [narrowed for group in where["groups"] if (narrowed := _narrowed(group, cores))],
         "total": sum(group["count"] for group in where["groups"]),
-        "silent": where["silent"],
-        "warnings": where["warnings"],
     }
 
 
-def _rarest_first(sightings: list[Sighting]) -> list[Sighting]:
-    """As `ascdump where` lists them. The page shows only the first few, and the rare one is the likely cause."""
-
-    def place(it: Sighting) -> tuple[object, ...]:
-        return it.get("desc"), it.get("file"), it.get("line")
-
-    counts = Counter(map(place, sightings))
-    return sorted(sightings, key=lambda it: counts[place(it)])
-
-
-def _narrowed(group: Group, cores: dict[str, Writer]) -> dict[str, object] | None:
+def _narrowed(group: Group, cores: Chosen) -> dict[str, object] | None:
     """The chosen members. `count` stays that of the whole group, which is what makes it odd or not."""
     if not (members := [it for it in group["members"] if it["core"] in cores]):
         return None
@@ -135,3 +117,21 @@ def _narrowed(group: Group, cores: dict[str, Writer]) -> dict[str, object] | Non
         "cores": name_writers(cores[it["core"]] for it in members),
         "exceptions": [it for it in group["exceptions"] if it["core"] in cores],
     }
+
+
+def _timing_panel(run: Run, query: Query) -> dict[str, object]:
+    timing, cores = run.answers()["timing"], run.chosen(query)
+    warnings = list(timing["warnings"])
+    if len(timing["stages"]) > _MOST_STAGES:
+        warnings.append(f"only the first {_MOST_STAGES} stages are shown; 'ascdump timing' lists the rest")
+    if run.intervals.dropped:
+        warnings.append("the trace holds the latest intervals only; 'ascdump timing --trace' writes them all")
+    return {"stages": timing["stages"][:_MOST_STAGES], "chosen": list(cores), "warnings": warnings}
+
+
+#: The log has no panel, since it is sent a line at a time.
+TABS: dict[str, Callable[[Run, Query], dict[str, object]]] = {
+    "tensors": lambda run, query: run.tensors.panel(run.chosen(query), query.desc),
+    "where": _where_panel,
+    "timing": _timing_panel,
+}

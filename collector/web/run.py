@@ -1,168 +1,115 @@
 """What is known of one run on one device. Every record counts here, however few of them a page shows."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple
+from typing import Any, cast
 
-from collector.analysis.timing import TimingResult
-from collector.analysis.where import Where, WhereResult
+from collector.analysis.question import Question
+from collector.analysis.timing import Timing
+from collector.analysis.trace import Trace
+from collector.analysis.where import Where
+from collector.model.batch import Batch
+from collector.model.cores import Writer, run_of, writer_of
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, CoreType, Origin, Record, is_nonfinite
+from collector.model.records import Origin, Record, is_nonfinite
 from collector.web.log import Log
-from collector.web.query import core_of
-from collector.web.stages import Stages
+from collector.web.query import Chosen, Query
+from collector.web.shelf import Shelf
 from collector.web.tensors import Tensors
 
 _MOST_CORES = 512
 _ANSWER_EVERY_S = 1.0
 _ANSWER_SHARE = 0.05  # of the server's time, at most
 
-#: Scalar cores go by their id alone, since the device may call one `aic` at first and `aiv` later.
-_Key = int | tuple[str, int]
-
 
 @dataclass(slots=True)
 class CoreCounts:
-    core_type: CoreType
-    core_id: int
-    records: int = 0
-    losses: int = 0
-    asserts: int = 0
-    #: Tensors with a NaN or an infinity.
-    nonfinite: int = 0
+    writer: Writer
+    #: Of `records`, `asserts`, `losses`, and `nonfinite` tensors.
+    counts: Counter[str]
     last_us: int = 0
     #: When we read its latest record, by our own monotonic clock.
     read_at: float = 0
 
 
-class Answers(NamedTuple):
-    where: WhereResult
-    timing: TimingResult
-
-
 def run_id(origin: Origin) -> str:
-    name = "/".join(origin.get(key, "") for key in ("host", "collector", "source", "run"))  # type: ignore[misc]
-    return f"{name}@{origin['device']}" if "device" in origin else name
+    return f"{run_of(origin)}@{origin['device']}" if "device" in origin else run_of(origin)
 
 
 class Run:
     def __init__(self, origin: Origin, labels: Labels) -> None:
         self.id, self.origin = run_id(origin), origin
-        self.log, self.tensors, self.stages = Log(labels), Tensors(labels), Stages(labels)
-        self.cores: dict[_Key, CoreCounts] = {}
-        #: Of `records`, `asserts`, `nonfinite` and `losses`; of records that are `unmapped`; and of `doubts`, the
-        #: losses that may be another run's.
+        self.log, self.tensors, self.intervals = Log(labels), Tensors(labels), Shelf[bytes]()
+        self.trace = Trace(labels, lambda packed: self.intervals.put(self.counts["records"], packed, len(packed)))
+        self._questions: dict[str, Question] = {"where": Where(labels), "timing": Timing(labels, trace=self.trace)}
+        self.cores: dict[Writer, CoreCounts] = {}
+        #: As for a core; and of records that are `unmapped`, and `doubts`, the losses that may be another run's.
         self.counts: Counter[str] = Counter()
         self.loss_reasons: Counter[str] = Counter()
         #: Whether the run began before the history that we read.
         self.partial = False
         self.last_us = origin["time_us"]
         self.rate = 0.0
-        self._where = Where(labels)
         self._counted = 0
-        self._answers = Answers(self._where.result(), self.stages.timing.result())
-        self._answered, self._answer_at = 0, 0.0
+        self._answers: dict[str, Any] = {}
+        self._answered, self._answer_at = -1, 0.0
 
-    def add(self, records: list[Record], time_us: int, now: float) -> None:
-        self.last_us = max(self.last_us, time_us)
-        self.counts["records"] += len(records)
-        lines: list[Record] = []
-        timed: list[Record] = []
-        by_core: defaultdict[_Key | None, list[Record]] = defaultdict(list)
-        for (core_type, core_id), same_core in groupby(records, core_of):
-            stretch = list(same_core)
-            key = None if core_id is None else core_id if core_type in ("aiv", "aic") else (core_type or "", core_id)
-            if core := self._core(key, stretch[0]):
-                core.records += len(stretch)
-                core.last_us, core.read_at = time_us, now
-            elif key is not None:
-                self.counts["unmapped"] += len(stretch)
-                continue
-            for record in stretch:
-                if (kind := record["kind"]) == "printf":
-                    lines.append(record)
-                elif kind in ("timestamp", "meta"):
-                    timed.append(record)
-                elif kind != "tensor":
-                    timed.append(record)
-                    lines.append(record)
-                    self._count_problem(record, core)
-                elif self._add_tensor(record, core):
-                    lines.append(record)
-            by_core[key] += stretch
-        for of_core in by_core.values():
-            for record in telling(of_core):
-                self._where.add(record | {"time_us": time_us})
-        self.log.add(lines, time_us, now)
-        self.stages.add(timed)
+    def add(self, batch: Batch, now: float) -> None:
+        if "device" in batch.origin:  # the heading names it, so the cores need not
+            batch = Batch(cast(Origin, {key: it for key, it in batch.origin.items() if key != "device"}), batch.records)
+        self.last_us = max(self.last_us, batch.origin["time_us"])
+        self.counts["records"] += len(batch.records)
+        if unmapped := {writer.key for writer, its in batch.by_writer.items() if not self._count(writer, its, now)}:
+            batch = Batch(batch.origin, [record for record in batch.records if writer_of(record).key not in unmapped])
+        for question in self._questions.values():
+            question.add(batch)
+        self.log.add([it for it in batch.records if it["kind"] == "printf" or self._note(it, batch)], self.last_us, now)
 
     def tick(self, now: float, elapsed: float, *, live: bool) -> None:
         self.log.flush(now)
         self.rate = (self.counts["records"] - self._counted) / elapsed if live else 0
         self._counted = self.counts["records"]
 
-    def answers(self) -> Answers:
+    def answers(self) -> dict[str, Any]:
         """Shared by all browsers, and about a second old at most unless they are slow to work out."""
         if self._answered != self.counts["records"] and (began := time.monotonic()) >= self._answer_at:
-            self._answers = Answers(self._where.result(), self.stages.timing.result())
+            self._answers = {name: question.result() for name, question in self._questions.items()}
             self._answered = self.counts["records"]
             self._answer_at = began + max(_ANSWER_EVERY_S, (time.monotonic() - began) / _ANSWER_SHARE)
         return self._answers
 
-    def _core(self, key: _Key | None, record: Record) -> CoreCounts | None:
-        if key is None or "core_type" not in record:
-            return None
-        if core := self.cores.get(key):
-            core.core_type = record["core_type"]
-        elif len(self.cores) < _MOST_CORES:
-            core = self.cores[key] = CoreCounts(record["core_type"], record["core_id"])
-            self.partial |= record.get("n", 0) > 0
-        return core
+    def chosen(self, query: Query) -> Chosen:
+        """A vector core goes by its earlier name too."""
+        matches = query.filter().matches_writer
+        writers = [core.writer for core in self.cores.values() if matches(core.writer)]
+        earlier = {str(it._replace(core_type="aic")): it for it in writers if it.is_core and it.core_type == "aiv"}
+        return earlier | {str(writer): writer for writer in writers}
 
-    def _add_tensor(self, record: Record, core: CoreCounts | None) -> bool:
-        """Returns whether it holds a NaN or an infinity."""
-        nonfinite = is_nonfinite(record)
-        self.tensors.add(record, nonfinite=nonfinite, pin=nonfinite and not (core and core.nonfinite))
-        if nonfinite:
-            self.counts["nonfinite"] += 1
-            if core:
-                core.nonfinite += 1
-        return nonfinite
+    def _count(self, writer: Writer, records: list[Record], now: float) -> bool:
+        """Returns whether there is room for the writer."""
+        if not (core := self.cores.get(writer.key)):
+            if len(self.cores) >= _MOST_CORES and not writer.is_nobody:
+                self.counts["unmapped"] += len(records)
+                return False
+            core = self.cores[writer.key] = CoreCounts(writer, Counter())
+            self.partial |= writer.is_core and records[0].get("n", 0) > 0
+        core.writer, core.last_us, core.read_at = writer, self.last_us, now
+        core.counts["records"] += len(records)
+        return True
 
-    def _count_problem(self, record: Record, core: CoreCounts | None) -> None:
-        if record["kind"] == "assert":
-            self.counts["asserts"] += 1
-            if core:
-                core.asserts += 1
-        elif record["kind"] == "loss":
-            self.counts["losses"] += 1
-            self.counts["doubts"] += "host" in record
+    def _note(self, record: Record, batch: Batch) -> bool:
+        """Returns whether the record is one for the log."""
+        if (kind := record["kind"]) in ("timestamp", "meta"):
+            return False
+        of_core = self.cores[writer_of(record).key].counts
+        problem = "nonfinite" if is_nonfinite(record) else {"assert": "asserts", "loss": "losses"}.get(kind)
+        if kind == "tensor":
+            self.tensors.add(record, nonfinite=bool(problem), pin=bool(problem) and not of_core["nonfinite"])
+        elif kind == "loss":
+            self.counts["doubts"] += "seq" not in batch.origin
             self.loss_reasons[record["reason"]] += 1
-            if core:
-                core.losses += 1
-
-
-def telling(records: list[Record]) -> list[Record]:
-    """Of one core's records, those that decide what `Where` answers. Feeding it the rest would triple our work.
-
-    They are the problems, a first record and line of each block, and all from the end of the last line but one.
-    """
-    start, has_line = len(records) - 1, False
-    while start and records[start]["kind"] in ("loss", "notice"):
-        start -= 1
-    for index in range(start, -1, -1):
-        if records[index]["kind"] == "printf":
-            start, text = index, records[index]["text"]
-            if has_line and text.endswith("\n"):
-                break
-            has_line = has_line or bool(BLOCK_HEAD.sub("", text).strip())
-    chosen, seen = [], set()
-    for record in records[:start]:
-        kind = record["kind"]
-        sort = kind, record.get("core_type"), record.get("block_idx")
-        if sort not in seen or kind in ("assert", "loss", "notice") or is_nonfinite(record):
-            seen.add(sort)
-            chosen.append(record)
-    return chosen + records[start:]
+        if problem:
+            self.counts[problem] += 1
+            of_core[problem] += 1
+        return kind != "tensor" or bool(problem)

@@ -19,7 +19,7 @@ from collector.web.feed import Feed, to_json
 from collector.web.fleet import Fleet
 from collector.web.guard import add_headers, guard
 from collector.web.picture import as_npy, picture
-from collector.web.query import Cores, Count, Query
+from collector.web.query import Count, Query
 from collector.web.run import Run
 
 T = TypeVar("T")
@@ -98,7 +98,8 @@ class _Routes:
         return socket
 
     async def lines(self, request: web.Request) -> web.StreamResponse:
-        page = await self._run(request).log.page(_parse(request, Query), 0, _parse(request, _Before).before)
+        run, query = self._run(request), _parse(request, Query)
+        page = await run.log.page(query, run.chosen(query), 0, _parse(request, _Before).before)
         return web.json_response(body=to_json(page))
 
     async def tensor(self, request: web.Request) -> web.StreamResponse:
@@ -118,13 +119,14 @@ class _Routes:
         return web.Response(body=body, headers=_download(f"{core}_desc{record['desc']}_n{record.get('n', 0)}.npy"))
 
     async def trace(self, request: web.Request) -> web.StreamResponse:
-        run, cores = self._run(request), Cores(_parse(request, Query))
+        run = self._run(request)
+        cores, kept = run.chosen(_parse(request, Query)), [it for _, it in sorted(run.intervals.newest_first())]
         if not (hz := SOC_HZ.get(request.query.get("soc", ""))):
             raise AscdumpError(f"a trace needs the clock's rate; give soc as one of {', '.join(SOC_HZ)}")
         response = web.StreamResponse(headers=_download("trace.json"))
         await response.prepare(request)
         with suppress(ConnectionError):
-            for piece in run.stages.trace(run.id, hz, cores):
+            for piece in run.trace.file(kept, hz, cores):
                 await response.write(piece)
                 await asyncio.sleep(0)
         return response

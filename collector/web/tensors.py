@@ -10,7 +10,7 @@ from itertools import islice
 from collector.model.cores import writer_of
 from collector.model.labels import Labels
 from collector.model.records import Record
-from collector.web.query import CoreId, Cores, Query, core_of
+from collector.web.query import Chosen
 from collector.web.shelf import Shelf
 
 _MOST_DESCS = 500
@@ -22,8 +22,8 @@ _RECORD_BYTES = 1100
 class _Totals:
     dtype: str
     shape: list[int]
-    dumps: Counter[CoreId] = field(default_factory=Counter)
-    nonfinite: Counter[CoreId] = field(default_factory=Counter)
+    dumps: Counter[str] = field(default_factory=Counter)
+    nonfinite: Counter[str] = field(default_factory=Counter)
 
 
 class Tensors:
@@ -44,9 +44,9 @@ class Tensors:
                 self._unlisted += 1
                 return
             totals = self._descs[record["desc"]] = _Totals(record["dtype"], record.get("shape", [record["count"]]))
-        totals.dumps[core_of(record)] += 1
+        totals.dumps[str(writer_of(record))] += 1
         if nonfinite:
-            totals.nonfinite[core_of(record)] += 1
+            totals.nonfinite[str(writer_of(record))] += 1
         self.records.put(self.count, record, _RECORD_BYTES, pin=pin)
         if data is not None:
             self.data.put(self.count, data, len(data), pin=pin)
@@ -56,11 +56,10 @@ class Tensors:
         record, data = self.records.get(number), self.data.get(number)
         return record if record is None or data is None else record | {"data": data}
 
-    def panel(self, query: Query) -> dict[str, object]:
+    def panel(self, cores: Chosen, desc: int | None) -> dict[str, object]:
         """The descs, and the dumps of one: the chosen, or else the first with a NaN or an infinity, or the first."""
-        cores = Cores(query)
 
-        def total(counts: Counter[CoreId]) -> int:
+        def total(counts: Counter[str]) -> int:
             return sum(count for core, count in counts.items() if core in cores)
 
         descs = {
@@ -68,10 +67,8 @@ class Tensors:
             for desc, it in sorted(self._descs.items())
             if (count := total(it.dumps))
         }
-        desc = (
-            query.desc if query.desc in descs else min(descs, key=lambda it: not descs[it]["nonfinite"], default=None)
-        )
-        kept = (it for it in self.records.newest_first() if it[1]["desc"] == desc and core_of(it[1]) in cores)
+        desc = desc if desc in descs else min(descs, key=lambda it: not descs[it]["nonfinite"], default=None)
+        kept = (it for it in self.records.newest_first() if it[1]["desc"] == desc and str(writer_of(it[1])) in cores)
         dumps = sorted(islice(kept, _MOST_POINTS))
         return {
             "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **descs[it]} for it in descs],

@@ -6,7 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from collector.analysis.dumps import collect_dumps
+from collector.analysis.dumps import Dumps
+from collector.model.batch import Batch
+from collector.model.filters import Filter
+from collector.model.labels import Labels
 from collector.sim import tlv
 from tests.analysis.runs import dump, launch, write_blocks, write_run
 from tests.support.containers import LinearWorkspace, linear_tensor
@@ -136,7 +139,8 @@ def test_a_loss_is_mentioned(cli):
 
 def places(*records):
     tensor = {"kind": "tensor", "core_id": 4, "block_idx": 0, "desc": 1, "dtype": "uint8", "count": 1}
-    with collect_dumps([tensor | record for record in records], lambda _: True) as dumps:
+    with Dumps(Labels(), Filter()) as dumps:
+        dumps.add(Batch({}, [tensor | record for record in records]))
         return [(dump.place.core_type, dump.place.occurrence) for dump in dumps]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from collector.analysis.histogram import Histogram
 from collector.analysis.intervals import Intervals
+from collector.model.batch import Batch
+from collector.model.filters import Filter
 from tests.analysis.runs import dump, launch, write_run
 from tests.support.containers import LinearWorkspace, linear_timestamp
 
@@ -43,12 +45,16 @@ def test_nor_in_a_linear_workspace(cli):
 
 
 def test_nor_across_a_loss_or_from_a_stamp_that_was_sent_twice():
-    core, intervals = {"core_type": "aiv", "core_id": 0}, Intervals()
+    core, intervals = {"core_type": "aiv", "core_id": 0}, Intervals(Filter())
     records = [
         {"kind": "timestamp", "desc": A, "cycle": cycle, "entry": 1} if cycle else {"kind": "loss", "reason": "overrun"}
         for cycle in (10, 12, None, 50, 53, 12, 57)
     ]
-    assert [interval.cycles for record in records if (interval := intervals.add(core | record))] == [2, 3, 4]
+    assert [interval.cycles for interval in intervals.add(Batch({}, [core | record for record in records]))] == [
+        2,
+        3,
+        4,
+    ]
 
 
 @pytest.mark.parametrize(("ms", "warned"), [(5, False), (301, True), (450, False), (603, True), (6000, False)])
@@ -83,7 +89,7 @@ def test_wrong_calls(cli):
 def test_percentiles_of_many_values_are_within_a_thousandth():
     histogram, values = Histogram(), random.Random(0).sample(range(10**7), 20_000)
     for value in values:
-        histogram.add(value)
+        histogram.add([value])
     values.sort()
     assert (histogram.exact, histogram.max) == (False, values[-1])
     assert [histogram.percentile(50), histogram.percentile(99)] == pytest.approx([values[9999], values[19799]], 1e-3)

@@ -5,10 +5,10 @@ import threading
 import time
 from contextlib import suppress
 
-from collector.cli.history import events
 from collector.model.messages import TOPICS
 from collector.mqtt.publish.publisher import Publisher
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
+from collector.reading.broker import events
 from collector.settings.config import Broker
 from collector.store import Store
 from tests.support.processes import PATIENCE_S, wait_until

@@ -22,11 +22,11 @@ from collector.web import panels
 from collector.web.feed import to_json
 from collector.web.fleet import Fleet
 from collector.web.picture import as_npy, picture
-from collector.web.query import Cores, Query
+from collector.web.query import Query
 from tests.support.publishing import numbered, printf, tensor
 
 NODE = {"host": "node", "collector": "main", "epoch": "e"}
-ALL = Cores(Query())
+ALL = Query()
 
 
 @pytest.fixture
@@ -72,13 +72,13 @@ _RECORDS = st.builds(
 
 @settings(max_examples=200)
 @given(st.lists(st.lists(_RECORDS, min_size=1, max_size=25), min_size=1, max_size=3))
-def test_where_answers_as_if_it_had_seen_every_record(batches):
-    fleet, where = Fleet(Labels()), Where()
+def test_where_answers_the_same_however_the_records_are_batched(batches):
+    fleet, where = Fleet(Labels()), Where(Labels())
     for records in batches:
         for record in records:
-            where.add(record | {"time_us": 1})
+            where.add(Batch({"time_us": 1}, [record]))
         run = give(fleet, records)
-    assert run.answers().where == where.result()
+    assert run.answers()["where"] == where.result()
 
 
 _NUMBERS = st.sampled_from([-(2**63), -1, 0, 1, 2**64 - 1])
@@ -106,9 +106,9 @@ _STRANGE_RECORDS = st.one_of(
 @given(st.lists(_STRANGE_RECORDS, max_size=8))
 def test_no_record_of_the_right_types_stops_the_server(records):
     run = give(fleet := Fleet(Labels()), records)
-    parts = [panels.run_panel(fleet, run, ALL, 9), panels.where_panel(run, ALL), run.tensors.panel(Query())]
-    assert to_json([*parts, run.stages.panel(run.answers().timing, ALL)])
-    assert json.loads(b"".join(run.stages.trace("job", 1e9, ALL))).keys() >= {"traceEvents"}
+    assert to_json([panels.run_panel(fleet, run, ALL, 9), *(panel(run, ALL) for panel in panels.TABS.values())])
+    kept = [packed for _, packed in run.intervals.newest_first()]
+    assert json.loads(b"".join(run.trace.file(kept, 1e9))).keys() >= {"traceEvents"}
     assert run.counts["records"] == len(records)
 
 
@@ -139,7 +139,7 @@ def test_missing_messages_and_a_missing_start_are_admitted(fleet):
     whole, late = give(fleet, numbered([0])), give(fleet, numbered([7]), "late")
     fleet.take(Batch(NODE, [loss("retention", "message 2 is missing")]), 0)
     assert (whole.partial, late.partial, whole.loss_reasons) == (False, True, {"retention": 1})
-    assert whole.answers().where["warnings"] == ["this run may be incomplete, as message 2 is missing"]
+    assert whole.answers()["where"]["warnings"] == ["this run may be incomplete, as message 2 is missing"]
     assert (whole.counts["losses"], whole.counts["doubts"]) == (1, 1)
     assert "message 2 is missing" in panels.fleet_panel(fleet)["collectors"][0]["remarks"][0]
 
@@ -152,7 +152,7 @@ def test_a_run_first_seen_just_after_a_hole_may_have_begun_in_it(fleet):
 
 def test_the_rarest_assert_comes_first(fleet):
     failed = [printf("failed", core) | {"kind": "assert", "file": "k", "line": 1 + (core == 40)} for core in range(75)]
-    assert panels.where_panel(give(fleet, failed), ALL)["asserts"][0]["core"] == "aiv 40"
+    assert panels.TABS["where"](give(fleet, failed), ALL)["asserts"][0]["core"] == "aiv 40"
 
 
 async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, monkeypatch):
@@ -164,13 +164,13 @@ async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, m
         flood = give(fleet, [*numbered(range(100)), *(tensor(bytes(1000)) for _ in range(5))], now=step + 1)
     assert max(shelf.size for shelf in (flood.log.shelf, flood.tensors.data, flood.tensors.records)) <= 50_000
     assert (flood.counts["records"], flood.tensors.find(1)["data"], flood.tensors.find(2)) == (10_501, b"nan", None)
-    assert await flood.log.page(Query(), 0, 50) == {"rows": [], "more": False, "forgotten": True}
-    assert len((await quiet.log.page(Query(), 0, 1))["rows"]) == 1
+    assert await flood.log.page(ALL, flood.chosen(ALL), 0, 50) == {"rows": [], "more": False, "forgotten": True}
+    assert len((await quiet.log.page(ALL, quiet.chosen(ALL), 0, 1))["rows"]) == 1
 
 
 def test_choosing_a_core_narrows_the_descs_and_their_counts(fleet):
     run = give(fleet, [tensor(b"", 1, 0), tensor(b"", 2, 0, stats=stats(nan=1)), tensor(b"", 1, 5), tensor(b"", 1, 5)])
-    panel, narrowed = run.tensors.panel(Query()), run.tensors.panel(Query(core="5", desc=2))
+    panel, narrowed = (panels.TABS["tensors"](run, query) for query in (ALL, Query(core="5", desc=2)))
     assert (panel["desc"], [it["dumps"] for it in panel["descs"]]) == (2, [3, 1])
     assert (narrowed["desc"], [it["dumps"] for it in narrowed["descs"]], len(narrowed["dumps"])) == (1, [2], 2)
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 import click
 
 import collector
-from collector.cli.printing import wants_colour
+from collector.cli.shared.printing import wants_colour
 from collector.common.errors import AscdumpError
 
 _PACE_S = 0.35

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from collector.cli.report import tell
+from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 from collector.injob import job
 from collector.settings import config

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from collector.cli.options import broker_options
-from collector.cli.report import say
+from collector.cli.shared.options import broker_options
+from collector.cli.shared.report import say
 from collector.doctor.finding import Finding
 from collector.settings import config
 from collector.settings.watched import dump_path, watched_folders

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from collector.cli.options import broker_options
-from collector.cli.report import ago, format_option, say, say_json, table_lines
+from collector.cli.shared.options import broker_options
+from collector.cli.shared.report import format_option, say, say_json
 from collector.common.text import escape
 from collector.model.filters import Filter
 from collector.model.messages import CoreStatus
+from collector.output.reports.parts import ago, table_lines
 from collector.settings import config
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from collector.cli.options import filter_options
-from collector.cli.printing import output_options, write
-from collector.cli.report import tell
+from collector.cli.shared.options import filter_options
+from collector.cli.shared.printing import output_options, write
+from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.output.base import Formatter

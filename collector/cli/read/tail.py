@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from collector.cli.history import events, latest, only_host
-from collector.cli.options import broker_options, filter_options
-from collector.cli.printing import exit_if_reader_left, output_options, write
-from collector.cli.report import tell
+from collector.cli.shared.options import broker_options, filter_options
+from collector.cli.shared.printing import exit_if_reader_left, output_options, write
+from collector.cli.shared.report import tell
 from collector.model.filters import Filter
-from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status, Subscriber
+from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
 from collector.output.base import Formatter
+from collector.reading.broker import BrokerReader, events, latest
 from collector.settings import config
 
 _TICK_S = 0.1
@@ -56,19 +56,17 @@ def command(
             if no_follow:
                 return
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
-        subscriber = Subscriber(
-            broker, host=only_host(record_filter), start=start, follow=not no_follow, data=formatter.needs_data
-        )
-        _print(subscriber, formatter, record_filter, _News(following=not no_follow))
+        reader = BrokerReader(broker, record_filter.hosts, start=start, follow=not no_follow, data=formatter.needs_data)
+        _print(reader, formatter, record_filter, _News(following=not no_follow))
     finally:
         write(formatter.flush())
 
 
-def _print(subscriber: Subscriber, formatter: Formatter, record_filter: Filter, news: "_News") -> None:
+def _print(reader: BrokerReader, formatter: Formatter, record_filter: Filter, news: "_News") -> None:
     # Only waiting counts as idle: the rest of a line is not late because a pager kept us from reading it.
     waited_s = tick_at = 0.0
     live = False
-    with closing(events(subscriber)) as stream:
+    with closing(events(reader)) as stream:
         waiting_since = time.monotonic()
         for event in stream:
             waited_s += time.monotonic() - waiting_since
@@ -87,9 +85,9 @@ def _print(subscriber: Subscriber, formatter: Formatter, record_filter: Filter, 
                 if live or event is None:
                     write(formatter.flush(waited_s))
                 exit_if_reader_left()
-                news.on_skipped(subscriber.skipped, _COUNT_SKIPPED_EVERY_S)
+                news.on_skipped(reader.skipped, _COUNT_SKIPPED_EVERY_S)
             waiting_since = time.monotonic()
-    news.on_skipped(subscriber.skipped, 0)
+    news.on_skipped(reader.skipped, 0)
 
 
 class _News:

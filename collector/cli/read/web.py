@@ -12,8 +12,7 @@ from pathlib import Path
 
 import click
 
-from collector.cli.labels_option import labels_option
-from collector.cli.options import broker_options
+from collector.cli.shared.options import broker_options, labels_option
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels
 from collector.settings import config
@@ -48,7 +47,8 @@ def command(brokers: tuple[str, ...], config_path: Path | None, http: str, from_
 
 
 async def _serve(broker: config.Broker, address: config.Address, from_start: bool, labels: Labels) -> None:
-    from collector.mqtt.subscribe.subscriber import Start, Subscriber
+    from collector.mqtt.subscribe.subscriber import Start
+    from collector.reading.broker import BrokerReader
     from collector.web.fleet import Fleet
     from collector.web.guard import is_loopback
     from collector.web.server import serving
@@ -60,12 +60,12 @@ async def _serve(broker: config.Broker, address: config.Address, from_start: boo
     fleet, start = Fleet(labels), Start(beginning=from_start, last_records=_HISTORY_RECORDS)
     async with (
         serving(fleet, address, token) as bound,
-        Subscriber(broker, start=start, data=True, cores=True, wait=True) as subscriber,
+        BrokerReader(broker, start=start, data=True, cores=True, wait=True) as reader,
     ):
         if bound.host in ("0.0.0.0", "::"):
             bound = bound._replace(host=socket.gethostname())
         click.echo(f"http://{bound}/{f'?token={token}' if token else ''}")
-        await fleet.follow(subscriber)
+        await fleet.follow(reader)
 
 
 def _given_token() -> str | None:

@@ -3,7 +3,7 @@
 
 import { $, h, show } from "./dom.js";
 import { get } from "./feed.js";
-import { clock, visible } from "./format.js";
+import { clock, coreFilter, visible } from "./format.js";
 import { go, view } from "./view.js";
 
 const MOST_LIVE = 600;
@@ -96,9 +96,8 @@ async function loadEarlier() {
   }
 }
 
-function line([number, timeUs, coreType, coreId, kind, text]) {
-  const core = coreId === null ? "" : `${coreType} ${coreId}`;
-  const filter = core && JSON.stringify({ core: `${coreType}:${coreId}` });
+function line([number, timeUs, core, kind, text]) {
+  const filter = core && JSON.stringify({ core: coreFilter(core) });
   const element = h(
     `div.line.${kind}`,
     null,

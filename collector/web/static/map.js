@@ -1,7 +1,7 @@
 // The map of a device's cores, and in words what stands out on it. Every colour comes with a sign or a number.
 
 import { $, h, roam, show } from "./dom.js";
-import { ago, compact, counted, visible } from "./format.js";
+import { ago, compact, coreFilter, counted, visible } from "./format.js";
 import { choices, go, link, view } from "./view.js";
 
 /** The gravest first. `of` gives what there is to say about a core, if the mark applies. */
@@ -33,7 +33,7 @@ const MODES = {
 const percent = (share) => (share === null || share === undefined ? null : Math.round(share * 100));
 const isScalar = (core) => core.type === "aic" || core.type === "aiv";
 // Until a core writes, the device calls it `aic` whatever it is.
-const nameOf = (core) => `${core.records || (core.type && !isScalar(core)) ? core.type : "core"} ${core.id}`;
+const nameOf = (core) => (core.records || (core.type && !isScalar(core)) ? core.name : `core ${core.id}`);
 const marksOf = (core) => (core.records ? Object.keys(MARKS).filter((mark) => MARKS[mark].of(core)) : []);
 
 /** A2 and A3 have 75 cores and the 950 has 108. Either way, three rows put the cube cores in the last. */
@@ -82,7 +82,7 @@ function cell(core, index, extra, mode, most) {
       "aria-label": words,
       "aria-disabled": !core.records && "true",
       "aria-pressed": String(Boolean(view.core && core.chosen)),
-      "data-core": core.records > 0 && `${core.type}:${core.id}`,
+      "data-core": core.records > 0 && coreFilter(core.name),
       "data-state": core.active ? "active" : core.records ? "quiet" : "unused",
       "data-mark": !mode.of && mark,
       "data-flag": mode.of && mark,
@@ -123,7 +123,7 @@ function findings(run) {
     const cores = run.cores.filter((core) => marksOf(core).includes(mark) && (mark !== "odd" || !core.asserts));
     if (!cores.length) return null;
     const [first] = cores.sort((one, other) => one.id - other.id);
-    const core = cores.length > 20 ? "" : cores.map((core) => `${core.type}:${core.id}`).join(",");
+    const core = cores.length > 20 ? "" : cores.map((core) => coreFilter(core.name)).join(",");
     return h(
       "li",
       null,

@@ -8,11 +8,12 @@ import { address, choices, go, link, view } from "./view.js";
 
 const CLOCKS = { a2: "A2, A3: 50 MHz", 950: "950: 1 GHz" };
 const CYCLES_PER_US = { a2: 50, 950: 1000 };
+const meanOf = (core) => core.total_cycles / core.count;
 
-let stages = [];
+let [stages, chosen] = [[], new Set()];
 
 export function drawTiming(panel, run) {
-  stages = panel.stages;
+  [stages, chosen] = [panel.stages, new Set(panel.chosen)];
   const warnings = panel.warnings.map((text) => h("p.warning", null, sentence(visible(text))));
   if (!stages.length) {
     const remedy = ["Kernels write them only if built with ", h("code", null, "ASCENDC_TIME_STAMP_ON"), "."];
@@ -68,7 +69,10 @@ export function drawTiming(panel, run) {
     .forEach((canvas, index) => drawBars(canvas, stages[index]));
 }
 
-function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, perUs) {
+function row({ name, count, cycles, exact, cores, slowest, outliers }, index, perUs) {
+  const own = cores.filter((it) => chosen.has(it.core));
+  const sum = (key) => own.reduce((total, it) => total + Number(it[key]), 0);
+  const [mean, max] = own.length ? [sum("total_cycles") / sum("count"), Math.max(...own.map((it) => it.max_cycles))] : [];
   const time = (value, rounded) =>
     h(
       "td.number",
@@ -78,7 +82,7 @@ function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, p
         : [`${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / perUs).toFixed(2)} µs`)],
     );
   const times = view.core
-    ? [time(chosen?.mean), time(chosen?.max), time(cycles.p50, !exact)]
+    ? [time(mean), time(max), time(cycles.p50, !exact)]
     : [time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
   const ratio = slowest.ratio && `${slowest.ratio.toFixed(1)}×`;
   const slow = outliers.length > 0 && `${MARKS.slow.sign} ${outliers.length > 1 ? `${outliers.length} slow` : ratio}`;
@@ -86,7 +90,7 @@ function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, p
     "tr",
     null,
     h("th", { scope: "row" }, visible(name).replace(" -> ", " → ")),
-    h("td.number", null, whole(view.core ? (chosen?.count ?? 0) : count)),
+    h("td.number", null, whole(view.core ? sum("count") : count)),
     times,
     h("td", null, h("canvas", { "data-stage": index, "aria-hidden": "true" })),
     h(
@@ -101,11 +105,11 @@ function row({ name, count, cycles, exact, chosen, slowest, outliers }, index, p
 
 function drawBars(canvas, { cores, outliers }) {
   const { pen, width, height } = prepare(canvas);
-  const [most, step] = [Math.max(1, ...cores.map((core) => core.mean)), Math.min(14, width / cores.length)];
+  const [most, step] = [Math.max(1, ...cores.map(meanOf)), Math.min(14, width / cores.length)];
   const slow = new Set(outliers.map((it) => it.core));
-  cores.forEach(({ type, id, mean, chosen }, index) => {
-    const size = Math.max(1, (mean / most) * height);
-    const shade = slow.has(`${type} ${id}`) ? "slow" : view.core && chosen ? "accent" : "band";
+  cores.forEach((it, index) => {
+    const size = Math.max(1, (meanOf(it) / most) * height);
+    const shade = slow.has(it.core) ? "slow" : view.core && chosen.has(it.core) ? "accent" : "band";
     box(pen, shade, index * step, height - size, step > 3 ? step - 1 : step, size);
   });
 }
@@ -117,9 +121,9 @@ function coreAt({ target, offsetX }) {
 
 $("timing").addEventListener("pointermove", (event) => {
   const core = coreAt(event);
-  $("timing").title = core ? `${core.type} ${core.id}: ${whole(core.mean)} cycles` : "";
+  $("timing").title = core ? `${core.core}: ${whole(meanOf(core))} cycles` : "";
 });
 $("timing").addEventListener("click", (event) => {
   const core = coreAt(event);
-  if (core?.type) go({ core: `${core.type}:${core.id}` });
+  if (core) go({ core: coreFilter(core.core) });
 });

@@ -2,26 +2,25 @@
 
 from collector.analysis.diff import DescSummary, DiffResult, Finding
 from collector.analysis.findings import Values
-from collector.cli.report import say, say_table, say_warnings
 from collector.model.cores import counted, name_numbers
 from collector.model.labels import Labels
+from collector.output.reports.parts import Report, table_lines, warnings
 
 _MOST_BLOCKS = 8
 
 
-def report(result: DiffResult, notes: list[str], labels: Labels) -> None:
+def report(result: DiffResult, labels: Labels) -> Report:
     if first := result["first"]:
-        say(f"First difference: {labels.describe(first['desc'], 'tensor')}, {_place(first)}", "red")
+        yield (f"First difference: {labels.describe(first['desc'], 'tensor')}, {_place(first)}", "red")
         for topic, text in _details(first):
-            say(f"    {topic:<9}{text}")
+            yield (f"    {topic:<9}{text}")
     else:
-        say(f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green")
-    say()
+        yield (f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green")
+    yield ""
     rows = [_row(desc, labels) for desc in result["descs"]]
-    say_table(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
-    for note in notes:
-        say(note)
-    say_warnings(result["warnings"])
+    yield from table_lines(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
+    yield from result["golden"]
+    yield from warnings(result["warnings"])
 
 
 def _row(desc: DescSummary, labels: Labels) -> list[object]:

@@ -7,27 +7,27 @@ from typing import Literal
 #: Each block takes a stretch of consecutive tiles, or the blocks take one tile each in turn.
 Tiling = Literal["contiguous", "interleaved"]
 #: For each block, the tiles that it should dump.
-Hands = dict[int, range]
+Assignment = dict[int, range]
 
 
-def possible_deals(tiles: int, counts: dict[int, int], launched: list[int], tiling: Tiling) -> list[Hands]:
+def possible_assignments(tiles: int, counts: dict[int, int], launched: list[int], tiling: Tiling) -> list[Assignment]:
     """The usual one first. `counts` is how many dumps each block has, and `launched` the blocks known to have run."""
     whole = dict.fromkeys(counts, range(tiles))
     if tiles == 1:
         return [whole]
     # A kernel may dump from chosen blocks only, or share unevenly. If the dumps make up the array, that is all.
     if sum(counts.values()) == tiles:
-        return [_deal(tiles, counts, tiling)]
+        return [_assign(tiles, counts, tiling)]
     most = max(counts.values())
-    deals = [_deal(tiles, dict.fromkeys(launched, math.ceil(tiles / len(launched))), tiling)]
+    assignments = [_assign(tiles, dict.fromkeys(launched, math.ceil(tiles / len(launched))), tiling)]
     if (needed := math.ceil(tiles / most)) > max(launched) + 1:  # the last blocks may have written nothing at all
-        deals.append(_deal(tiles, dict.fromkeys(range(needed), most), tiling))
+        assignments.append(_assign(tiles, dict.fromkeys(range(needed), most), tiling))
     if most % tiles == 0 and len(counts) > 1:  # each block may go through the whole array
-        deals.append(whole)
-    return deals
+        assignments.append(whole)
+    return assignments
 
 
-def _deal(tiles: int, sizes: dict[int, int], tiling: Tiling) -> Hands:
+def _assign(tiles: int, sizes: dict[int, int], tiling: Tiling) -> Assignment:
     if tiling == "interleaved":
         return {block: range(at, tiles, len(sizes)) for at, block in enumerate(sizes)}
     stretches = pairwise(accumulate(sizes.values(), initial=0))

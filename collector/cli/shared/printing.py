@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from collector.cli.labels_option import labels_option
-from collector.cli.options import Command
+from collector.cli.shared.options import Command, labels_option
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels
 from collector.output.base import Data, Formatter

@@ -1,27 +1,42 @@
-"""The subscriber for commands that block: on a pipe, or on their own arithmetic.
-
-Its event loop turns only while the caller waits for the next event. So memory is bounded however slow the caller is,
-and what the broker dropped meanwhile is replayed.
-"""
+"""Reads what the collectors on a broker have stored, and what they go on to collect."""
 
 import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from collector.common.backports import Runner
+from collector.model.batch import Batch
 from collector.model.filters import Filter
-from collector.model.records import Origin, Record, with_origin
-from collector.mqtt.subscribe.subscriber import Batch, Event, Start, Subscriber
+from collector.model.records import Origin, Record
+from collector.mqtt.subscribe.subscriber import Event, Start, Subscriber
+from collector.reading.reader import Reader
 from collector.settings.config import NAME, Broker
 
 _IDLE_S = 0.1
 _WIDEN_BY = 16
 
 
+class BrokerReader(Reader, Subscriber):
+    """Those who follow it live iterate asynchronously, or over `events`, and get the subscriber's other events too."""
+
+    def __init__(self, broker: Broker, hosts: tuple[str, ...] = (), **options: Any) -> None:
+        Reader.__init__(self, "the broker", "is 'ascdump run' running?")
+        # One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us.
+        host = hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
+        Subscriber.__init__(self, broker, host=host, **options)
+        self._hosts = Filter(hosts)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))
+
+
 def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:
-    """With a None for every short while in which nothing comes."""
+    """For callers that block, with a None for every short while in which nothing comes.
+
+    The event loop turns only while the caller waits. So memory is bounded however slow the caller is, and what the
+    broker dropped meanwhile is replayed.
+    """
     ready: deque[Event] = deque()
     arrived, wanted = asyncio.Event(), asyncio.Event()
 
@@ -52,20 +67,6 @@ def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:
         pumping.result()
 
 
-def history(broker: Broker, record_filter: Filter, data: bool) -> Iterator[Record]:
-    """All that the collectors have stored, unfiltered but for what the broker can leave out."""
-    start = Start(beginning=True)
-    for event in events(Subscriber(broker, host=only_host(record_filter), start=start, follow=False, data=data)):
-        if isinstance(event, Batch):
-            yield from with_origin(*event)
-
-
-def only_host(record_filter: Filter) -> str | None:
-    """One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us."""
-    hosts = record_filter.hosts
-    return hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
-
-
 class Latest(NamedTuple):
     records: list[tuple[Origin, Record]]
     #: For each epoch, the last seq that was looked at.
@@ -76,13 +77,9 @@ def latest(broker: Broker, record_filter: Filter, data: bool, count: int) -> Lat
     """The last `count` records that pass the filter. The daemon cannot filter, so we look ever further back."""
     depth = count
     while True:
-        start = Start(last_records=depth)
-        search = _Search(record_filter, count)
-        subscriber = Subscriber(broker, host=only_host(record_filter), start=start, follow=False, data=data)
-        with closing(events(subscriber)) as stream:
-            for event in stream:
-                if isinstance(event, Batch):
-                    search.add(*event)
+        search, start = _Search(record_filter, count), Start(last_records=depth)
+        for batch in BrokerReader(broker, record_filter.hosts, start=start, follow=False, data=data):
+            search.add(*batch)
         if not search.may_find_more(depth):
             return search.result()
         depth *= _WIDEN_BY
@@ -103,8 +100,6 @@ class _Search:
         time_us = self._time_us[epoch] = max(origin.get("time_us", 0), self._time_us.get(epoch, 0))
         if "seq" in origin:
             self._read_to[epoch] = origin["seq"]
-        if not self._filter.matches_origin({"host": origin["host"]}):
-            return
         self._seen[epoch] += len(records)
         for record in self._filter.select(origin, records)[-self._count :]:
             if record.get("reason") == "unavailable":  # it may stand for the very latest

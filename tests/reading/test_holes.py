@@ -2,10 +2,14 @@
 
 import pytest
 
-from collector.analysis.holes import Holes
+from collector.model.batch import Batch
+from collector.model.labels import Labels
 from collector.model.records import loss
+from collector.mqtt.subscribe.subscriber import Start
+from collector.reading.holes import Holes
 from collector.settings.config import StoreLimits
-from tests.support.publishing import Collector, numbered, printf
+from collector.web.fleet import Fleet
+from tests.support.publishing import Collector, Reading, numbered, printf
 
 MINUTE = 60_000_000
 
@@ -17,12 +21,16 @@ def stamp(n, cycle):
 
 def losses_of(*history):
     """Each of `history` is None for a hole, or a record's run, core, n and time."""
-    records = [
-        printf("", it[1], run=it[0], n=it[2], time_us=it[3], source="s") if it else loss("retention", "gone")
-        for it in history
-    ]
-    placed = Holes().place(record | {"host": "h", "collector": "c"} for record in records)
-    return [(record["run"], record.get("core_id")) for record in placed if record["kind"] == "loss"]
+    holes, daemon, losses = Holes(), {"host": "h", "collector": "c"}, []
+    for it in history:
+        batch = Batch(daemon, [loss("retention", "gone")])
+        if it:
+            batch = Batch(
+                daemon | {"source": "s", "run": it[0], "seq": 1, "time_us": it[3]}, [printf("", it[1], n=it[2])]
+            )
+        for origin, records in holes.place(batch):
+            losses += [(origin["run"], record.get("core_id")) for record in records if record["kind"] == "loss"]
+    return losses
 
 
 def test_a_hole_goes_to_the_runs_before_it_and_just_after_it():
@@ -68,3 +76,20 @@ def test_a_daemon_that_does_not_answer_is_named(cli, broker, collector):
     collector(broker.url).commit(numbered([0])).wait_sent()
     [run] = cli.json("where", "run:job", "--broker", broker.url)["runs"]
     assert run["warnings"] == [f"this run may be incomplete, as {cause}"]
+
+
+def test_the_page_and_where_agree_about_a_hole(cli, start_broker, collector):
+    broker = start_broker("max_packet_size 8192")
+    daemon = collector(broker.url).commit(
+        [printf("a\n", core, n=0) for core in range(3)], [printf("x" * 20_000, 1, n=1)]
+    )
+    daemon.commit([printf("b\n", core, n=1 + (core == 1)) for core in range(3)]).commit(numbered([0]), run="next")
+    daemon.wait_sent()
+    fleet = Fleet(Labels())
+    with Reading(broker.url, start=Start(beginning=True), follow=False) as reading:
+        for event in reading.caught_up().events:
+            fleet.take(event, 0)
+    runs = cli.json("where", "--broker", broker.url)["runs"]
+    assert runs == [{"run": name, **run.answers()["where"]} for name, run in fleet.runs.items()]
+    assert [len(run["warnings"]) for run in runs] == [2, 1]
+    assert runs[0]["warnings"][0] == "records were lost (oversize) on aiv 1"

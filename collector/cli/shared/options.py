@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from collector.model.filters import Filter
+from collector.model.labels import Labels, LayoutName
 
 Command = Callable[..., Any]
 
@@ -18,6 +19,16 @@ _FILTERS = {
     "kind": ("KINDS", "Only printf, assert, tensor, timestamp or meta. Losses and notices always show."),
     "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30 or 100-110."),
 }
+
+labels_option = click.option(
+    "--labels",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="ASCDUMP_LABELS",
+    show_envvar=True,
+    callback=lambda _context, _parameter, path: Labels.load(path) if path else Labels(),
+    help="A TOML file that names descs, and gives tensors a layout, shape or record view.",
+)
 
 
 def filter_options(command: Command) -> Command:
@@ -53,3 +64,24 @@ def broker_options(command: Command) -> Command:
         help="Such as mqtt://HOST:1883; repeat it to fail over. Default: $ASCDUMP_BROKER, the configuration "
         "file's, or the embedded broker.",
     )(command)
+
+
+def _parse_shape(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    sizes = text.strip("[]() ").replace("x", ",").split(",")
+    if len(sizes) > 8 or not all(size.strip().isdecimal() and int(size) for size in sizes):
+        raise click.BadParameter(f"{text!r} is not a list of up to 8 sizes, such as 1,32,4,4")
+    return tuple(map(int, sizes))
+
+
+def layout_options(command: Command) -> Command:
+    """Gives a command the arguments `layout` and `shape`."""
+    layout = click.option(
+        "--layout",
+        type=click.Choice(get_args(LayoutName), case_sensitive=False),
+        metavar="NAME",
+        help="How the tensor is stored: NC1HWC0, FRACTAL_Z, NZ, ZZ or ZN.",
+    )
+    shape = click.option("--shape", callback=_parse_shape, metavar="N,N,...", help="The logical shape.")
+    return layout(shape(command))

@@ -1,0 +1,91 @@
+"""Tells which runs a hole in a daemon's history belongs to. Its `loss` names none: the messages that would are gone.
+
+A core whose `n` skips has lost records for certain. Otherwise the hole may hold the end of any run seen before it, or
+whole cores of a run that is first seen just after it. A run that starts later than that is taken to be whole, or a
+store that is at its limit would cast doubt on every answer.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import cast
+
+from collector.model.batch import Batch
+from collector.model.cores import NOBODY, Writer
+from collector.model.records import Origin, Record
+
+#: A run first seen this soon after a hole may have begun in it.
+_JUST_AFTER_US = 60_000_000
+
+
+@dataclass
+class _Seen:
+    #: The run's latest, without `seq`, which marks a loss as the reader's own.
+    origin: Origin
+    next_n: dict[Writer, int] = field(default_factory=dict)
+
+
+@dataclass
+class _History:
+    """What has been read of one daemon."""
+
+    runs: dict[object, _Seen] = field(default_factory=dict)
+    #: The latest hole, and when the first message after it was collected.
+    hole: Record | None = None
+    resumed_us: int | None = None
+
+    def add(self, batch: Batch) -> Iterator[Batch]:
+        origin = cast(Origin, {name: value for name, value in batch.origin.items() if name != "seq"})
+        if self.resumed_us is None:
+            self.resumed_us = origin["time_us"]
+        if self.hole and _key(origin) not in self.runs and origin["time_us"] - self.resumed_us < _JUST_AFTER_US:
+            yield Batch(origin, [self.hole.copy()])
+        seen = self.runs.setdefault(_key(origin), _Seen(origin))
+        seen.origin, checked = origin, set()
+        # The writers that are no cores share one count, so the earliest of them tells whether it skips.
+        for writer, records in sorted(batch.by_writer.items(), key=lambda item: item[1][0].get("n", 0)):
+            key = writer.key if writer.is_core else NOBODY
+            if self.hole and key not in checked and records[0].get("n", 0) > seen.next_n.get(key, 0):
+                core = {"core_type": writer.core_type, "core_id": writer.core_id} if writer.is_core else {}
+                yield Batch(batch.origin, [self.hole | cast(Record, core)])
+            checked.add(key)
+            seen.next_n[key] = max(seen.next_n.get(key, 0), records[-1].get("n", -1) + 1)
+        yield batch
+
+
+class Holes:
+    def __init__(self) -> None:
+        self._histories: defaultdict[tuple[str, str], _History] = defaultdict(_History)
+
+    def place(self, batch: Batch) -> Iterator[Batch]:
+        """The batch if it names a run, and each loss that names none in the runs that it may belong to."""
+        if "host" not in batch.origin:
+            yield batch
+        elif "run" in batch.origin:
+            yield from self._history(batch.origin).add(batch)
+        elif losses := [record for record in batch.records if record["kind"] == "loss"]:
+            history = self._history(batch.origin)
+            history.hole, history.resumed_us = losses[-1], None
+            yield from [Batch(seen.origin, deepcopy(losses)) for seen in history.runs.values()]
+
+    def at_end(self) -> list[Batch]:
+        """A job can span hosts, so a daemon that gave nothing may hold a part of any run."""
+        unread, histories = self.unread(), self._histories.values()
+        return [
+            Batch(seen.origin, deepcopy(unread)) for history in histories for seen in history.runs.values() if unread
+        ]
+
+    def unread(self) -> list[Record]:
+        """The loss of each daemon that gave no records at all."""
+        return [history.hole for history in self._histories.values() if history.hole and not history.runs]
+
+    def forget(self, origin: Origin) -> None:
+        self._history(origin).runs.pop(_key(origin), None)
+
+    def _history(self, origin: Origin) -> _History:
+        return self._histories[origin["host"], origin["collector"]]
+
+
+def _key(origin: Origin) -> object:
+    return origin["source"], origin["run"], origin.get("device")

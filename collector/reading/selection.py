@@ -1,0 +1,85 @@
+"""Puts a question to the part of a reader's records that the user chose, and says why if that is nothing."""
+
+from collections import Counter, defaultdict
+
+from collector.analysis.question import Consumer
+from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
+from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
+from collector.model.filters import Filter
+from collector.model.records import Kind
+from collector.reading.reader import Reader
+
+_MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
+
+
+class Selection:
+    """`runs` are names that may begin with the host, collector and source, which tell runs of one name apart."""
+
+    def __init__(self, reader: Reader, record_filter: Filter, runs: tuple[str, ...] = ()) -> None:
+        self.reader, self.filter, self._named = reader, record_filter, Filter(runs=runs)
+        self._census = _Census()
+        self._matched: set[Kind] = set()
+        #: Every run that was read, and whether it is among the chosen.
+        self._runs: dict[str, bool] = {}
+
+    def feed(self, question: Consumer) -> None:
+        """Gives it whole runs, since launches and occurrences are told by records that the filter leaves out."""
+        for batch in self.reader.by_run():
+            if (run := run_of(batch.origin)) not in self._runs:
+                self._runs[run] = self._named.matches_origin({"run": run}) and self.filter.matches_origin(batch.origin)
+            if self._runs[run]:
+                self._census.add(batch)
+                self._matched.update(record["kind"] for record in self.filter.select(*batch))
+                question.add(batch)
+
+    def matched(self, kind: Kind | None = None) -> bool:
+        return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
+
+    def require_run(self) -> None:
+        """After `feed`."""
+        if not any(self._runs.values()) and (unread := self.reader.holes.unread()):
+            remedy = "check the name and that its daemon runs, or read the dump files"
+            raise AscdumpError(f"no run was found, and {unread[0].get('text', 'records were lost')}; {remedy}")
+        if not self._runs:
+            raise AscdumpError(f"{self.reader.name} holds no records; {self.reader.why_empty}")
+        if not any(self._runs.values()):
+            latest = ", ".join(list(self._runs)[-_MOST_RUNS_LISTED:])
+            runs = counted(len(self._runs), "run") + (", such as" if len(self._runs) > _MOST_RUNS_LISTED else ":")
+            raise AscdumpError(f"no run matches: {self.reader.name} holds {runs} {latest}; check the name and --host")
+
+    def require_match(self, kind: Kind | None = None, why_none: str = "") -> None:
+        """After `feed`: an answer about nothing is no answer, so say what there was instead."""
+        if self.matched(kind):
+            return
+        self.require_run()
+        holds = f"{self.reader.name if all(self._runs.values()) else 'the chosen run'} holds {self._census}"
+        if kind and not self._census.kinds[kind]:
+            raise AscdumpError(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
+        raise AscdumpError(f"no {kind or 'record'} matches: {holds}; widen the filters")
+
+
+class _Census:
+    """What the input holds, in a few words."""
+
+    def __init__(self) -> None:
+        self.kinds: Counter[Kind] = Counter()
+        self._cores: set[Writer] = set()
+        self._descs: defaultdict[Kind, set[int]] = defaultdict(set)
+
+    def add(self, batch: Batch) -> None:
+        self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)
+        for record in batch.records:
+            self.kinds[record["kind"]] += 1
+            if "desc" in record and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED:
+                descs.add(record["desc"])
+
+    def __str__(self) -> str:
+        kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())
+        return f"{kinds} records" + (f" on {name_writers(self._cores)}" if self._cores else "")
+
+    def _name_descs(self, kind: Kind) -> str:
+        if not (descs := sorted(self._descs[kind])):
+            return ""
+        names = ", ".join(map(hex, descs)) if kind == "timestamp" else name_numbers(descs)
+        return f" (desc {names}{', ...' * (len(descs) > _MOST_DESCS_LISTED)})"
