@@ -23,7 +23,6 @@ def set_up() -> None:
     handler.addFilter(RateLimit())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("collector").setLevel(logging.INFO)
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # paho; the publisher says the same with a remedy
 
 
 class Lines(logging.Formatter):

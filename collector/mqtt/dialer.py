@@ -4,11 +4,10 @@ import asyncio
 import random
 import time
 from collections import deque
-
-from aiomqtt import Will
+from contextlib import suppress
 
 from collector.common.errors import AscdumpError
-from collector.mqtt.link import Link, LinkError, WrongVersion
+from collector.mqtt.link import HungUp, Link, LinkError, Will
 from collector.settings.config import Address, Broker
 
 _FIRST_PAUSE_S = 0.1
@@ -48,14 +47,11 @@ class Dialer:
         self._pause_s = min(self._pause_s * 2, _MAX_PAUSE_S)
 
     async def _open(self, address: Address, will: Will | None) -> Link:
+        """A broker without MQTT 5 may say so, or may just close the connection: MQTT 3.1.1 allows both."""
+        with suppress(HungUp):
+            return await Link(self._broker, address, self._client_id, will, v5=True).open()
         try:
-            link = Link(self._broker, address, self._client_id, will, v5=True)
-            await link.open()
-        except WrongVersion:
-            link = Link(self._broker, address, self._client_id, will, v5=False)
-            try:
-                await link.open()
-            except WrongVersion as error:  # so the version was not why
-                doubt = "a client certificate (broker.cert_file)" if address.tls else "TLS (mqtts://)"
-                raise LinkError(f"{error}, as it would if it wanted {doubt}") from None
-        return link
+            return await Link(self._broker, address, self._client_id, will, v5=False).open()
+        except HungUp as error:
+            missing = "a client certificate (broker.cert_file)" if address.tls else "TLS (mqtts://)"
+            raise LinkError(f"{error}, as it would if it wanted {missing}") from None

@@ -1,18 +1,19 @@
-"""One connection to a broker, never reused: a reused client sends again the packet that got it thrown out.
+"""One connection to a broker: a paho client, driven by the event loop.
 
-This is the only module that reaches into aiomqtt. It needs what that keeps to itself: why a publish was refused, the
-broker's limits, word of a lost connection at once, and messages without an unbounded queue in between.
+It is never reused, since a reused client sends again the packet that got it thrown out.
 """
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import aiomqtt
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
+from typing_extensions import Self
 
 from collector.common.backports import timeout
 from collector.mqtt import credentials
@@ -20,10 +21,11 @@ from collector.settings.config import Address, Broker
 
 _KEEPALIVE_S = 10  # a silent broker is left within twice this, well before a reader gives up on a hole
 _TIMEOUT_S = 5
-_UNSUPPORTED_VERSION = 0x84
 
 #: Called with None when the broker took a publish, or with the reason why it did not.
 Done = Callable[[str | None], None]
+#: A topic, and what is to be retained there if the connection breaks.
+Will = tuple[str, bytes]
 
 
 class Incoming(NamedTuple):
@@ -36,65 +38,66 @@ class LinkError(Exception):
     """The connection failed or was lost. Its message says why."""
 
 
-class WrongVersion(LinkError):
-    """The broker turned the connection down in a way that one without MQTT 5 would."""
+class HungUp(LinkError):
+    """The broker ended the connection over a packet that it cannot take, or without giving a reason."""
 
 
 class SubscriptionRefused(LinkError):
     """The connection itself still stands."""
 
 
-class Link(aiomqtt.Client):
-    def __init__(self, broker: Broker, address: Address, client_id: str, will: aiomqtt.Will | None, v5: bool) -> None:
-        super().__init__(
-            address.host,
-            address.port,
-            identifier=client_id,
-            username=broker.username,
-            password=credentials.password(broker),
-            tls_context=credentials.tls_context(broker) if address.tls else None,
-            protocol=aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311,
-            will=will,
-            keepalive=_KEEPALIVE_S,
-            timeout=_TIMEOUT_S,
-            max_inflight_messages=0,
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        )
+class Link:
+    def __init__(self, broker: Broker, address: Address, client_id: str, will: Will | None, v5: bool) -> None:
+        protocol = MQTTProtocolVersion.MQTTv5 if v5 else MQTTProtocolVersion.MQTTv311
+        self._client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False)
+        self._client.max_inflight_messages_set(0)
+        self._client.username_pw_set(broker.username, credentials.password(broker))
+        if address.tls:
+            self._client.tls_set_context(credentials.tls_context(broker))
+        if will:
+            self._client.will_set(*will, qos=1, retain=True)
         self.address = address
         self.version = "5" if v5 else "3.1.1"
         self.on_message: Callable[[Incoming], None] = lambda _: None
-        #: The limits that an MQTT 5 broker announced.
-        self.max_packet: int | None = None
+        #: The limits that the broker announced, or that the configuration gives.
+        self.max_packet: int | None = broker.max_packet
         self.max_in_flight: int | None = None
+        self._loop = asyncio.get_running_loop()
         self._waiting: dict[int, Done] = {}
+        self._replies: asyncio.Queue[list[ReasonCode]] = asyncio.Queue()
         self._failure: LinkError | None = None
-        self._settled = asyncio.Event()
         self._ended = asyncio.Event()
-        self._disconnected.add_done_callback(self._on_crash)
 
-    async def open(self) -> None:
+    async def open(self) -> Self:
+        client, loop = self._client, self._loop
         try:
-            await asyncio.to_thread(self._client_connect)
-            if isinstance(connected := self._client.socket(), socket.socket):
-                for option in self._socket_options:
-                    connected.setsockopt(*option)
-            async with timeout(_TIMEOUT_S):
-                await self._settled.wait()
+            await asyncio.to_thread(client.connect, self.address.host, self.address.port, _KEEPALIVE_S)
         except OSError as error:
-            self.abort(LinkError(error.strerror or str(error) or "no answer"))
-        except asyncio.CancelledError:
+            raise LinkError(error.strerror or str(error)) from None
+        if not isinstance(sock := client.socket(), socket.socket):
+            raise HungUp("it closed the connection")
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Set only now, so that none of them runs on the thread that connected.
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_publish, client.on_message = self._on_publish, self._on_message
+        client.on_subscribe = lambda _, __, ___, codes, ____: self._replies.put_nowait(codes)
+        client.on_socket_register_write = lambda *_: loop.add_writer(sock, self._step, client.loop_write)
+        client.on_socket_unregister_write = self._stop_writing
+        client.on_socket_close = self._stop_reading
+        loop.add_reader(sock, self._read, sock)
+        self._keep_alive()
+        try:
+            await self._reply()
+        except BaseException:
             self.abort()
             raise
-        if self._failure:
-            raise self._failure
+        return self
 
     async def listen(self, *topics: str) -> None:
-        try:
-            codes = await self.subscribe([(topic, 1) for topic in topics])
-        except aiomqtt.MqttError as error:
-            raise self._failure or LinkError(str(error)) from None
-        for topic, code in zip(topics, codes, strict=False):
-            if isinstance(code, ReasonCode) and code.is_failure:
+        if not self._failure:
+            self._client.subscribe([(topic, 1) for topic in topics])
+        for topic, code in zip(topics, await self._reply(), strict=False):
+            if code.is_failure:
                 raise SubscriptionRefused(f"the subscription to {topic} was refused ({code})")
 
     def send(self, topic: str, payload: bytes, done: Done, *, qos: int = 1, retain: bool = False) -> None:
@@ -112,50 +115,75 @@ class Link(aiomqtt.Client):
             if not self._failure:
                 self._client.disconnect()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._ended.wait(), 0.5)
+                    async with timeout(0.5):
+                        await self._ended.wait()
         finally:
             self.abort()
 
     def abort(self, failure: LinkError | None = None) -> None:
         self._fail(failure or LinkError("closed"))
-        self._client._sock_close()
+        self._client.on_socket_unregister_write = self._client.on_socket_close = None
+        if isinstance(sock := self._client.socket(), socket.socket) and sock.fileno() >= 0:
+            self._loop.remove_reader(sock)
+            self._loop.remove_writer(sock)
+            sock.close()
+
+    async def _reply(self) -> list[ReasonCode]:
+        """The broker's answer to our greeting, or to a subscription."""
+        try:
+            async with timeout(_TIMEOUT_S):
+                codes = await self._replies.get()
+        except TimeoutError:
+            raise LinkError("no answer") from None
+        if self._failure:
+            raise self._failure
+        return codes
+
+    def _step(self, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except Exception as error:  # paho raises at a packet that it cannot parse
+            self.abort(HungUp(repr(error)))
+
+    def _read(self, sock: socket.socket) -> None:
+        self._step(self._client.loop_read)
+        while isinstance(sock, ssl.SSLSocket) and sock.pending():  # decrypted already, so the loop would not see it
+            self._step(self._client.loop_read)
+
+    def _stop_writing(self, client: Client, userdata: None, sock: Any) -> None:
+        self._loop.remove_writer(sock)
+
+    def _stop_reading(self, client: Client, userdata: None, sock: Any) -> None:
+        self._loop.remove_reader(sock)
+
+    def _keep_alive(self) -> None:
+        if not self._failure:
+            self._step(self._client.loop_misc)
+            self._loop.call_later(1, self._keep_alive)
 
     def _fail(self, failure: LinkError) -> None:
         self._failure = self._failure or failure
         self._waiting.clear()
-        self._settled.set()
+        self._replies.put_nowait([])
         self._ended.set()
 
-    def _on_connect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
-        if self._failure:  # it was given up while it connected
-            self._loop.call_soon(self.abort)
-        elif reason_code.is_failure:
-            kind = WrongVersion if reason_code.value == _UNSUPPORTED_VERSION else LinkError
-            self._failure = kind(f"it refused the connection ({reason_code})")
-        self.max_packet = getattr(properties, "MaximumPacketSize", None)
+    def _on_connect(self, client: Client, userdata: None, flags: object, code: ReasonCode, properties: Any) -> None:
+        if code.is_failure:
+            kind = HungUp if code == "Unsupported protocol version" else LinkError
+            self._fail(kind(f"it refused the connection ({code})"))
+        if announced := getattr(properties, "MaximumPacketSize", None):
+            self.max_packet = min(announced, self.max_packet or announced)
         self.max_in_flight = getattr(properties, "ReceiveMaximum", None)
-        self._settled.set()
+        self._replies.put_nowait([code])
 
-    def _on_disconnect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
-        kind = LinkError if self._settled.is_set() else WrongVersion
-        plain = str(reason_code) in ("Unspecified error", "Normal disconnection")
-        # paho closes the socket itself. Doing so in one of its callbacks would deadlock.
-        self._fail(kind("it closed the connection" if plain else str(reason_code).lower()))
+    def _on_disconnect(self, client: Client, userdata: None, flags: object, code: ReasonCode, properties: Any) -> None:
+        plain = str(code) in ("Unspecified error", "Normal disconnection")
+        kind = HungUp if plain or str(code) in ("Packet too large", "Protocol error") else LinkError
+        self._fail(kind("it closed the connection" if plain else str(code).lower()))
 
-    def _on_crash(self, disconnected: asyncio.Future[None]) -> None:
-        self.abort(LinkError(repr(disconnected.exception())))
-
-    def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any) -> None:
+    def _on_publish(self, client: Client, userdata: None, mid: int, code: ReasonCode, properties: Any) -> None:
         if done := self._waiting.pop(mid, None):
-            done(str(reason_code) if reason_code.is_failure else None)
+            done(str(code) if code.is_failure else None)
 
-    def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
+    def _on_message(self, client: Client, userdata: None, message: MQTTMessage) -> None:
         self.on_message(Incoming(message.topic, bytes(message.payload), bool(message.retain)))
-
-    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
-        # aiomqtt would register the descriptor's number, which by then may be closed, or another file's.
-        def register() -> None:
-            if sock.fileno() >= 0:
-                self._loop.add_writer(sock.fileno(), client.loop_write)
-
-        self._loop.call_soon_threadsafe(register)

@@ -66,6 +66,11 @@ class Broker(_Table, frozen=True):
     cert_file: Path | None = None
     key_file: Path | None = None
     embedded_port: Annotated[int, Meta(ge=1, le=65535)] = 1883
+    max_packet: Size | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_packet and self.max_packet < 4 << 10:
+            raise ValueError("max_packet must be at least 4 KiB")
 
     @property
     def addresses(self) -> list[Address]:

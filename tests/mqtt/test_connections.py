@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from collector.common.errors import AscdumpError
 from collector.mqtt import dialer, embedded
 from collector.mqtt.embedded import embedded_broker
+from collector.mqtt.link import LinkError
 from collector.mqtt.subscribe.subscriber import Connection
 from collector.settings.config import Broker, Config
-from tests.support.processes import free_port, needs, wait_until
+from tests.support.processes import free_port, is_listening, needs, wait_until
 from tests.support.publishing import history, numbered, printf, tensor
 
 PASSWORD = "correct horse 马"
@@ -146,6 +147,17 @@ async def test_the_embedded_broker_hangs_up_on_a_frozen_reader_who_misses_nothin
 
     async with embedded_broker(settings.embedded_port):
         assert await asyncio.to_thread(exchange) == (True, [True, False, True])
+
+
+async def test_the_embedded_broker_lets_go_of_its_port_and_its_clients_whatever_they_do():
+    async with embedded_broker(port := free_port()):
+        silent, writer = await asyncio.open_connection("127.0.0.1", port)
+        link = await dialer.Dialer(Broker(embedded_port=port), "just connected").connect()
+    assert not is_listening(port)
+    with pytest.raises(LinkError):
+        await link.until_lost()
+    assert await silent.read() == b""
+    writer.close()
 
 
 def test_a_default_host_name_has_no_dot_for_rabbitmq_to_split_at(monkeypatch):

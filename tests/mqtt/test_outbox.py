@@ -7,7 +7,7 @@ import pytest
 
 from collector.mqtt import dialer
 from collector.mqtt.publish import outbox
-from collector.settings.config import StoreLimits
+from collector.settings.config import Broker, StoreLimits
 from tests.support.processes import wait_until
 from tests.support.publishing import history, numbered, printf, tensor
 
@@ -40,26 +40,38 @@ def test_messages_are_cut_to_a_limit_that_the_broker_announces(start_broker, col
     assert history(broker.url, data=True) == sent
 
 
-@pytest.mark.parametrize("v5", [True, False], ids=["announced", "learnt"])
+@pytest.mark.parametrize("v5", [True, False], ids=["announced", "unstated"])
 def test_a_message_beyond_the_limit_is_a_loss_and_the_rest_go_on(start_broker, collector, caplog, monkeypatch, v5):
     link = dialer.Link
     monkeypatch.setattr(dialer, "Link", lambda *args, v5=v5, speaks=v5: link(*args, v5=v5 and speaks))
     broker = start_broker("max_packet_size 8192")
     daemon = collector(broker.url, limits=StoreLimits(max_message=4096))
-    daemon.commit(numbered([0]), [printf("x" * 20_000)], numbered([2])).wait_sent()
-    before, loss, after = history(broker.url)
-    assert ([before, after], loss["reason"]) == (numbered([0, 2]), "oversize")
+    before, after = [[printf("x" * 3000, n=n)] for n in range(5)], [printf("x" * 3000, n=6)]
+    daemon.commit(*before, [printf("x" * 20_000)], after).wait_sent()
+    *first, loss, last = history(broker.url)
+    assert ([[record] for record in first], loss["reason"], [last]) == (before, "oversize", after)
     assert "is too large for the broker" in caplog.text
+    assert ("give that as broker.max_packet" in caplog.text) != v5
 
 
-def test_after_a_broker_has_hung_up_on_a_size_new_messages_are_well_below_it(start_broker, collector):
-    broker = start_broker("message_size_limit 100000")  # which it does not announce
-    daemon = collector(broker.url)
-    daemon.commit([tensor(bytes(600_000))]).wait_sent()
+def test_a_limit_that_the_broker_does_not_announce_is_configured(start_broker, collector):
+    broker = start_broker("message_size_limit 100000")
+    daemon = collector(broker.url).commit([tensor(bytes(200_000))]).wait_sent()
+    daemon.stop()
+    daemon = collector(Broker((broker.url,), max_packet=100_000)).wait_connected()
+    wait_until(lambda: daemon.store.broker_limit)
     later = tensor(random.Random(0).randbytes(600_000), n=1)
     daemon.commit([later]).wait_sent()
     _, loss, *rest = history(broker.url, data=True)
-    assert (loss["reason"], rest == [later]) == ("oversize", True)
+    assert (loss["reason"], rest == [later], daemon.publisher.counts()["connections"]) == ("oversize", True, 1)
+
+
+def test_a_report_of_cores_beyond_an_unstated_limit_does_not_stop_the_outbox(start_broker, collector):
+    broker = start_broker("message_size_limit 8192")
+    row = {"run": "job", "core_type": "aiv", "read_offset": 0, "write_offset": 0, "laps": 0, "records": 1, "losses": 0}
+    daemon = collector(broker.url, cores=lambda: {"test": [row | {"core_id": core} for core in range(500)]})
+    daemon.commit(numbered([0])).wait_sent()
+    assert history(broker.url) == numbered([0])
 
 
 def test_a_refused_publish_is_kept_reported_and_sent_when_allowed(

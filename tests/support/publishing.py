@@ -30,9 +30,9 @@ def tensor(data, desc=7, core_id=0, n=0, **fields):
 class Collector:
     """A daemon without sources, on a thread. Leaving the context is a crash, unless `stop` came first."""
 
-    def __init__(self, folder, broker, host="node", limits=None):
+    def __init__(self, folder, broker, host="node", limits=None, cores=dict):
         self.store = Store(folder / host, host, "main", limits)
-        self._broker = _settings(broker)
+        self._broker, self._cores = _settings(broker), cores
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -78,7 +78,7 @@ class Collector:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE_S)
 
     async def _start(self):
-        self.publisher = Publisher(self.store, self._broker, dict, ())
+        self.publisher = Publisher(self.store, self._broker, self._cores, ())
         self._running = asyncio.create_task(self.publisher.run())
 
     async def _cancel(self):

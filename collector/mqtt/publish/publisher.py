@@ -5,18 +5,18 @@ Nothing waits for the publisher. While there is no broker the store is the only 
 
 import asyncio
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
 from collector.common.backports import ExceptionGroup, TaskGroup, timeout
 from collector.model.messages import TOPICS, CoresNow, Topic, topic_of
 from collector.mqtt.dialer import Dialer
-from collector.mqtt.link import Link, LinkError, SubscriptionRefused
+from collector.mqtt.link import HungUp, Link, LinkError, SubscriptionRefused
 from collector.mqtt.publish.outbox import Outbox
 from collector.mqtt.publish.replay import Replay
 from collector.mqtt.publish.reporter import Reporter
-from collector.mqtt.publish.window import SizeLimit, Window
+from collector.mqtt.publish.window import Window
 from collector.settings.config import Address, Broker
 from collector.store import Store
 
@@ -29,9 +29,9 @@ _MAX_OFFERED = 1 << 20
 class Session:
     """What lives as long as one connection."""
 
-    def __init__(self, store: Store, link: Link, limit: SizeLimit) -> None:
+    def __init__(self, store: Store, link: Link, hang_ups: Counter[int | str]) -> None:
         self.link = link
-        self.window = Window(link, limit)
+        self.window = Window(link, hang_ups)
         self.outbox = Outbox(store, self.window)
         self.replay = Replay(store, self.window)
         self.offered_bytes = 0
@@ -45,7 +45,6 @@ class Publisher:
         """`rings` names the sources whose offsets belong in `status` too. It may change as we run."""
         self._store = store
         self._reporter = Reporter(store, cores, rings, self._sent)
-        self._limits: defaultdict[Address, SizeLimit] = defaultdict(SizeLimit)
         self._session: Session | None = None
         self._counts: Counter[str] = Counter()
         self.use(broker)
@@ -53,6 +52,7 @@ class Publisher:
     def use(self, broker: Broker) -> None:
         """Moves to other brokers, or another login."""
         store = self._store
+        self._hang_ups: Counter[int | str] = Counter()
         # With the epoch in it, two daemons that were given one name by mistake do not throw each other out.
         self._dialer = Dialer(broker, f"ascdump-{store.host}-{store.collector}-{store.epoch[:8]}")
         if self._session:
@@ -113,8 +113,8 @@ class Publisher:
                     await session.link.close()
 
     async def _serve(self, link: Link, dialer: Dialer) -> None:
-        session = self._session = Session(self._store, link, self._limits[link.address])
-        self._store.broker_limit = session.window.cut_to
+        session = self._session = Session(self._store, link, self._hang_ups)
+        self._store.broker_limit = session.window.limit
         self._counts["connections"] += 1
         link.on_message = session.replay.on_request
         try:
@@ -124,7 +124,8 @@ class Publisher:
         except ExceptionGroup as errors:
             if errors.split(LinkError)[1]:
                 raise
-            session.window.lost()
+            if errors.subgroup(HungUp):
+                session.window.on_hang_up()
             if self._reporter.online:
                 log.warning("lost the broker at %s: %s", str(link.address), str(errors.exceptions[0]))
         finally:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from typing import cast
 
-from aiomqtt import Will
 from msgspec.structs import replace
 
 from collector.model.messages import (
@@ -21,6 +20,7 @@ from collector.model.messages import (
     encode,
     topic_of,
 )
+from collector.mqtt.link import Will
 from collector.mqtt.publish.window import Window
 from collector.store import Store
 
@@ -38,8 +38,7 @@ class Reporter:
         self.online = True
 
     def will(self) -> Will:
-        status = replace(self._status(self._cores()), online=False, rings={})
-        return Will(self._status_topic, encode(status), qos=1, retain=True)
+        return self._status_topic, encode(replace(self._status(self._cores()), online=False, rings={}))
 
     async def greet(self, window: Window) -> None:
         """This broker may know nothing of us."""
@@ -64,18 +63,19 @@ class Reporter:
     async def _send_cores(self, window: Window, source: str, rows: list[CoreStatus]) -> None:
         host, collector = self._store.host, self._store.collector
         report = Cores(host=host, collector=collector, source=source, time_us=time.time_ns() // 1000, cores=rows)
-        while not self._fits(window, payload := encode(report)) and report.cores:
+        topic = topic_of(host, collector, f"cores/{source}")
+        while not self._fits(window, topic, payload := encode(report)) and report.cores:
             report.cores = report.cores[: len(report.cores) // 2]
-        await window.send(topic_of(host, collector, f"cores/{source}"), payload, retain=True)
+        await window.send(topic, payload, retain=True)
 
     async def _send_status(self, window: Window, status: Status) -> None:
         self._told_status, self._told_at = replace(status, time_us=0), time.monotonic()
-        if not self._fits(window, payload := encode(status)):
+        if not self._fits(window, self._status_topic, payload := encode(status)):
             payload = encode(replace(status, rings={}))
         await window.deliver(self._status_topic, payload, retain=True)
 
-    def _fits(self, window: Window, payload: bytes) -> bool:
-        return window.fits(payload) and len(payload) <= self._store.limits.max_message
+    def _fits(self, window: Window, topic: str, payload: bytes) -> bool:
+        return window.fits(payload, topic) and len(payload) <= self._store.limits.max_message
 
     def _status(self, cores: Mapping[str, list[CoreStatus]]) -> Status:
         store = self._store
