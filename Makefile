@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint format fuzz bench test-cluster
+.PHONY: demo test test-oldest lint format fuzz bench test-cluster
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,15 @@ demo: .venv/installed
 test: .venv/installed
 	tests/install-programs
 	$(BIN)/pytest --numprocesses 4
+
+# The same tests with Python 3.10, and each dependency pinned to its lower bound.
+OLDEST_PYTHON ?= python3.10
+test-oldest:
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	sed -nE 's/^ +"([A-Za-z_-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > .venv-oldest/lowest.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/lowest.txt --editable '.[dev]'
+	tests/install-programs
+	PATH="$(CURDIR)/.venv-oldest/bin:$$PATH" .venv-oldest/bin/pytest --numprocesses 4
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -42,6 +42,13 @@ _PRAGMAS = """
     PRAGMA secure_delete = OFF;  -- on in Debian's build, where it writes everything twice
     PRAGMA temp_store = MEMORY;
 """
+#: SQLITE_FULL, _IOERR, _CANTOPEN and _READONLY.
+_DISK_FAULTS = (
+    "database or disk is full",
+    "disk I/O error",
+    "unable to open database file",
+    "attempt to write a readonly database",
+)
 _COLUMNS = "SELECT tbl_name, c.name, c.type, c.pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
 
 
@@ -60,12 +67,11 @@ def disk_errors() -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:  # SQLite's complaint quotes a damaged schema
         raise StoreDamaged("its schema is not text") from error
-    except sqlite3.DatabaseError as error:
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
-                raise StoreFull(str(error)) from error
-            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CONSTRAINT:
-                raise StoreDamaged(str(error)) from error
+    except sqlite3.DatabaseError as error:  # it has SQLite's code only from Python 3.11 on
+        if type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError):
+            raise StoreDamaged(str(error)) from error
+        if str(error) in _DISK_FAULTS:
+            raise StoreFull(str(error)) from error
         raise
 
 
