@@ -1,6 +1,8 @@
 """Fixtures for every test. What they start is stopped when the test ends, and its output is shown if the test fails."""
 
+import importlib
 import os
+import pkgutil
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -8,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
+import collector
 from tests.support.broker import Mosquitto, PlainSubscriber
 from tests.support.daemon import Daemon
 from tests.support.processes import ASCDUMP, Process
@@ -18,8 +20,11 @@ settings.register_profile(
     "steady", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
-# Hypothesis also draws constants from whatever modules are loaded, which would make examples depend on test order.
-providers._get_local_constants = lambda: providers._local_constants
+# Hypothesis also draws constants from the project's modules that are loaded. With all of them loaded from the start,
+# examples do not depend on test order.
+for module in pkgutil.walk_packages(collector.__path__, "collector."):
+    if module.name != "collector.__main__":
+        importlib.import_module(module.name)
 
 _OUTSIDE = (
     "ASCDUMP_",
