@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collector.doctor.finding import Finding
-from collector.settings.watched import VARIABLE, dump_path
+from collector.settings.watched import VARIABLE, dump_path, dump_variable
 from collector.sources.folder.access import open_file
 from collector.wire.head import HEAD_BYTES, find_head
 from collector.wire.names import core_in_name
@@ -17,6 +17,7 @@ PRIVATE = (
     "the runtime makes its folders 0700 and its files 0600, so run the daemon as the job's user or with "
     "CAP_DAC_READ_SEARCH"
 )
+_CONSOLE_FILE = "ascdump_console.log"
 #: A second process's head is looked for in the start of the newest files.
 _FILES_SEARCHED, _BYTES_SEARCHED = 128, 2 << 20
 
@@ -32,42 +33,52 @@ class Survey(NamedTuple):
     folder: Path
     newest_first: list[StreamFile]
     unreadable: list[str]
+    #: Files of console text that are not empty.
+    consoles: int
 
 
 def survey(folder: Path) -> Survey:
     files: list[StreamFile] = []
     errors: list[OSError] = []
+    consoles = 0
     for parent, _, names in os.walk(folder, onerror=errors.append):
-        for path in (Path(parent, name) for name in names if core_in_name(name)):
+        for path in (Path(parent, name) for name in names if core_in_name(name) or name == _CONSOLE_FILE):
             try:
                 if stat.S_ISREG((status := path.lstat()).st_mode):
                     os.close(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
-                    files.append(StreamFile(status.st_mtime, str(path.relative_to(folder)), status.st_size))
+                    if core_in_name(path.name):
+                        files.append(StreamFile(status.st_mtime, str(path.relative_to(folder)), status.st_size))
+                    else:
+                        consoles += status.st_size > 0
             except OSError as error:
                 errors.append(error)
     unreadable = [str(error.filename) for error in errors if isinstance(error, PermissionError)]
-    return Survey(folder, sorted(files, reverse=True), unreadable)
+    return Survey(folder, sorted(files, reverse=True), unreadable, consoles)
 
 
 def check_variable(watched: list[Path], *, silent: bool) -> Finding:
     """Unset, it is a problem only where nothing has come: `ascdump exec` sets it for the job alone."""
     if (path := dump_path()) is None:
         remedy = f"start the job with 'ascdump exec -- COMMAND', or export {VARIABLE} before it starts"
-        return Finding("problem" if silent else "note", f"{VARIABLE} is not set in this shell", remedy)
+        text = f"{VARIABLE} is not set in this shell, nor is ASCEND_WORK_PATH"
+        return Finding("problem" if silent else "note", text, remedy)
     if watched and not any(path.resolve().is_relative_to(folder.resolve()) for folder in watched):
-        remedy = f"point it at {watched[0]}, or start the job with 'ascdump exec -- COMMAND'"
-        return Finding("problem", f"{VARIABLE} is {path}, which is not in a watched folder", remedy)
-    return Finding("ok", f"{VARIABLE} is {path}")
+        remedy = f"point {VARIABLE} at {watched[0]}, or start the job with 'ascdump exec -- COMMAND'"
+        return Finding("problem", f"{dump_variable()} is {path}, which is not in a watched folder", remedy)
+    return Finding("ok", f"{dump_variable()} is {path}")
 
 
-def check_files(found: Survey, *, silent: bool) -> Iterator[Finding]:
-    folder, files, unreadable = found
+def check_files(found: Survey, *, silent: bool, expected: bool) -> Iterator[Finding]:
+    """`expected` says whether there should be stream files."""
+    folder, files, unreadable, consoles = found
     if unreadable:
         more = f" and {len(unreadable) - 1} more" if len(unreadable) > 1 else ""
         yield Finding("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
+    if consoles:
+        yield Finding("ok", f"{folder} holds files of console text: {consoles}")
     if files:
         yield Finding("ok", f"{folder} holds stream files: {len(files)}, the newest {files[0].path}")
-    elif not unreadable:
+    elif expected and not unreadable:
         yield Finding(
             "problem" if silent else "note",
             f"there are no stream files in {folder} yet{'' if folder.is_dir() else ', nor is there such a folder'}",

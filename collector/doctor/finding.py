@@ -2,6 +2,12 @@
 
 from typing import Literal, NamedTuple
 
+#: The remedy wherever stream files cannot serve.
+USE_THE_CONSOLE = (
+    "collect the console instead: start the job with 'ascdump exec --console -- COMMAND', or read a saved log with "
+    "'ascdump decode job.log'"
+)
+
 
 class Finding(NamedTuple):
     #: A note is something that could not be checked, or that matters only to some routes.

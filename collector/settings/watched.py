@@ -8,6 +8,8 @@ from pathlib import Path
 from collector.settings.config import Config, Input, Watch, absolute
 
 VARIABLE = "ASCEND_DUMP_PATH"
+#: The runtime writes stream files below the first of these that is set.
+_VARIABLES = (VARIABLE, "ASCEND_WORK_PATH")
 #: In the state folder, while a daemon runs: its watched folders, since flags may have named them.
 _NOTE = "watched"
 
@@ -26,5 +28,9 @@ def watched_folders(config: Config) -> list[Path]:
     return [watch.path for watch in config.watch]
 
 
+def dump_variable() -> str | None:
+    return next(filter(os.environ.get, _VARIABLES), None)
+
+
 def dump_path() -> Path | None:
-    return absolute(value) if (value := os.environ.get(VARIABLE)) else None
+    return absolute(os.environ[name]) if (name := dump_variable()) else None

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from collector.cli.operate import doctor
+from collector.doctor import host
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
@@ -21,7 +22,14 @@ def dumps(tmp_path, scratch, monkeypatch):
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
     monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: (100 * GIB, 50 * GIB, 50 * GIB))
+    monkeypatch.setattr(host, "_CGROUP", tmp_path)
+    set_memory(monkeypatch, free_percent=50)
     return tmp_path / "dumps"
+
+
+def set_memory(monkeypatch, free_percent):
+    pages, sysconf = {"SC_PAGE_SIZE": GIB, "SC_PHYS_PAGES": 100, "SC_AVPHYS_PAGES": free_percent}, os.sysconf
+    monkeypatch.setattr(os, "sysconf", lambda name: pages.get(name) or sysconf(name))
 
 
 def run_kernel(folder):
@@ -31,15 +39,15 @@ def run_kernel(folder):
     return next(folder.rglob("*.bin"))
 
 
-def problems(url=None, *flags):
+def problems(url=None, *flags, level="problem"):
     """Each with its remedy."""
     result = CliRunner().invoke(
         doctor.command, ["--broker", url or f"mqtt://127.0.0.1:{free_port()}", *map(str, flags)], catch_exceptions=False
     )
     lines = result.stdout.splitlines()
-    found = [f"{line} {lines[at + 1]}" for at, line in enumerate(lines) if line.startswith("problem")]
+    found = [f"{line} {lines[at + 1]}" for at, line in enumerate(lines) if line.startswith(level)]
     assert all("Remedy: " in problem for problem in found)
-    assert result.exit_code == bool(found)
+    assert result.exit_code == any(line.startswith("problem") for line in lines)
     return "\n".join(found)
 
 
@@ -111,6 +119,58 @@ def test_the_version_of_cann(dumps, tmp_path, file, text, old):
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text(text)
     assert f"CANN {old} (from" in problems() if old else "too old" not in problems()
+
+
+def test_cann_8_is_sent_to_the_console_and_is_healthy_with_it(dumps, tmp_path, broker, start_daemon, monkeypatch):
+    (tmp_path / "version.info").write_text("Version=8.5.0\n")
+    monkeypatch.delenv("ASCEND_DUMP_PATH")
+    start_daemon("--watch", dumps, "--broker", broker.url).wait_connected()
+    wait_until(lambda: "daemon" not in problems(broker.url))
+    (problem,) = problems(broker.url).splitlines()
+    assert "'ascdump exec --console -- COMMAND'" in problem
+    (log := dumps / "job/console/20260101000000/ascdump_console.log").parent.mkdir(parents=True)
+    log.write_text("hello\n")
+    assert not problems(broker.url)
+
+
+def test_the_work_path_counts_when_the_dump_path_is_not_set(dumps, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASCEND_WORK_PATH", str(work := tmp_path / "work"))
+    assert "ASCEND_WORK_PATH" not in problems(None, "--watch", dumps)
+    monkeypatch.delenv("ASCEND_DUMP_PATH")
+    assert f"ASCEND_WORK_PATH is {work}, which is not in a watched folder" in problems(None, "--watch", dumps)
+    run_kernel(work)
+    assert "stream files" not in problems()
+
+
+@pytest.mark.parametrize(("version", "linear"), [("9.0.1", True), ("9.0.0-beta.1", True), ("9.1.0", False)])
+def test_silence_brings_up_the_causes_that_cannot_be_seen(dumps, tmp_path, monkeypatch, version, linear):
+    (tmp_path / "version.info").write_text(f"Version={version}\n")
+    notes = problems(level="note")
+    assert ("linear workspace" in notes, "cce::printf" in notes, "'spawn'" in notes) == (linear, True, True)
+    run_kernel(dumps)
+    assert not problems(level="note")
+    monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
+    assert "TRITON_DEVICE_PRINT prints through cce::printf" in problems(level="note")
+
+
+@pytest.mark.parametrize(
+    ("free_percent", "cgroup", "said"),
+    [
+        (15, {}, None),
+        (14, {}, "86% of this host's memory"),
+        (14, {"memory.current": GIB, "memory.max": "max"}, "86% of this host's memory"),
+        (14, {"memory.current": GIB, "memory.max": 10 * GIB}, None),
+        (50, {"memory.current": 9 * GIB, "memory.max": 10 * GIB}, "90% of this container's memory"),
+        (50, {"memory/memory.usage_in_bytes": 9 * GIB, "memory/memory.limit_in_bytes": 10 * GIB}, "90% of this con"),
+        (50, {"memory/memory.usage_in_bytes": 99 * GIB, "memory/memory.limit_in_bytes": 1 << 62}, None),
+    ],
+)
+def test_memory_is_judged_as_the_runtime_judges_it(dumps, tmp_path, monkeypatch, free_percent, cgroup, said):
+    set_memory(monkeypatch, free_percent)
+    (tmp_path / "memory").mkdir()
+    for name, value in cgroup.items():
+        (tmp_path / name).write_text(f"{value}\n")
+    assert said in problems() if said else "memory is in use" not in problems()
 
 
 def test_ranks_that_share_files(dumps):

@@ -41,12 +41,18 @@ def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]
 
     folders = watched or [*filter(None, [dump_path()])]
     surveys, daemons = list(map(files.survey, folders)), Daemons(settings)
-    silent = not daemons.has_records and not any(found.newest_first for found in surveys)
-    yield host.check_cann()
-    yield files.check_variable(watched, silent=silent)
+    has_files, has_consoles = any(it.newest_first for it in surveys), any(it.consoles for it in surveys)
+    silent = not (daemons.has_records or has_files or has_consoles)
+    cann = host.find_cann()
+    uses_files = has_files or (host.writes_files(cann) and not has_consoles)
+    yield host.check_cann(cann, silent=silent)
+    if uses_files:
+        yield files.check_variable(watched, silent=silent)
+        yield from host.check_kernels(cann, silent=silent)
     for found in surveys:
-        yield from files.check_files(found, silent=silent)
+        yield from files.check_files(found, silent=silent, expected=uses_files)
         yield from daemons.check_reading(found)
     yield from daemons.check_daemons()
     yield daemons.check_broker()
+    yield host.check_memory(uses_files=uses_files)
     yield from host.check_disks([*folders, settings.state_folder])
