@@ -52,7 +52,7 @@ class Daemon:
         self._sources = Sources(store)
         self._publisher = Publisher(store, config.broker, self._sources.cores, self._sources.rings)
         self._vitals = Vitals(store, self._sources, self._publisher)
-        self._dashboards = Dashboards(store, self._publisher, self._sources.cores, config.view)
+        self._dashboards = Dashboards(self._vitals, config.view)
         self._embedded = AsyncExitStack()
         self._tasks = TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.

@@ -1,4 +1,4 @@
-"""How the daemon is doing: the facts behind its status text, /healthz and /metrics."""
+"""How the daemon is doing: the facts behind its status text, `summary`, /healthz and /metrics."""
 
 import time
 from collections import Counter
@@ -20,6 +20,7 @@ class Vitals:
         #: By source and reason.
         self.losses: Counter[tuple[str, str]] = Counter()
         self.bytes: Counter[str] = Counter()
+        self.nonfinite = dict.fromkeys(("nan_tensors", "nan_values", "inf_tensors", "inf_values"), 0)
         self.outbox_age_s = dict.fromkeys(TOPICS, 0.0)
         #: Why the last reload was refused, if it was.
         self.reload_error: str | None = None
@@ -28,6 +29,9 @@ class Vitals:
     async def refresh(self) -> None:
         """Asks the store now, so that a scrape is answered even while the disk hangs."""
         self.outbox_age_s = {topic: await self.store.unsent_age_s(topic) for topic in TOPICS}
+
+    def unsent(self) -> int:
+        return sum(len(self.store.unsent(topic)) for topic in TOPICS)
 
     def stalled(self) -> list[str]:
         return self.sources.idle_since(time.monotonic() - _STALLED_S)
@@ -44,7 +48,7 @@ class Vitals:
             f"connected to {address}" if address else "no broker",
             f"records: {self.records.total():,}",
             f"losses: {self.losses.total():,}",
-            f"messages unsent: {sum(len(self.store.unsent(topic)) for topic in TOPICS):,}",
+            f"messages unsent: {self.unsent():,}",
         ]
         if self.reload_error:
             parts.append(f"reload refused: {self.reload_error}")
@@ -56,5 +60,10 @@ class Vitals:
         for batch in delivery.batches:
             for kind, count in batch.kinds.items():
                 self.records[source, kind] += count
-        for reason, count in delivery.losses.items():
-            self.losses[source, reason] += count
+            for record in batch.problems:
+                if record["kind"] == "loss":
+                    self.losses[source, record["reason"]] += 1
+                elif record["kind"] == "tensor":
+                    for name, count in (("nan", record["stats"]["nan"]), ("inf", record["stats"]["inf"])):
+                        self.nonfinite[f"{name}_values"] += count
+                        self.nonfinite[f"{name}_tensors"] += count > 0

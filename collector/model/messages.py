@@ -1,10 +1,11 @@
-"""The topics, and what is said on them. Anyone can publish, so whatever arrives is decoded against these types.
+"""The topics, and the messages on them: their types, and how they are written and read.
 
-`records` and `data` messages are written by the store, in `collector.store.delivery`; here they are only read.
+Anyone can publish, so whatever arrives is checked against these types. A fleet may mix versions, so records of a kind
+that we do not know, and fields that we do not know, are passed on.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -147,23 +148,58 @@ class Envelope(Struct, kw_only=True):
     data_seq: tuple[Seq, Seq] | None = None
     records: Raw = Raw()
     pieces: Raw = Raw()
+    #: Not on the wire: the fields above that belong to each record, and the plain values that a later version adds.
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def size(self) -> int:
         """Roughly what it costs to hold."""
         return len(self.records) + len(self.pieces) + 1024
 
-    def origin(self) -> Origin:
-        return cast(Origin, {key: value for key in Origin.__annotations__ if (value := getattr(self, key)) is not None})
 
-
-class Piece(Struct, kw_only=True):
-    core_type: CoreType | None = None
-    core_id: int | None = None
-    n: int | None = None
+class Piece(Struct, omit_defaults=True, gc=False):
     offset: Count
     total: Count
     data: bytes
+    core_type: CoreType | None = None
+    core_id: int | None = None
+    n: int | None = None
+
+
+class PackedList(Struct):
+    """The records or pieces of a message that is being filled."""
+
+    parts: list[bytes] = []
+    count: int = 0
+    size: int = 0
+
+    def add(self, packed: bytes, count: int) -> None:
+        self.parts.append(packed)
+        self.count += count
+        self.size += len(packed)
+
+    def raw(self) -> Raw:
+        return Raw(b"".join([b"\xdd", self.count.to_bytes(4, "big"), *self.parts]))
+
+
+def pack(records: list[Record]) -> bytes:
+    """Fewer than 65,536, as msgpack without the array's head, so that they can be joined to others."""
+    return encode(records)[1 if len(records) < 16 else 3 :]
+
+
+def encode_message(
+    topic: Topic, origin: Origin, items: PackedList | list[Record], data_seq: tuple[int, int] | None = None
+) -> bytes:
+    link = {"data_seq": data_seq} if data_seq else {}
+    listed = items.raw() if isinstance(items, PackedList) else items
+    return encode({"v": 1, **origin, **link, "records" if topic == "records" else "pieces": listed})
+
+
+class _RecordOfAnyKind(Record):
+    kind: str  # type: ignore[misc]
+
+
+_NOT_OF_AN_ORIGIN = {"v", *Record.__annotations__} - {*Origin.__annotations__}
 
 
 class _Kind(Struct):
@@ -172,12 +208,12 @@ class _Kind(Struct):
 
 decode_status = msgspec.msgpack.Decoder(Status).decode
 decode_cores = msgspec.msgpack.Decoder(Cores).decode
-decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
 _decode_map = msgspec.msgpack.Decoder(dict[str, object]).decode
 _decode_kind = msgspec.msgpack.Decoder(_Kind).decode
 _decode_end = msgspec.msgpack.Decoder(End).decode
-_decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+_decode_fields = msgspec.msgpack.Decoder(dict[str, Raw]).decode
+_decode_known_fields = msgspec.msgpack.Decoder(list[_RecordOfAnyKind]).decode
 
 
 def decode_request(payload: bytes, prefix: str) -> Request:
@@ -188,12 +224,35 @@ def decode_request(payload: bytes, prefix: str) -> Request:
     return msgspec.convert(fields, Request)
 
 
+def decode_envelope(payload: bytes) -> Envelope:
+    fields = _decode_fields(payload)
+    lists = {key: fields.pop(key) for key in ("records", "pieces") if key in fields}
+    head = {key: _decode_json_value(raw) for key, raw in fields.items()}
+    message = msgspec.convert(head | lists | {"origin": {}}, Envelope)
+    plain = {key: value for key, value in head.items() if isinstance(value, str | int | float)}
+    message.origin = cast(Origin, {key: value for key, value in plain.items() if key not in _NOT_OF_AN_ORIGIN})
+    return message
+
+
 def decode_answer(payload: bytes) -> Envelope | End:
     return _decode_end(payload) if _decode_kind(payload).end else decode_envelope(payload)
 
 
 def decode_records(raw: Raw) -> list[Record]:
-    records = _decode_records(raw)
-    if not all(record.keys() >= REQUIRED_FIELDS[record["kind"]] for record in records):
-        raise msgspec.ValidationError("a record lacks a field of its kind")
-    return records
+    records = cast("list[Record]", _decode_known_fields(raw))
+    for record in records:
+        for required in REQUIRED_FIELDS.get(record["kind"], ()):
+            if required not in record:
+                raise msgspec.ValidationError(f"a {record['kind']} has no {required}")
+    # Encoding them again shows whether a field was left out, in a quarter of the time of a second decoding.
+    is_whole = encode(records).endswith(memoryview(raw)[len(PackedList().raw()) :])
+    return records if is_whole else list(_decode_json_value(raw))
+
+
+def _decode_json_value(raw: Raw) -> Any:
+    """What we know nothing about must at least be fit for `--format jsonl`."""
+    try:
+        msgspec.json.encode(value := msgspec.msgpack.decode(raw))
+    except (TypeError, ValueError) as error:
+        raise msgspec.ValidationError(str(error)) from None
+    return value

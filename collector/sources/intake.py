@@ -76,23 +76,27 @@ class Intake:
         """
         if not (self._changed or self._delivery.batches or self._delivery.cursors):
             return
-        delivery = self._take()
+        changed, delivery = self._changed, self._take()
         try:
             await self._store.commit(delivery)
         except StoreFull:
-            self._delivery.cursors = delivery.cursors
             for origin, records in _by_run(delivery):
-                self.add(origin, _as_losses(records, cores_of(origin)))
+                self.add(origin, _as_losses(records, cores_of(origin) if "run" in origin else ()))
+            self._delivery.cursors = delivery.cursors
+            self._encode(changed)  # again, since the losses have changed the cores' numbers
 
     def close(self) -> None:
         """What is not committed is read again after a restart, since its cursors were not committed either."""
         if self._committing:
             self._committing.cancel()
 
+    def _encode(self, states: dict[str, object]) -> None:
+        for key, state in states.items():
+            self._checkpoints.save(key, state, self._delivery.cursors)
+
     def _take(self) -> Delivery:
+        self._encode(self._changed)
         delivery, self._delivery = self._delivery, self._store.delivery(self._source)
-        for key, state in self._changed.items():
-            self._checkpoints.save(key, state, delivery.cursors)
         self._changed, self._taken_at = {}, time.monotonic()
         return delivery
 
@@ -106,20 +110,20 @@ class Intake:
 
 
 def _by_run(delivery: Delivery) -> Iterable[tuple[Origin, list[Record]]]:
-    runs: dict[tuple[str, int | None], tuple[Origin, list[Record]]] = {}
+    runs: dict[tuple[str | None, int | None], tuple[Origin, list[Record]]] = {}
     for batch in delivery.batches:
-        key = batch.origin["run"], batch.origin.get("device")
-        runs.setdefault(key, (batch.origin, []))[1].extend(batch.records())
+        key = batch.origin.get("run"), batch.origin.get("device")
+        runs.setdefault(key, (batch.origin, []))[1].extend(batch.records)
     return runs.values()
 
 
 def _as_losses(records: list[Record], cores: Iterable[CoreState]) -> list[Record]:
     """Each core's records as one loss, which takes the `n` of the first so that the numbering has no gap."""
-    live = {core_key(core.type, core.id): core for core in cores if core.type}
+    live = {core.key: core for core in cores if core.type}
     kept: list[Record] = []
     losses: dict[str, Record] = {}
     for record in records:
-        if "core_type" not in record:
+        if "core_id" not in record:
             kept.append(record)
             continue
         core = live.get(key := core_key(record["core_type"], record["core_id"]), CoreState())

@@ -1,6 +1,6 @@
 """A delivery: records packed into messages, with the cursors that produced them. It commits whole or not at all.
 
-Records are encoded as they are added, a list at a time: no Python loop runs over printf records. A message gets its
+Records are packed as they are added, a list at a time: no Python loop runs over printf records. A message gets its
 `seq` only when it is sealed, so a delivery that failed to commit can be sealed again.
 
 A `records` message owns the `data` messages that hold its tensors' bytes, and names them in `data_seq`.
@@ -10,48 +10,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import cast
 
-import msgspec
+from collector.model.messages import PackedList, Piece, Topic, encode, encode_message, pack
+from collector.model.records import Kind, Origin, Record, is_nonfinite
 
-from collector.model.messages import Topic
-from collector.model.records import Kind, Origin, Record
-
-VERSION = 1
-
-_SLICE = 256  # records encoded in one call: a small part of a message, so that messages fill up
+_SLICE = 256  # records packed in one call: a small part of a message, so that messages fill up
 _ENVELOPE = 160  # what sealing adds to an origin, at most
 _PIECE = 128  # what a piece adds to its bytes, at most
 _MAX_DATA = 4 << 20  # a reader holds all the tensors of a message at once, so beyond this the next message starts
 
-_encode = msgspec.msgpack.Encoder().encode
 _kind = itemgetter("kind")
-
-
-class _Piece(msgspec.Struct, omit_defaults=True, gc=False):
-    offset: int
-    total: int
-    data: bytes
-    core_type: str | None = None
-    core_id: int | None = None
-    n: int | None = None
-
-
-@dataclass
-class _Items:
-    """The items of a msgpack array, already encoded."""
-
-    parts: list[bytes] = field(default_factory=list)
-    count: int = 0
-    size: int = 0
-
-    def add(self, encoded: bytes, count: int) -> None:
-        self.parts.append(encoded)
-        self.count += count
-        self.size += len(encoded)
-
-    def array(self) -> bytes:
-        return b"".join([b"\xdd", self.count.to_bytes(4, "big"), *self.parts])
 
 
 @dataclass
@@ -60,33 +28,39 @@ class PackedBatch:
 
     origin: Origin
     room: int
+    #: Without tensor bytes.
+    records: list[Record] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
-    items: _Items = field(default_factory=_Items)
-    data: list[_Items] = field(default_factory=list)
-
-    def records(self) -> list[Record]:
-        """Decoded anew and without tensor bytes. `kinds` tells whether that is worth it."""
-        return cast("list[Record]", msgspec.msgpack.decode(self.items.array()))
+    #: Its asserts, its losses, and its tensors with a NaN or an infinity.
+    problems: list[Record] = field(default_factory=list)
+    packed: PackedList = field(default_factory=PackedList)
+    data: list[PackedList] = field(default_factory=list)
 
     def seal(self, seq: int, data_seq: int, time_us: int) -> Iterator[tuple[Topic, int, bytes]]:
         """Each message as (topic, number of records, payload)."""
         self.origin = self.origin | {"seq": seq, "time_us": time_us}
-        head = {"v": VERSION, **self.origin}
-        link = {"data_seq": [data_seq, data_seq + len(self.data) - 1]} if self.data else {}
-        yield "records", self.items.count, _encode({**head, **link, "records": msgspec.Raw(self.items.array())})
+        own_data = (data_seq, data_seq + len(self.data) - 1) if self.data else None
+        yield "records", len(self.records), encode_message("records", self.origin, self.packed, own_data)
         for piece_seq, pieces in enumerate(self.data, data_seq):
-            yield "data", 0, _encode({**head, "seq": piece_seq, "pieces": msgspec.Raw(pieces.array())})
+            yield "data", 0, encode_message("data", self.origin | {"seq": piece_seq}, pieces)
 
     def takes(self, size: int) -> bool:
-        return self.items.size + size <= self.room and len(self.data) * self.room < _MAX_DATA
+        return self.packed.size + size <= self.room and len(self.data) * self.room < _MAX_DATA
+
+    def add(self, records: list[Record], kinds: dict[Kind, int], packed: bytes) -> None:
+        self.records += records
+        self.kinds.update(kinds)
+        self.packed.add(packed, len(records))
+        if kinds.keys() & {"assert", "loss", "tensor"}:
+            self.problems += [it for it in records if it["kind"] in ("assert", "loss") or is_nonfinite(it)]
 
     def add_bytes(self, tensor: Record) -> None:
         data, step = tensor["data"], self.room - _PIECE
         owner = tensor.get("core_type"), tensor.get("core_id"), tensor.get("n")
         for offset in range(0, len(data) or 1, step):
-            piece = _encode(_Piece(offset, len(data), data[offset : offset + step], *owner))
+            piece = encode(Piece(offset, len(data), data[offset : offset + step], *owner))
             if not self.data or self.data[-1].size + len(piece) > self.room:
-                self.data.append(_Items())
+                self.data.append(PackedList())
             self.data[-1].add(piece, 1)
 
 
@@ -100,14 +74,12 @@ class Delivery:
         #: Bytes of records and tensors so far.
         self.size = 0
         self.batches: list[PackedBatch] = []
-        #: The number of `loss` records for each reason.
-        self.losses: Counter[str] = Counter()
         self._identity: Origin = identity | {"source": source}
         self._max_message = max_message
         self._open: dict[tuple[object, ...], PackedBatch] = {}
 
     def add(self, origin: Origin, records: list[Record]) -> None:
-        """Records of one origin keep their order and share messages. The records are not changed or kept."""
+        """Records of one origin keep their order and share messages. They are kept, so must not change later."""
         for start in range(0, len(records), _SLICE):
             self._add(origin, records[start : start + _SLICE])
 
@@ -117,32 +89,27 @@ class Delivery:
             kinds = Counter(map(_kind, records))
         tensors = [record for record in records if "data" in record] if "tensor" in kinds else []
         data_size = sum(len(tensor["data"]) for tensor in tensors)
-        array = _encode(list(map(_without_data, records)) if tensors else records)
-        encoded = array[1 if len(records) < 16 else 3 :]  # without the array's head
+        without_data = list(map(_without_data, records)) if tensors else records
+        packed = pack(without_data)
 
         key = (origin.get("run"), origin.get("device"), origin.get("rank"))
         batch = self._open.get(key) or self._start(key, origin)
-        if len(records) > 1 and (len(encoded) > batch.room or data_size > _MAX_DATA):
+        if len(records) > 1 and (len(packed) > batch.room or data_size > _MAX_DATA):
             self._add(origin, records[: len(records) // 2])
             self._add(origin, records[len(records) // 2 :])
             return
         # A single record larger than the limit travels alone, and whole.
-        if batch.items.count and not batch.takes(len(encoded)):
+        if batch.records and not batch.takes(len(packed)):
             batch = self._start(key, origin)
 
-        batch.items.add(encoded, len(records))
-        batch.kinds.update(kinds)
+        batch.add(without_data, kinds, packed)
         for tensor in tensors:
             batch.add_bytes(tensor)
-        if "loss" in kinds:
-            self.losses.update(record["reason"] for record in records if record["kind"] == "loss")
-        self.size += len(encoded) + data_size
+        self.size += len(packed) + data_size
 
     def _start(self, key: tuple[object, ...], origin: Origin) -> PackedBatch:
         origin = self._identity | origin
-        if "run" in origin:  # it is named by a path, which need not be UTF-8
-            origin["run"] = origin["run"].encode(errors="backslashreplace").decode()
-        room = max(self._max_message - len(_encode(origin)) - _ENVELOPE, 2 * _PIECE)
+        room = max(self._max_message - len(encode(origin)) - _ENVELOPE, 2 * _PIECE)
         batch = self._open[key] = PackedBatch(origin, room)
         self.batches.append(batch)
         return batch

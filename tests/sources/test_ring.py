@@ -134,6 +134,21 @@ async def test_with_a_full_store_the_ring_is_drained_and_the_loss_is_counted(con
     assert (row["records"], row["losses"]) == (4, 1)
 
 
+async def test_after_a_full_store_and_a_restart_the_numbers_go_on(consumer, path, monkeypatch):
+    ring, _ = rings(path)
+    async with consumer.running():
+        with monkeypatch.context() as disk:
+            disk.setattr(files, "spare_bytes", lambda _: -(1 << 30))
+            await write(consumer, ring, steps(5))
+            await consumer.until(lambda: ring.r == ring.w)
+        await consumer.until(lambda: reasons(consumer.records))
+    async with consumer.running():
+        await write(consumer, ring, steps(5, 6))
+        await consumer.until_text("step 5")
+        assert consumer.source.cores()[0]["losses"] == 1
+    assert [(record["kind"], record["n"]) for record in consumer.records] == [("loss", 0), ("printf", 1)]
+
+
 async def test_an_observer_writes_nothing_and_reports_being_lapped(observer, path):
     ring, _ = rings(path)
     async with observer.running():

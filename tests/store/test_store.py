@@ -60,12 +60,6 @@ async def test_messages_keep_to_the_limit_and_hold_everything_in_order(tmp_path,
     assert found == records
 
 
-async def test_a_run_whose_path_is_not_utf8_is_spelled_out(tmp_path):
-    with open_store(tmp_path) as store:
-        await commit(store, numbered([0]), origin={"run": "a\udcffb"})
-        assert (await stored(store))[0]["run"] == "a\\udcffb"
-
-
 async def test_a_commit_outlives_its_cancelled_caller(tmp_path):
     with open_store(tmp_path) as store:
         heard = asyncio.Event()

@@ -47,7 +47,7 @@ class Collecting:
         return [(it["run"], it.get("reason") or it["text"].strip()) for it in self.records if "text" in it]
 
     def _note(self, delivery, _messages):
-        self.records += [batch.origin | record for batch in delivery.batches for record in batch.records()]
+        self.records += [batch.origin | record for batch in delivery.batches for record in batch.records]
 
 
 def without_data(records):

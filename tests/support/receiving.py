@@ -61,7 +61,7 @@ class Receiver:
             await self._task
 
     def _on_commit(self, delivery, _):
-        self.records += [batch.origin | record for batch in delivery.batches for record in batch.records()]
+        self.records += [batch.origin | record for batch in delivery.batches for record in batch.records]
 
 
 class Sender(Connection):

@@ -1,32 +1,17 @@
 """`alert`: each failed assert, and the first NaN of each run and device. They wait out a broker's absence."""
 
 import asyncio
-import re
 from collections import deque
 
 from collector.daemon.dashboards.flat import flat_json
 from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.summary import summarise
-from collector.store.delivery import PackedBatch
 
 _PER_SECOND = 20
 _MOST_WAITING = 256
 _MOST_RUNS = 4096
 _LONGEST_TEXT = 1000
-# In msgpack, a `nan` or `inf` count that is not 0. Text can look like it too, which costs only a needless decoding.
-_NONFINITE = re.compile(rb"\xa3(?:nan|inf)[^\x00]")
-
-
-def problems_in(batch: PackedBatch) -> list[Record]:
-    """Its asserts, and its tensors with a NaN or an infinity. A batch with neither is not decoded."""
-    if not (batch.kinds["assert"] or (batch.kinds["tensor"] and any(map(_NONFINITE.search, batch.items.parts)))):
-        return []
-    return [
-        record
-        for record in batch.records()
-        if record["kind"] == "assert" or ("stats" in record and (record["stats"]["nan"] or record["stats"]["inf"]))
-    ]
 
 
 class Alerts:
@@ -42,7 +27,7 @@ class Alerts:
         for record in problems:
             if record["kind"] == "assert":
                 self._raise("assert", origin, record)
-            elif record["stats"]["nan"] and run not in self._with_nan:
+            elif record["kind"] == "tensor" and record["stats"]["nan"] and run not in self._with_nan:
                 self._with_nan[run] = None
                 if len(self._with_nan) > _MOST_RUNS:
                     del self._with_nan[next(iter(self._with_nan))]

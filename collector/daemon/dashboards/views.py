@@ -1,6 +1,6 @@
 """`view/...`: live copies of chosen records, on topics named after their kind, core or desc.
 
-A commit only queues its batches, still encoded. The copying is done later in short turns, within a fixed share of the
+A commit only queues its batches. The copying is done later in short turns, within a fixed share of the
 daemon's time, and the oldest batches are dropped when it cannot keep up.
 """
 
@@ -9,18 +9,19 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 from collector.common.backports import timeout
 from collector.daemon.dashboards.flat import flat_json
 from collector.model.labels import Labels
-from collector.model.messages import encode
+from collector.model.messages import encode_message
 from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.lines import IDLE_S
 from collector.output.text import Text
 from collector.settings.config import View
-from collector.store.delivery import VERSION, PackedBatch
+from collector.store.delivery import PackedBatch
 
 _SHARE = 0.1
 _TURN_S = 0.002
@@ -52,10 +53,10 @@ class Views:
 
     def add(self, batch: PackedBatch) -> None:
         if any(copier.may_want(batch) for copier in self._copiers.values()):
-            self._queue.append(PackedBatch(batch.origin, batch.room, batch.kinds, batch.items))  # without tensor bytes
+            self._queue.append(replace(batch, data=[]))
             self._queued += _cost(batch)
             while self._queued > _MAX_QUEUED:
-                self.dropped += self._next().items.count
+                self.dropped += len(self._next().records)
             self._woken.set()
 
     async def run(self) -> None:
@@ -70,7 +71,7 @@ class Views:
                 if self._publisher.address:
                     await self._publish(self._copies(batch))
                 else:
-                    self.dropped += batch.items.count
+                    self.dropped += len(batch.records)
             if (now := time.monotonic()) >= self._flush_at:
                 self._flush_at = now + IDLE_S / 2
                 await self._publish(message for copier in list(self._copiers.values()) for message in copier.flush())
@@ -81,10 +82,9 @@ class Views:
 
     def _copies(self, batch: PackedBatch) -> Iterator[_Message | None]:
         """None is a chance to rest, for a view that looks at much and copies little."""
-        records = batch.records()
         for copier in [copier for copier in self._copiers.values() if copier.may_want(batch)]:
-            for start in range(0, len(records), _RECORDS_A_STEP):
-                yield from copier.copy(batch.origin, records[start : start + _RECORDS_A_STEP])
+            for start in range(0, len(batch.records), _RECORDS_A_STEP):
+                yield from copier.copy(batch.origin, batch.records[start : start + _RECORDS_A_STEP])
                 yield None
 
     async def _publish(self, messages: Iterator[_Message | None]) -> None:
@@ -104,7 +104,7 @@ class Views:
 
 
 def _cost(batch: PackedBatch) -> int:
-    return batch.items.size + 1024
+    return batch.packed.size + 1024
 
 
 class _Copier:
@@ -149,7 +149,7 @@ def _topic(template: str, kind: str, core_type: str | None, core_id: int | None,
 
 
 def _packed(origin: Origin, records: list[Record]) -> Iterator[bytes]:
-    payload, half = encode({"v": VERSION, **origin, "records": records}), len(records) // 2
+    payload, half = encode_message("records", origin, records), len(records) // 2
     if len(payload) <= _MAX_PAYLOAD or not half:
         yield payload
     else:

@@ -229,9 +229,9 @@ class Stream:
         del records[: self._skip]
         self._skip = 0
         if not (self._data and message.data_seq):
-            return Batch(message.origin(), records)
+            return Batch(message.origin, records)
         self._lanes["data"].seek(message.data_seq[0])
-        self._joining = (message.origin(), Join(records, message.data_seq[1]))
+        self._joining = (message.origin, Join(records, message.data_seq[1]))
         return self.take()
 
     def _join(self, origin: Origin, join: Join) -> Batch | None:

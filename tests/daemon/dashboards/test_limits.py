@@ -5,10 +5,12 @@ import json
 
 import msgpack
 
-from collector.daemon.dashboards.alerts import Alerts, problems_in
+from collector.daemon.dashboards.alerts import Alerts
 from collector.daemon.dashboards.views import Views
+from collector.model.records import loss
 from collector.settings.config import View
 from collector.store.delivery import Delivery
+from tests.support.collecting import without_data
 from tests.support.publishing import printf, tensor
 
 
@@ -42,21 +44,18 @@ async def run_until(job, condition):
     task.cancel()
 
 
-def test_only_a_batch_with_a_problem_is_decoded():
-    [clean] = batches([printf("nan\n"), dump()])
-    clean.records = None
-    assert problems_in(clean) == []
-    for count in (1, 128, 256, 1 << 16):
-        [batch] = batches([printf("£nan\0"), dump(), dump(nan=count), dump(inf=count)])
-        assert [(it["stats"]["nan"], it["stats"]["inf"]) for it in problems_in(batch)] == [(count, 0), (0, count)]
+def test_a_batch_carries_its_problems():
+    failed, lost = printf("failed") | {"kind": "assert"}, loss("overrun", "lapped")
+    [batch] = batches([printf("nan"), dump(), dump(nan=1), failed, dump(inf=2), lost])
+    assert batch.problems == without_data([dump(nan=1), failed, dump(inf=2), lost])
 
 
 async def test_alerts_wait_for_the_broker_and_name_each_runs_first_nan_once():
     outlet = Outlet(address=None)
     alerts = Alerts(outlet)
     for run in ("a", "a", "b"):
-        [batch] = batches([dump(inf=1), dump(nan=1), dump(nan=2)], run)
-        alerts.add(batch.origin, problems_in(batch))
+        [batch] = batches([loss("overrun", "lapped"), dump(inf=1), dump(nan=1), dump(nan=2)], run)
+        alerts.add(batch.origin, batch.problems)
     asyncio.get_running_loop().call_later(0.1, setattr, outlet, "address", "broker")
     await run_until(alerts, lambda: len(outlet.sent) == 2)
     assert [(it["run"], it["nan"]) for it in (json.loads(payload) for _, payload in outlet.sent)] == [
@@ -91,6 +90,14 @@ async def test_a_copy_that_finds_no_room_is_counted():
     views.add(*batches([printf("a"), printf("b")]))
     await run_until(views, lambda: views.dropped == 2)
     assert views.dropped == 2
+
+
+async def test_a_record_with_a_block_and_no_core_goes_to_none():
+    outlet = Outlet()
+    views = Views(outlet, [View("{core}", "text")])
+    views.add(*batches([{"kind": "printf", "core_type": "aiv", "block_idx": 3, "n": 0, "text": "a\n"}, printf("b\n")]))
+    await run_until(views, lambda: len(outlet.sent) == 2)
+    assert [leaf for leaf, _ in outlet.sent] == ["view/none", "view/aiv0"]
 
 
 async def test_a_text_view_joins_lines_and_gives_up_an_unfinished_one():

@@ -33,7 +33,7 @@ def fields(*types):
 @pytest.mark.parametrize(
     ("heading", "names"),
     {
-        "Message": fields(messages.Envelope, Origin),
+        "Message": fields(messages.Envelope, Origin) - {"origin"},
         "Record": fields(Record) - fields(Origin),
         "Statistics": fields(Stats),
         "Slot": fields(Slot),
