@@ -19,7 +19,8 @@ def as_json(tensor: Record) -> Any:
         values = np.stack([values.real, values.imag], axis=-1)
     if values.dtype.kind != "f" or np.isfinite(values).all():
         return values.tolist()
-    spelled = values.astype(object)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        spelled = values.astype(object)
     odd = ~np.isfinite(values)
     spelled[odd] = [str(value) for value in values[odd].tolist()]
     return spelled.tolist()

@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import subprocess
-import zlib
 from contextlib import suppress
 
 import pytest
@@ -153,7 +152,7 @@ def test_a_damaged_gzip_file_keeps_what_lies_before_the_damage(tmp_path, damage)
 
 
 def test_a_gzip_bomb_is_refused(tmp_path):
-    member = zlib.compress(bytes(16 << 20), wbits=31)
+    member = gzip.compress(bytes(16 << 20))
     done = ascdump("decode", saved(tmp_path, member * 640, "bomb.gz"))
     [line] = done.stderr.splitlines()
     assert done.returncode == 2 and "limit of 1024 MiB" in line

@@ -165,7 +165,7 @@ def test_memory_stays_flat_in_an_outage(tmp_path, broker, start_daemon):
     descs, resident = count(), []
     for quarter in range(1, 5):  # of 32 MiB each, so the first fills whatever is bounded
         for desc in islice(descs, 256):
-            files.write(ring, tlv.tensor(desc.to_bytes(2) * (64 << 10), desc=desc))
+            files.write(ring, tlv.tensor(desc.to_bytes(2, "big") * (64 << 10), desc=desc))
         files.poll(ring)
         daemon.wait_for(lambda quarter=quarter: collected(daemon) >= 256 * quarter, "collection to go on")
         resident.append(daemon.metric("process_resident_memory_bytes"))

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from collector.cli import config as config_command
-from collector.cli import run as run_command
+from collector.cli.collect import run as run_command
+from collector.cli.operate import config as config_command
 from collector.sim.job import run_job
 from tests.support.processes import ASCDUMP, ROOT, needs, wait_until
 
