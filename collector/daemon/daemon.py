@@ -15,7 +15,7 @@ from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskG
 from collector.common.errors import AscdumpError
 from collector.daemon import logs, preflight, systemd
 from collector.daemon.dashboards import Dashboards
-from collector.daemon.sources import Sources, describe
+from collector.daemon.sources import Sources
 from collector.daemon.vitals import Vitals
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Address, Broker, Config
@@ -160,7 +160,7 @@ def _log_changes(old: Config | None, new: Config) -> None:
     before = old.inputs if old else ()
     for given in (*before, *new.inputs):
         if (given in before) != (given in new.inputs):
-            log.info("%s: %s%s", given.name, "no longer " * (given in before), describe(given), extra=logs.ALWAYS)
+            log.info("%s: %s%s", given.name, "no longer " * (given in before), given.describe(), extra=logs.ALWAYS)
     if (port := _embedded_port(new.broker)) and port != (old and _embedded_port(old.broker)):
         log.info("no broker is set, so the embedded one runs on mqtt://127.0.0.1:%d", port)
 

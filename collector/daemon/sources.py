@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from collector.common.backports import TaskGroup
 from collector.model.messages import CoreStatus
-from collector.settings.config import Input, Listen, Ring, Watch
+from collector.settings.config import InputTable, Listen, Ring, Watch
 from collector.settings.watched import announce
 from collector.sources.base import Source
 from collector.store import Store
@@ -16,12 +16,12 @@ class Sources:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._running: dict[Input, asyncio.Task[None]] = {}
+        self._running: dict[InputTable, asyncio.Task[None]] = {}
         #: These two are changed in place, so others may keep them.
         self.by_name: dict[str, Source] = {}
         self.rings: set[str] = set()
 
-    async def use(self, inputs: Collection[Input], tasks: TaskGroup) -> None:
+    async def use(self, inputs: Collection[InputTable], tasks: TaskGroup) -> None:
         """A source whose settings have not changed is not disturbed."""
         for given in [given for given in self._running if given not in inputs]:
             await self._stop([given])
@@ -31,7 +31,7 @@ class Sources:
             if given not in self._running:
                 source = self.by_name[given.name] = _source(given, self._store)
                 self._running[given] = tasks.create_task(source.run(), name=given.name)
-                if isinstance(given, Ring):
+                if given.polls_rings:
                     self.rings.add(given.name)
                 await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
         announce(self._store.state_dir, inputs)
@@ -48,24 +48,14 @@ class Sources:
         """The sources whose loop has not come round since `moment`, by `time.monotonic()`."""
         return [name for name, source in self.by_name.items() if source.turned_at <= moment]
 
-    async def _stop(self, inputs: list[Input]) -> None:
+    async def _stop(self, inputs: list[InputTable]) -> None:
         if tasks := [self._running.pop(given) for given in inputs]:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
 
 
-def describe(given: Input) -> str:
-    match given:
-        case Watch():
-            return f"watching {given.path}"
-        case Ring():
-            return f"{'observing' if given.mode == 'observe' else 'consuming'} the rings in {given.path}"
-        case Listen():
-            return f"listening on unix:{given.path}"
-
-
-def _source(given: Input, store: Store) -> Source:
+def _source(given: InputTable, store: Store) -> Source:
     match given:
         case Watch():
             from collector.sources.folder import FolderSource
@@ -79,3 +69,4 @@ def _source(given: Input, store: Store) -> Source:
             from collector.sources.socket import SocketSource
 
             return SocketSource(given.name, given.path, store, given.mode)
+    raise NotImplementedError(given)

@@ -7,11 +7,12 @@ import hashlib
 import os
 import re
 import socket
+import stat
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -26,6 +27,7 @@ SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
 #: What may stand as one level of a topic, or as a file name. RabbitMQ would take a dot for the end of the level.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
 
+_MAX_SOCKET_PATH = 107
 _BYTES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -92,7 +94,13 @@ class StoreLimits(_Table, frozen=True):
             raise ValueError("max_size must be at least 1 MiB, and four times max_message")
 
 
-class _Input(_Table, frozen=True):
+class InputTable(_Table, frozen=True):
+    """A source's table. `daemon/sources.py` says which class collects from it."""
+
+    #: Whether its path is ours to make, and whether its cores' offsets go into `status`.
+    creates_path: ClassVar[bool] = False
+    polls_rings: ClassVar[bool] = False
+
     path: Path
     given_name: Name | None = msgspec.field(default=None, name="name")
 
@@ -102,24 +110,58 @@ class _Input(_Table, frozen=True):
         digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:6]
         return str(self.given_name or f"{_as_name(self.path.name)[:40]}-{digest}")
 
+    def describe(self) -> str:
+        raise NotImplementedError
 
-class Watch(_Input, frozen=True):
-    pass
+    def fault(self, file_type: int | None) -> str | None:
+        """What is wrong with its path, if anything, and the remedy. `file_type` is None while nothing is there."""
+        raise NotImplementedError
 
 
-class Ring(_Input, frozen=True):
+class Watch(InputTable, frozen=True):
+    def describe(self) -> str:
+        return f"watching {self.path}"
+
+    def fault(self, file_type: int | None) -> str | None:
+        if file_type not in (None, stat.S_IFDIR):
+            return "is not a folder; watch the job's ASCEND_DUMP_PATH, or use 'ascdump decode'"
+        return None
+
+
+class Ring(InputTable, frozen=True):
+    polls_rings = True
     mode: Literal["consume", "observe"] = "consume"
 
+    def describe(self) -> str:
+        return f"{'observing' if self.mode == 'observe' else 'consuming'} the rings in {self.path}"
 
-class Listen(_Input, frozen=True):
+    def fault(self, file_type: int | None) -> str | None:
+        if file_type not in (None, stat.S_IFREG):
+            return "is not a workspace file; name the file itself, or use --watch for a folder"
+        return None
+
+
+class Listen(InputTable, frozen=True):
+    creates_path = True
     mode: int = 0o660
 
     def __post_init__(self) -> None:
         if self.mode & ~0o777 or self.mode & 0o600 != 0o600:
             raise ValueError("mode must be octal and let the owner in, as in 0o660")
 
+    def describe(self) -> str:
+        return f"listening on unix:{self.path}"
 
-Input = Watch | Ring | Listen
+    def fault(self, file_type: int | None) -> str | None:
+        if file_type not in (None, stat.S_IFSOCK):
+            return "exists and is not a socket; listen on another path"
+        if len(bytes(self.path)) > _MAX_SOCKET_PATH:
+            return f"is too long for a socket; choose a path of at most {_MAX_SOCKET_PATH} bytes"
+        return None
+
+
+#: The fields of Config that hold inputs.
+INPUT_TABLES = ("watch", "ring", "listen")
 _Choices = str | int | tuple[str | int, ...]
 _VIEW_LEVEL = r"(?:[A-Za-z0-9_.-]|\{(?:kind|core|desc)\})+"
 
@@ -166,8 +208,8 @@ class Config(_Table, frozen=True):
     view: tuple[View, ...] = ()
 
     @property
-    def inputs(self) -> tuple[Input, ...]:
-        return (*self.watch, *self.ring, *self.listen)
+    def inputs(self) -> tuple[InputTable, ...]:
+        return tuple(given for table in INPUT_TABLES for given in getattr(self, table))
 
     @property
     def state_folder(self) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from collector.settings.config import Config, Input, Watch, absolute
+from collector.settings.config import Config, InputTable, Watch, absolute
 
 VARIABLE = "ASCEND_DUMP_PATH"
 #: The runtime writes stream files below the first of these that is set.
@@ -14,7 +14,7 @@ _VARIABLES = (VARIABLE, "ASCEND_WORK_PATH")
 _NOTE = "watched"
 
 
-def announce(state_dir: Path, inputs: Collection[Input]) -> None:
+def announce(state_dir: Path, inputs: Collection[InputTable]) -> None:
     paths = [os.fsencode(given.path) for given in inputs if isinstance(given, Watch)]
     with suppress(OSError):  # on a full disk, collecting matters more
         (state_dir / _NOTE).write_bytes(b"\0".join(paths))

@@ -96,7 +96,7 @@ def command(
     }
     flags = {key: value for key, value in settings.items() if value is not None}
     if any(sources.values()):
-        flags |= sources
+        flags |= dict.fromkeys(config.INPUT_TABLES, ()) | sources
 
     def load() -> Config:
         loaded = replace(config.load(config_path, brokers), **flags)

@@ -9,7 +9,7 @@ import click
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
 from collector.settings import config
-from collector.settings.config import Config, Listen
+from collector.settings.config import Config
 
 
 @click.group("config")
@@ -40,13 +40,11 @@ def check(file: Path | None, flag: Path | None) -> None:
 
 
 def _summary(loaded: Config) -> Iterator[tuple[str, str]]:
-    from collector.daemon.sources import describe
-
     yield "topics", f"ascdump/{loaded.host}/{loaded.name}/"
     yield "broker", ", ".join(loaded.broker.urls) or f"embedded, on {loaded.broker.addresses[0]}"
     yield "http", loaded.http or f"{config.DEFAULT_HTTP}, if that is free"
     for given in loaded.inputs:
-        missing = not isinstance(given, Listen) and not os.path.exists(given.path)  # noqa: PTH110 (never raises)
-        yield "source", f"{given.name}: {describe(given)}{' (not there yet)' * missing}"
+        missing = not given.creates_path and not os.path.exists(given.path)  # noqa: PTH110 (never raises)
+        yield "source", f"{given.name}: {given.describe()}{' (not there yet)' * missing}"
     if not loaded.inputs:
         yield "source", "none, so 'ascdump run' will need --watch, --ring or --listen"
