@@ -2,22 +2,88 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
 
 from collector.common.errors import AscdumpError
-from collector.model.labels import RecordView, TensorLabel
+from collector.model.labels import LayoutName, RecordView, TensorLabel
 from collector.model.records import Record
+from collector.tensors.dtypes import BY_NAME, bits_of
 from collector.tensors.layouts import Layout, c0_of
 from collector.tensors.sorting import view_records
 from collector.tensors.stats import add_stats
 from collector.tensors.values import Array, to_array
+
+_PLAIN_LAYOUTS = ("ND", "NCHW", "NHWC")
 
 
 class Arranged(NamedTuple):
     values: Array
     #: The axes' names, such as n, c, h and w, where a layout gives them.
     axes: list[str] | None = None
+
+
+def label_for(record: Record, label: TensorLabel) -> TensorLabel:
+    """`label`, with the layout and logical shape of an operator dump for what it leaves open, where they fit."""
+    if "operand" not in record or label.records or record["dtype"] not in BY_NAME:
+        return label
+    shape, stored = label.shape or tuple(record.get("logical_shape", ())), record.get("shape", [])
+    if label.layout or not (shape and min(shape) > 0):
+        return replace(label, shape=shape or None)
+    if record.get("layout") in get_args(LayoutName):
+        recorded = replace(label, layout=record["layout"], shape=shape)
+        with suppress(AscdumpError):
+            layout = _layout(record, recorded)
+            # The logical shape may be in another order, such as NHWC, which the dump does not say.
+            in_order = record["layout"] != "NC1HWC0" or (layout and list(layout.stored_shape) == stored)
+            if layout and in_order and layout.stored_count == math.prod(stored):
+                return recorded
+    elif record.get("layout", "ND") in _PLAIN_LAYOUTS and math.prod(shape) == record["count"]:
+        return replace(label, shape=shape)
+    return label
+
+
+def caveats(record: Record, label: TensorLabel) -> list[str]:
+    """What a person who looks at its values should know. `label` is from `label_for`."""
+    found, declared = [], record.get("shape", [])
+    if record["dtype"] == "unknown" and "operand" in record:
+        each, rest = divmod(record["count"], math.prod(declared) or 1)
+        size = f", {each} for each element of {declared}" if declared and not rest else ""
+        found.append(f"no dtype is recorded, so these are its {record['count']} bytes{size}; `show` takes --dtype")
+    elif declared and not label.shape and (needed := math.prod(declared)) != record["count"]:
+        found.append(f"the declared shape {declared} needs {needed} elements, but {record['count']} were dumped")
+    elif record.get("layout", "ND") not in _PLAIN_LAYOUTS and not (label.layout or label.shape):
+        found.append(f"it is in storage order, as its layout {record['layout']} cannot be arranged")
+    if rounded := rounding_words(record):
+        found.append(f"its values came from text, {rounded}, so their bits need not be the device's")
+    return found
+
+
+def rounding_words(record: Record) -> str:
+    digits = f" or {record['digits']} significant digits" if "digits" in record else ""
+    return f"rounded to {record['decimals']} decimals{digits}" if "decimals" in record else ""
+
+
+def reinterpret(record: Record, dtype: str) -> Record:
+    """The same bytes as another type. The last dimension stretches or shrinks to fit, if it can."""
+    size, bits = len(record["data"]), bits_of(dtype)
+    if size * 8 % bits:
+        raise AscdumpError(f"{size} bytes are not whole {dtype} values of {bits // 8} bytes; choose a narrower --dtype")
+    changed = record.copy()
+    changed["dtype"], changed["count"] = dtype, size * 8 // bits
+    changed.pop("stats", None)
+    # The shape of a tensor of unknown type counts its true elements, and not the bytes.
+    if record["dtype"] == "unknown" and ("operand" in record or math.prod(record.get("shape", [])) == changed["count"]):
+        return changed
+    if bits != bits_of(record["dtype"]):
+        changed.pop("logical_shape", None)
+    if shape := changed.pop("shape", None):
+        last, remainder = divmod(shape[-1] * bits_of(record["dtype"]), bits)
+        if not remainder:
+            changed["shape"] = [*shape[:-1], last]
+    return changed
 
 
 def arrange(record: Record, label: TensorLabel) -> Arranged:
@@ -71,7 +137,10 @@ def _layout(record: Record, label: TensorLabel) -> Layout | None:
         return None
     if not label.shape:
         raise AscdumpError(f"layout {label.layout} needs the logical shape too; give --shape, or `shape` in the label")
-    return Layout(label.layout, label.shape, c0_of(record["dtype"], record["position"]), label.padded)
+    c0 = c0_of(record["dtype"], record["position"])
+    if record.get("layout") == label.layout and len(stored := record.get("shape", [])) > 3 and stored[-1] > 0:
+        c0 = stored[-1]  # in GM, 16 is usual for 32-bit types too
+    return Layout(label.layout, label.shape, c0, label.padded)
 
 
 def plain_number(value: complex) -> int | float | str:

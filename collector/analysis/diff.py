@@ -4,16 +4,17 @@
 """
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import add
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.arrange import arrange
+from collector.analysis.arrange import arrange, label_for, reinterpret, rounding_words
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
 from collector.analysis.golden import Golden
@@ -25,10 +26,17 @@ from collector.model.labels import Labels
 from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
 
 
-class Finding(TypedDict):
+class About(TypedDict):
     desc: int
+    #: As in its records.
+    operand: NotRequired[str]
+    stand_ins: NotRequired[list[str]]
+
+
+class Finding(About):
     core_type: str
-    block: int
+    #: None where the data names no block.
+    block: int | None
     occurrence: int
     rank: NotRequired[int]
     device: NotRequired[int]
@@ -38,14 +46,20 @@ class Finding(TypedDict):
     problem: Problem
 
 
-class DescSummary(TypedDict):
-    desc: int
+class DescSummary(About):
     name: str | None
     compared: int
     different: int
     #: The blocks that have a difference.
     blocks: list[int]
     first: Finding | None
+
+
+class Rounding(TypedDict):
+    """The most that was added to the tolerances, for values that came from text."""
+
+    rtol: float
+    atol: float
 
 
 class DiffResult(TypedDict):
@@ -55,10 +69,12 @@ class DiffResult(TypedDict):
     warnings: list[str]
     #: How each golden array was cut and shared, for the user to check.
     golden: list[str]
+    rounding: NotRequired[Rounding]
 
 
 @dataclass
 class _Tally:
+    about: About
     compared: int = 0
     different: int = 0
     blocks: set[int] = field(default_factory=set)
@@ -78,6 +94,8 @@ class Diff(Dumps):
         return self._against_golden(self._b) if isinstance(self._b, Path) else self._against_run(self._b)
 
     def _against_run(self, b: Dumps) -> DiffResult:
+        self.align(b)
+        b.align(self)
         result = _compare(_pair_runs(self, b, self.labels), self.labels, *self._tolerances)
         in_a, in_b = self.warnings(), b.warnings()
         result["warnings"][:0] = [
@@ -98,28 +116,44 @@ class Diff(Dumps):
 
 
 def _compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None, atol: float | None) -> DiffResult:
-    tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+    tallies: dict[int, _Tally] = {}
+    most_rounding, rounded = Tolerance(), dict[str, str]()
     doubts: dict[tuple[int, str], str] = {}
     for pair in pairs:
-        tally, order = tallies[pair.place.desc], (pair.step, pair.place)
+        tally, order = tallies.setdefault(pair.place.desc, _Tally(_about(pair))), (pair.step, pair.place)
         tally.compared += 1
         view = labels.tensor(pair.place.desc).records
         compared = pair.by_field(view) if view else pair
-        if explain := judge(compared, _tolerance(pair, view, rtol, atol)):
+        tolerance, rounding = _tolerance(pair, view, rtol, atol), _rounding(pair)
+        most_rounding = Tolerance(*map(max, most_rounding, rounding))
+        for name, side in (("A", pair.a), ("B", pair.b)):
+            if side and side.dump and (words := rounding_words(side.dump.record)):
+                rounded.setdefault(name, words)
+        if explain := judge(compared, Tolerance(*map(add, tolerance, rounding))):
             tally.different += 1
             tally.blocks.add(pair.place.block)
             if tally.first is None or order < tally.first[0]:
                 tally.first = order, _finding(pair, explain())
         for topic, doubt in _doubts(compared, agree=not explain):
-            doubts.setdefault((pair.place.desc, topic), f"{labels.describe(pair.place.desc, 'tensor')} {doubt}")
+            name = labels.describe(pair.place.desc, "tensor", tally.about)
+            doubts.setdefault((pair.place.desc, topic), f"{name} {doubt}")
     firsts = [tally.first for tally in tallies.values() if tally.first]
-    return {
+    result: DiffResult = {
         "equal": not firsts,
         "first": min(firsts, key=lambda first: first[0])[1] if firsts else None,
         "descs": [_summary(desc, tallies[desc], labels) for desc in sorted(tallies)],
         "warnings": list(doubts.values()),
         "golden": [],
     }
+    if rounded:
+        result["rounding"] = {"rtol": most_rounding.rtol, "atol": most_rounding.atol}
+        how = " and ".join(dict.fromkeys(rounded.values()))
+        more = ", and ".join(f"{name} by {value:g}" for name, value in most_rounding._asdict().items() if value)
+        result["warnings"].append(
+            f"the values of {' and '.join(rounded)} came from text, {how}; to allow for that rounding, the tolerance "
+            f"was raised, {more}"
+        )
+    return result
 
 
 def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
@@ -136,10 +170,21 @@ def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
         if any(dump.selected for dump in dumps.values()):
             some = next(iter(dumps.values()))
             label = labels.tensor(some.place.desc)
-            sides = {name: Side.of(dump, label) for name, dump in dumps.items()}
-            if len(sides) == 2 and all(side.short_of for side in sides.values()):
-                arrange(some.record, label)  # Raises: what fits neither run is a wrong label, not a finding.
+            sides = {name: Side.of(dump, label) for name, dump in _comparable(dumps).items()}
+            if len(sides) == 2 and label.shape and all(side.short_of for side in sides.values()):
+                arrange(
+                    some.record, label_for(some.record, label)
+                )  # Raises: what fits neither run is a wrong label, not a finding.
             yield Pair(some.place, some.step, sides.get("a"), sides.get("b"))
+
+
+def _comparable(dumps: dict[str, Dump]) -> dict[str, Dump]:
+    """A dump with no recorded dtype is read as the other one's, if it has that one's size."""
+    records = [dump.record for dump in dumps.values()]
+    known = [it["dtype"] for it in records if it["dtype"] != "unknown"]
+    if len(known) != 1 or len(records) != 2 or len(records[0]["data"]) != len(records[1]["data"]):
+        return dumps
+    return {name: dump._replace(record=reinterpret(dump.record, known[0])) for name, dump in dumps.items()}
 
 
 def _one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
@@ -163,39 +208,55 @@ def _tolerance(pair: Pair, view: str | None, rtol: float | None, atol: float | N
     return Tolerance(default.rtol if rtol is None else rtol, default.atol if atol is None else atol)
 
 
+def _rounding(pair: Pair) -> Tolerance:
+    """How far the two may be apart only because they were printed."""
+    records = [dump.record for dump in _dumps(pair)]
+    return Tolerance(
+        sum(10.0 ** (1 - max(record["digits"], 0)) for record in records if "digits" in record),
+        sum(10.0 ** -max(record["decimals"], 0) for record in records if "decimals" in record),
+    )
+
+
+def _about(pair: Pair) -> About:
+    about: About = {"desc": pair.place.desc}
+    for dump in _dumps(pair)[:1]:
+        for name in ("operand", "stand_ins"):
+            if name in dump.record:
+                about[name] = dump.record[name]
+    return about
+
+
 def _doubts(pair: Pair, agree: bool) -> Iterator[tuple[str, str]]:
     records = [dump.record for dump in _dumps(pair)]
     if len({(record["dtype"], *record.get("shape", ())) for record in records}) > 1:
         yield "form", f"is {form_of(records[0])} in A, but {form_of(records[1])} in B"
     # The statistics count a layout's padding too, so they only say where to look.
     if agree and pair.a and "stats" in records[0] and records[0]["stats"]["nan"] and np.isnan(pair.a.values).any():
-        yield "nan", f"has NaN in the same places in A and B (block {pair.place.block}), which counts as equal"
+        block = f" (block {pair.place.block})" * (pair.place.block >= 0)
+        yield "nan", f"has NaN in the same places in A and B{block}, which counts as equal"
 
 
 def _finding(pair: Pair, problem: Problem) -> Finding:
     place = pair.place
-    finding: Finding = {
-        "desc": place.desc,
+    finding = {
+        **_about(pair),
         "core_type": place.core_type,
-        "block": place.block,
+        "block": place.told_block,
         "occurrence": place.occurrence,
         "a": source_of(pair.a),
         "b": source_of(pair.b),
         "problem": problem,
+        **{name: number for name, number in (("rank", place.rank), ("device", place.device)) if number >= 0},
     }
-    if place.rank >= 0:
-        finding["rank"] = place.rank
-    if place.device >= 0:
-        finding["device"] = place.device
-    return finding
+    return cast(Finding, finding)
 
 
 def _summary(desc: int, tally: _Tally, labels: Labels) -> DescSummary:
     return {
-        "desc": desc,
+        **tally.about,
         "name": labels.name(desc, "tensor"),
         "compared": tally.compared,
         "different": tally.different,
-        "blocks": sorted(tally.blocks),
+        "blocks": sorted(tally.blocks - {-1}),
         "first": tally.first[1] if tally.first else None,
     }

@@ -6,17 +6,20 @@ They are held in a temporary database on disk, so that only the tensor being loo
 import marshal
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
+from collector.analysis.arrange import reinterpret
 from collector.analysis.gaps import Gaps
+from collector.analysis.hints import CubeDumps
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
-from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, run_of, writer_of
+from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_numbers, run_of, writer_of
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import Record, launched_blocks, with_origin
+from collector.model.records import Record, is_told, launched_blocks, with_origin
+from collector.tensors.dtypes import bits_of
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
@@ -42,12 +45,17 @@ _SHARES = """
     SELECT rank, device, core_type, block, count(*), sum(size) FROM dump WHERE tag = ?
     GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
 """
+_TOLD = """
+    SELECT tag, max(core_type != ''), max(block >= 0), min(core_type != 'aic' OR core IS NOT NULL)
+    FROM dump GROUP BY tag
+"""
+_NO_BLOCK = "SELECT tag FROM dump WHERE block < 0 GROUP BY run, tag HAVING count(*) > 1"
 _MIXED = "SELECT tag, count(DISTINCT form), min(form), max(form) FROM dump GROUP BY tag HAVING min(form) < max(form)"
 _MOST_WARNINGS = 10
 
 
 class Place(NamedTuple):
-    """-1 stands for a rank or device that the data does not give."""
+    """-1 stands for a rank, device or block that the data does not give."""
 
     rank: int
     device: int
@@ -56,6 +64,10 @@ class Place(NamedTuple):
     desc: int
     #: Counts this block's dumps of this desc from 0, across launches.
     occurrence: int
+
+    @property
+    def told_block(self) -> int | None:
+        return self.block if self.block >= 0 else None
 
 
 class Dump(NamedTuple):
@@ -98,6 +110,12 @@ class Dumps(ExitStack):
         super().__init__()
         self.labels, self.chosen = labels, chosen
         self._database = self.enter_context(_database())
+        self._cube_dumps = CubeDumps(labels)
+        #: The types to read the tensors of some descs as, where none is recorded.
+        self._assumed: dict[int, str] = {}
+        self._untagged = False
+        #: In a linear workspace, the slot of the first cube core.
+        self._first_cube_slot = 0
         self._gaps, self._descs = Gaps(EVERYTHING), Filter(descs=chosen.descs)
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
         self._launches: dict[tuple[str, Writer], tuple[int, int]] = {}
@@ -107,6 +125,7 @@ class Dumps(ExitStack):
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
+        self._cube_dumps.add(batch)
         for record in with_origin(*batch):
             self._add(record)
 
@@ -117,10 +136,12 @@ class Dumps(ExitStack):
         if record["kind"] == "tensor" and self._descs.matches_content(record):
             self._add_tensor(record)
         elif record["kind"] == "meta":
-            self._slots[core_type].add(record["core_id"])
+            self._slots[core_type].add(block_of(record))
+            if core_type == "aic" and "core_id" in record and "slot" in record:
+                self._first_cube_slot = record["core_id"] - record["slot"]["index"]
         elif record["kind"] == "printf" and (launched := launched_blocks(record)):
             self._block_counts[core_type] = launched
-        elif "entry" in record:
+        elif record["kind"] == "timestamp" and "entry" in record and "core_id" in record:
             core = run_of(record), writer_of(record).key
             # Never backwards, so that sorting by launch cannot reorder what one core wrote.
             self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
@@ -137,9 +158,10 @@ class Dumps(ExitStack):
     def _add_tensor(self, record: Record) -> None:
         """One whose bytes the store has dropped still counts among the occurrences."""
         run, block = run_of(record), block_of(record)
-        if record.get("core_type") == "aic":
+        self._untagged |= not is_told(record, "desc")
+        if record.get("core_type") == "aic" and "core_id" in record:
             self._dumped_as_aic.add((run, writer_of(record).key))
-        launch, launched_block = self._launches.get((run, writer_of(record).key), (0, -1))
+        launch, launched_block = self._launches.get((run, writer_of(record).key), (0, None))
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
         order = ascii(run), record.get("core_id"), float(launch), launched_block == block
         self._database.execute(
@@ -162,7 +184,24 @@ class Dumps(ExitStack):
         [(fields, data)] = self._database.execute("SELECT record, data FROM body WHERE id = ?", (row_id,))
         record: Record = marshal.loads(fields)
         record["data"] = data
-        return record
+        dtype = self._assumed.get(record["desc"])
+        return reinterpret(record, dtype) if dtype and data is not None and record["dtype"] == "unknown" else record
+
+    def assume(self, desc: int, dtype: str) -> None:
+        """Reads the dumps of `desc` that have no known dtype as this one."""
+        self._assumed[desc] = dtype
+        self._database.execute("UPDATE dump SET size = size * 8 / ? WHERE tag = ?", (bits_of(dtype), desc))
+
+    def align(self, other: "Dumps") -> None:
+        """Forgets what the other run's text does not tell of a place, so that the two can be matched."""
+        for desc, typed, in_blocks, cube_cores in other._database.execute(_TOLD).fetchall():
+            if not in_blocks:
+                self._database.execute("UPDATE dump SET block = -1, launch = 0 WHERE tag = ?", (desc,))
+            if not typed:
+                self._database.execute("UPDATE dump SET core_type = '' WHERE tag = ?", (desc,))
+            elif not cube_cores:  # the console counts the cube cores' slots from 0
+                query = "UPDATE dump SET block = block - ? WHERE tag = ? AND core_type = 'aic' AND core >= 0"
+                self._database.execute(query, (self._first_cube_slot, desc))
 
     def runs(self) -> dict[tuple[int, int], list[str]]:
         """The runs that have tensors, by rank and device."""
@@ -185,15 +224,16 @@ class Dumps(ExitStack):
             shares[rank, device, core_type][block] = Share(*share)
         return shares
 
-    def launched_blocks(self, core_type: str, seen: Iterable[int]) -> list[int]:
+    def launched_blocks(self, core_type: str, seen: Collection[int]) -> list[int]:
         """The blocks that the kernel had, as far as the run tells, with those that dumped nothing."""
-        if self._slots[core_type]:
+        if self._slots[core_type] or max(seen) < 0:
             return sorted(self._slots[core_type] | set(seen))
         return list(range(max(min(self._block_counts.get(core_type, 0), MOST_BLOCKS), max(seen) + 1)))
 
     def warnings(self, only_desc: int | None = None) -> list[str]:
         """Whatever makes it doubtful that a place means the same thing in another run."""
         mixed = [row for row in self._database.execute(_MIXED) if only_desc in (None, row[0])]
+        mixed = [row for row in mixed if row[0] or not self._untagged]
         warnings = [f"{gap}; later occurrences may be shifted" for gap in self._gaps.warnings()] + [
             f"{self.labels.describe(desc, 'tensor')} is used with {count} dtypes or shapes, such as {one} and {other}"
             for desc, count, one, other in mixed[:_MOST_WARNINGS]
@@ -205,4 +245,9 @@ class Dumps(ExitStack):
                 f"block {found[0]} ran on more than one core, and with no timestamp before each dump the order of "
                 "its occurrences is a guess"
             )
-        return warnings
+        if descs := sorted({desc for (desc,) in self._database.execute(_NO_BLOCK) if only_desc in (None, desc)}):
+            warnings.append(
+                f"the text names no block for desc {name_numbers(descs)}, so occurrences count the dumps of all cores "
+                "in the order printed, which can differ between runs"
+            )
+        return warnings + list(self._cube_dumps.hints(only_desc).values())

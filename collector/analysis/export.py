@@ -17,19 +17,22 @@ from typing import TypedDict
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from collector.analysis.arrange import arrange, sort_records, without_padding
+from collector.analysis.arrange import arrange, caveats, label_for, sort_records, without_padding
 from collector.analysis.dumps import Dump, Dumps
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
-from collector.model.records import Record
+from collector.model.records import Record, is_told
 
 _INDEX, _TIMESTAMPS = "index.csv", "timestamps.csv"
 _ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"
 _INDEX_COLUMNS = f"file {_ORIGIN_COLUMNS} occurrence dtype position addr count shape layout min max mean nan inf zero"
+#: Only an index with a tensor that has one of these has them.
+_FURTHER_COLUMNS = "op operand decimals digits"
 _TIMESTAMP_COLUMNS = f"{_ORIGIN_COLUMNS} cycle pc entry"
+_MOST_CAVEATS = 10
 _MOST_BUFFERED_TEXT = 1 << 20
 _WriteRow = Callable[[dict[str, object]], None]
 
@@ -73,6 +76,8 @@ class Export(Dumps):
         # Buffered, as a file for each core of each run is more than a process may have open.
         self._text: defaultdict[tuple[Path, Writer], list[str]] = defaultdict(list)
         self._text_size = 0
+        self._caveats: dict[int, list[str]] = {}
+        self._columns = _INDEX_COLUMNS
 
     def add(self, batch: Batch) -> None:
         super().add(batch)
@@ -83,22 +88,27 @@ class Export(Dumps):
                     self._write_stamp({**record, "name": self.labels.name(record["desc"], "timestamp")})
                 elif record["kind"] in ("printf", "assert", "loss", "notice"):
                     self._add_text(record)
+                elif record["kind"] == "tensor" and record.keys() & _FURTHER_COLUMNS.split():
+                    self._columns = f"{_INDEX_COLUMNS} {_FURTHER_COLUMNS}"
 
     def result(self) -> ExportResult:
         self._flush_text()
         tensors, counts = 0, self._counts
-        with _csv(self._root / _INDEX, _INDEX_COLUMNS) as write_row:
+        with _csv(self._root / _INDEX, self._columns) as write_row:
             for dump in self:
                 if dump.selected:
                     write_row(self._write_tensor(dump))
                     tensors += 1
         texts = counts["printf"] + counts["assert"]
-        return {"tensors": tensors, "texts": texts, "timestamps": counts["timestamp"], "warnings": self.warnings()}
+        warnings = self.warnings() + [text for texts in self._caveats.values() for text in texts][:_MOST_CAVEATS]
+        return {"tensors": tensors, "texts": texts, "timestamps": counts["timestamp"], "warnings": warnings}
 
     def _add_text(self, record: Record) -> None:
         text = record.get("text", "")
         if "reason" in record:
             text = f"[ascdump {record['kind']}: {record['reason']}] {text}\n"
+        elif record["kind"] == "assert" and not text.endswith("\n") and "core_id" not in record:
+            text += "\n"
         elif "thread" in record:
             text = f"[block {record['block']} thread {record['thread']}] {text}"
         self._text[self._folder(record), writer_of(record)].append(text)
@@ -108,15 +118,26 @@ class Export(Dumps):
 
     def _flush_text(self) -> None:
         for (folder, core), texts in self._text.items():
-            with (folder / f"{_core_stem(core)}.txt").open("ab") as file:
+            with (folder / f"{_stem(core)}.txt").open("ab") as file:
                 file.write("".join(texts).encode(errors="backslashreplace"))
         self._text.clear()
         self._text_size = 0
 
     def _write_tensor(self, dump: Dump) -> dict[str, object]:
-        record, place, label = dump.record, dump.place, self.labels.tensor(dump.place.desc)
-        name = f"_{_safe_name(label.name)}" if label.name else ""
-        stem = f"{_core_stem(writer_of(record))}_block{place.block}_desc{place.desc}{name}_{place.occurrence:04}"
+        record, place = dump.record, dump.place
+        label = label_for(record, self.labels.tensor(place.desc))
+        if record.keys() & {"operand", "decimals"} and place.desc not in self._caveats:
+            title = self.labels.describe(place.desc, "tensor", record)
+            self._caveats[place.desc] = [f"{title}: {text}" for text in caveats(record, label)]
+        writer, names = writer_of(record), [record.get("operand", "").replace(" ", ""), label.name]
+        parts = [
+            "" if "operand" in record else _stem(writer),
+            f"block{place.block}" if writer.is_core else "",
+            f"desc{place.desc}" if is_told(record, "desc") else "",
+            *map(_safe_name, filter(None, names)),
+            f"{place.occurrence:04}",
+        ]
+        stem = "_".join(filter(None, parts))
         path = self._folder(record) / (stem + (".bin" if self._raw else ".npy"))
         if self._raw:
             shape = record.get("shape", [])
@@ -130,9 +151,10 @@ class Export(Dumps):
         return {
             **record,
             **record.get("stats", {}),
+            **dict.fromkeys(record.get("stand_ins", ())),
             "file": str(path.relative_to(self._root)),
             "name": label.name,
-            "block_idx": place.block,
+            "block_idx": place.told_block,
             "occurrence": place.occurrence,
             "shape": "x".join(map(str, shape)),
             "layout": None if self._raw else label.layout,
@@ -149,8 +171,9 @@ class Export(Dumps):
         return self._folders[run]
 
 
-def _core_stem(core: Writer) -> str:
-    name = _safe_name(f"{core.core_type}{core.core_id}") if core.core_type else "core"
+def _stem(core: Writer) -> str:
+    """Such as `aiv17` or `aiv_block1`."""
+    name = _safe_name(re.sub(r" (?=\d)", "", core._replace(device=-1).name) or "core")
     return name if core.device < 0 else f"device{core.device}_{name}"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.arrange import arrange, elements_needed, plain_number, sort_records
+from collector.analysis.arrange import arrange, elements_needed, label_for, plain_number, sort_records
 from collector.analysis.dumps import Dump, Place
 from collector.model.cores import writer_of
 from collector.model.labels import RecordView, TensorLabel
@@ -29,6 +29,7 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, dump: Dump, label: TensorLabel) -> "Side":
+        label = label_for(dump.record, label)
         if dump.record["count"] < (needed := elements_needed(dump.record, label)):
             return cls(to_array(dump.record), dump, short_of=needed)
         values, axes = arrange(dump.record, label)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from collector.model.batch import Batch
-from collector.model.cores import Writer, counted, name_writers, writer_of
+from collector.model.cores import Writer, count_writers, name_writers, writer_of
 from collector.model.filters import Filter
 
 _LONGEST_CORE_LIST = 60
@@ -35,5 +35,5 @@ class Gaps:
 def _on(cores: list[Writer]) -> str:
     names = name_writers(cores)
     if len(names) > _LONGEST_CORE_LIST:
-        names = f"{counted(len(cores), 'core')}, such as {min(cores)}"
+        names = f"{count_writers(cores)}, such as {min(cores)}"
     return f" on {names}" if names else ""

@@ -14,7 +14,7 @@ from statistics import median_high
 
 import numpy as np
 
-from collector.analysis.arrange import arrange
+from collector.analysis.arrange import arrange, label_for
 from collector.analysis.dumps import Dump, Dumps, Place, Share
 from collector.analysis.findings import Pair, Side
 from collector.analysis.golden_file import GoldenFile
@@ -24,6 +24,7 @@ from collector.model.cores import counted
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
 from collector.tensors.compare import Tolerance, mismatches
+from collector.tensors.dtypes import BY_NAME
 from collector.tensors.values import Array
 
 _ROUGHLY = Tolerance(rtol=0.05)
@@ -73,12 +74,31 @@ class Golden:
         self._offsets: dict[Place, int] = {}
         for desc in dumps.descs():
             if desc in files:
+                self._assume_dtype(desc)
                 self._plan(desc)
+
+    def _assume_dtype(self, desc: int) -> None:
+        """An operand with no recorded dtype is taken to have that of its .npy file, if its size agrees."""
+        dump = self._dumps.largest(desc)
+        if dump["dtype"] != "unknown" or "operand" not in dump:
+            return
+        dtype = GoldenFile(self._files[desc], "unknown").npy_dtype
+        if dtype in BY_NAME and dtype != "uint8":
+            title, shape = self._labels.describe(desc, "tensor", dump), dump.get("shape")
+            if BY_NAME[dtype].bits * math.prod(shape or [BY_NAME[dtype].count(dump["count"])]) != 8 * dump["count"]:
+                raise AscdumpError(
+                    f"{title} has no recorded dtype, and its {dump['count']} bytes are no {dtype} {shape or 'values'}, "
+                    f"the type of {self._files[desc]}; save the golden data in the operand's own type"
+                )
+            self._dumps.assume(desc, dtype)
+            self.notes.append(f"{title}: no dtype is recorded, so it is read as {dtype}, like its golden file")
 
     def _plan(self, desc: int) -> None:
         label, producers = self._labels.tensor(desc), self._dumps.shares(desc)
         alone = all(sum(share.dumps for share in shares.values()) == 1 for shares in producers.values())
-        tiles = self._tiles[desc] = _cut(self._files[desc], self._dumps.largest(desc), label, alone)
+        largest = self._dumps.largest(desc)
+        label, title = label_for(largest, label), self._labels.describe(desc, "tensor", largest)
+        tiles = self._tiles[desc] = _cut(self._files[desc], largest, label, alone)
         for producer, shares in producers.items():
             if self._tiling == "contiguous" and not label.shape and tiles.is_filled_unevenly_by(shares.values()):
                 starts = accumulate((share.elements for share in shares.values()), initial=0)
@@ -86,7 +106,7 @@ class Golden:
                 how = f"is taken end to end by {counted(len(shares), 'block')}"
             else:
                 how = self._assign(producer, desc, {block: share.dumps for block, share in shares.items()})
-            if (note := f"{self._labels.describe(desc, 'tensor')}: {tiles.file} {how}") not in self.notes:
+            if (note := f"{title}: {tiles.file} {how}") not in self.notes:
                 self.notes.append(note)
 
     def _assign(self, producer: tuple[int, int, str], desc: int, counts: dict[int, int]) -> str:

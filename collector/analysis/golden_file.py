@@ -66,7 +66,7 @@ class GoldenFile:
             raise AscdumpError(f"the golden file {path} is not raw, but in numpy's format; rename it to .npy")
         self.shape = mapped.shape if self._is_npy else (self._dtype.count(mapped.size),)
         self.size = math.prod(self.shape)
-        self._type_name = str(mapped.dtype) if self._is_npy else f"raw {dtype}"
+        self.npy_dtype = str(mapped.dtype) if self._is_npy else None
         is_opaque = mapped.dtype == np.dtype(f"V{self._dtype.bits // 8}")
         if mapped.dtype.kind not in "biufc" and not is_opaque:
             raise AscdumpError(f"the golden file {path} holds {mapped.dtype}, not numbers; save it as {dtype} or wider")
@@ -76,7 +76,7 @@ class GoldenFile:
             )
 
     def __str__(self) -> str:
-        return f"{self.path.name}, {self._type_name} {list(self.shape)},"
+        return f"{self.path.name}, {self.npy_dtype or f'raw {self._dtype.name}'} {list(self.shape)},"
 
     def flat(self, start: int, stop: int) -> Array:
         if self._is_npy:

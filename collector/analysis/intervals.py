@@ -1,5 +1,6 @@
-"""The time between each core's consecutive timestamps, never across launches or lost records."""
+"""The time between each writer's consecutive timestamps, never across launches or lost records."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from collector.model.batch import Batch
@@ -10,6 +11,9 @@ from collector.model.records import Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
 SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
+#: The two ways to cut a launch into stages, as bits: at the user's own stamps, or at the built-in ones too.
+OWN, BUILT_IN = 1, 2
+_MOST_UNNAMED_LAUNCHES = 4096
 
 
 class Interval(NamedTuple):
@@ -20,45 +24,89 @@ class Interval(NamedTuple):
     end: int
     began: int
     cycles: int
+    #: The cuts that it belongs to.
+    cuts: int
 
 
 def stage_name(start: int, end: int, labels: Labels) -> str:
     return " -> ".join(labels.name(desc, "timestamp") or f"{desc:#x}" for desc in (start, end))
 
 
+@dataclass(slots=True)
+class _Launch:
+    """One writer's launch so far: its latest stamp, the latest that is chosen, and the latest that is the user's."""
+
+    latest: Record
+    chosen: Record | None = None
+    own: Record | None = None
+
+
 class Intervals:
     """Takes all the records of one run. Stamps that are not `chosen` are passed over, but still end a launch."""
 
-    def __init__(self, chosen: Filter) -> None:
-        self._chosen = chosen
-        self._previous: dict[Writer, Record] = {}
+    def __init__(self, labels: Labels, chosen: Filter) -> None:
+        self._labels, self._chosen = labels, chosen
+        self._launches: dict[Writer, _Launch] = {}
+        #: Console text names no writer of a ring's stamps, so those go by `entry`, the cycle at which it began.
+        self._unnamed: dict[int, _Launch] = {}
+        self._latest_entry = 0
+        #: The entries that several cores have.
+        self.shared_entries: set[int] = set()
+        self.built_in_seen: set[int] = set()
 
     def add(self, batch: Batch) -> list[Interval]:
         """The intervals that its stamps end."""
-        intervals, device = [], batch.origin.get("device", -1)
+        intervals: list[Interval] = []
+        device, select = batch.origin.get("device", -1), self._chosen.narrows_runs
         for record in [record for record in batch.records if record["kind"] in ("timestamp", "meta", "loss", "notice")]:
             writer = writer_of(record, device)
             if record["kind"] == "timestamp":
-                if start := self._start_of(writer.key, record):
-                    began = start["cycle"]
-                    times = start["desc"], record["desc"], began, record["cycle"] - began
-                    intervals.append(Interval(writer, record.get("block_idx"), *times))
-            elif record["kind"] == "loss" and not writer.is_core:
-                self._previous.clear()
+                launch = self._of_unnamed(record) if writer.is_nobody else self._of_writer(writer.key, record)
+                if launch and (not select or self._chosen.matches(record)):
+                    self._cut(launch, writer, record, intervals)
+            elif record["kind"] == "loss" and writer.is_nobody:
+                self._launches.clear()
+                self._unnamed.clear()
             elif record["kind"] == "loss" or opens_launch(record):
-                self._previous.pop(writer.key, None)
+                self._launches.pop(writer.key, None)
         return intervals
 
-    def _start_of(self, key: Writer, stamp: Record) -> Record | None:
-        if previous := self._previous.get(key):
-            goes_back = stamp["cycle"] < previous["cycle"]
-            if opens_launch(stamp) or previous.get("entry") != stamp.get("entry"):
-                del self._previous[key]
-            elif goes_back and "entry" in stamp:
+    def _of_writer(self, key: Writer, stamp: Record) -> _Launch | None:
+        launch = self._launches.get(key)
+        if launch and launch.latest.get("entry") == stamp.get("entry") and not opens_launch(stamp):
+            if stamp["cycle"] >= launch.latest["cycle"]:
+                launch.latest = stamp
+                return launch
+            if "entry" in stamp:
                 return None  # A launch's clock cannot go back: the runtime sent this stamp twice.
-            elif goes_back:
-                del self._previous[key]
-        if not self._chosen.matches(stamp):
+        launch = self._launches[key] = _Launch(stamp)
+        return launch
+
+    def _of_unnamed(self, stamp: Record) -> _Launch | None:
+        """Stamps come a core's poll at a time, so of those that share an entry, only neighbours can be paired."""
+        if "entry" not in stamp:
             return None
-        previous, self._previous[key] = self._previous.get(key), stamp
-        return previous
+        launch = self._unnamed.pop(entry := stamp["entry"], None)
+        if launch and (opens_launch(stamp) or stamp["cycle"] < launch.latest["cycle"]):
+            self.shared_entries.add(entry)
+            launch = None
+        if launch is None or (entry in self.shared_entries and entry != self._latest_entry):
+            launch = _Launch(stamp)
+        launch.latest, self._latest_entry, self._unnamed[entry] = stamp, entry, launch
+        if len(self._unnamed) > _MOST_UNNAMED_LAUNCHES:
+            del self._unnamed[next(iter(self._unnamed))]
+        return launch
+
+    def _cut(self, launch: _Launch, writer: Writer, stamp: Record, intervals: list[Interval]) -> None:
+        desc, chosen, own = stamp["desc"], launch.chosen, launch.own
+        launch.chosen = stamp
+        if self._labels.is_built_in(desc) and not self._chosen.descs:
+            self.built_in_seen.add(desc)
+            starts = [(chosen, BUILT_IN)]
+        else:
+            launch.own = stamp
+            starts = [(own, OWN | BUILT_IN)] if own is chosen else [(own, OWN), (chosen, BUILT_IN)]
+        for start, cuts in starts:
+            if start:
+                times = start["cycle"], stamp["cycle"] - start["cycle"]
+                intervals.append(Interval(writer, stamp.get("block_idx"), start["desc"], desc, *times, cuts))

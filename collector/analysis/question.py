@@ -27,5 +27,5 @@ class EachRun(Generic[OfRun]):
     def add(self, batch: Batch) -> None:
         self.runs[run_of(batch.origin)].add(batch)
 
-    def result(self) -> dict[str, Any]:
-        return {run: question.result() for run, question in self.runs.items()}
+    def result(self, **options: Any) -> dict[str, Any]:
+        return {run: question.result(**options) for run, question in self.runs.items()}

@@ -1,17 +1,25 @@
 """One tensor, cut and converted for looking at."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from collector.analysis.arrange import Arranged, arrange, plain_number, sort_records, without_padding
+from collector.analysis.arrange import (
+    Arranged,
+    arrange,
+    caveats,
+    label_for,
+    plain_number,
+    reinterpret,
+    sort_records,
+    without_padding,
+)
 from collector.analysis.dumps import Dump, Dumps
 from collector.common.errors import AscdumpError
 from collector.model.cores import name_numbers
 from collector.model.filters import Filter
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
-from collector.tensors.dtypes import BY_NAME, UNKNOWN
+from collector.tensors.dtypes import bits_of
 from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order
 from collector.tensors.stats import add_stats
 from collector.tensors.values import Array
@@ -21,7 +29,6 @@ _CODE_TYPES = {1: "uint1", 4: "int4", 8: "uint8", 16: "uint16", 32: "uint32", 64
 
 
 class View(NamedTuple):
-    block: int | None
     occurrence: int | None
     dtype: str | None
     #: A slice as in numpy, such as `0:4,7,::2`.
@@ -51,12 +58,12 @@ class Shown:
     out_of_order: list[int]
 
     def cell(self, value: Any) -> str:
-        return f"{value:0{min(_bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
+        return f"{value:0{min(bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
 
     def document(self) -> dict[str, object]:
         """The record's fields but its bytes, and the values as nested lists."""
         fields = {field: value for field, value in self.record.items() if field != "data"}
-        place = {"name": self.name, "block_idx": self.dump.place.block, "occurrence": self.dump.place.occurrence}
+        place = {"name": self.name, "block_idx": self.dump.place.told_block, "occurrence": self.dump.place.occurrence}
         order = {} if self.run_length is None else {"run_length": self.run_length, "out_of_order": self.out_of_order}
         values = {"shape": self.shape, "axes": self.axes, "values": self._plain(self.values.tolist())}
         return fields | place | values | order | {"matching": self.matching, "warnings": self.warnings}
@@ -76,89 +83,59 @@ class Show(Dumps):
         super().__init__(labels, chosen)
         self._view, self._label_flags = view, label_flags
 
-    def result(self) -> Shown:
-        (dump, matching), labels, dtype = (
-            self._choose(self._view.block, self._view.occurrence),
-            self.labels,
-            self._view.dtype,
-        )
-        if dtype and _bits_of(dtype) != _bits_of(dump.record["dtype"]):
-            labels = labels.without_shapes()  # they count elements of the dumped width
-        shown = _show(dump, matching, labels.overridden(**self._label_flags).tensor(dump.place.desc), self._view)
-        shown.warnings += self.warnings(dump.place.desc)
-        return shown
+    def require_block(self) -> None:
+        """If only the choice of block leaves nothing to show, says which blocks there are."""
+        if self.chosen.blocks and not any(dump.selected for dump in self):
+            others = replace(self.chosen, blocks=())
+            if blocks := sorted({dump.place.block for dump in self if others.matches(dump.record)} - {-1}):
+                asked = ", ".join(f"{it[0]}-{it[-1]}" if it[0] < it[-1] else str(it[0]) for it in self.chosen.blocks)
+                raise AscdumpError(f"block {asked} has no matching tensor; choose from {name_numbers(blocks)}")
 
-    def _choose(self, block: int | None, occurrence: int | None) -> tuple[Dump, int]:
+    def result(self) -> Shown:
+        (dump, matching), labels = self._choose(), self.labels
+        _, dtype, part, in_hex = self._view
+        record, axes, run_length, wrong = dump.record, None, None, []
+        if dtype:
+            if record["dtype"] != "unknown" and bits_of(dtype) != bits_of(record["dtype"]):
+                labels = labels.without_shapes()  # they count elements of the dumped width
+            add_stats([record := reinterpret(record, dtype)])
+        label = label_for(record, labels.overridden(**self._label_flags).tensor(dump.place.desc))
+        warnings = caveats(record, label) + self.warnings(dump.place.desc)
+        if label.records and not in_hex:
+            whole = sort_records(record, label.records)
+            run_length = DEFAULT_RUN_LENGTHS[label.records] if label.run_length is None else label.run_length
+            wrong = out_of_order(whole["score"], run_length).tolist()
+            # Statistics would count indices and unused bytes as scores.
+            record = record.copy()
+            record.pop("stats", None)
+        else:
+            whole, axes = _arrange_hex(record, label) if in_hex else arrange(record, label)
+            record = without_padding(record, label)
+        about = dump, matching, record, label.name, list(whole.shape), axes
+        return Shown(*about, *_cut(whole, part), part is not None, in_hex, warnings, run_length, wrong)
+
+    def _choose(self) -> tuple[Dump, int]:
         """The first dump that matches, and how many do."""
-        first, matching, blocks, last_occurrence = None, 0, set(), 0
+        first, matching, last_occurrence, wanted = None, 0, -1, self._view.occurrence
         for dump in self:
             if dump.selected:
-                blocks.add(dump.place.block)
-                if block in (None, dump.place.block):
-                    last_occurrence = max(last_occurrence, dump.place.occurrence)
-                    if occurrence in (None, dump.place.occurrence):
-                        first = min(first or dump, dump, key=lambda dump: (dump.place[:4], dump.step))
-                        matching += 1
+                last_occurrence = max(last_occurrence, dump.place.occurrence)
+                if wanted in (None, dump.place.occurrence):
+                    first = min(first or dump, dump, key=lambda dump: (dump.place[:4], dump.step))
+                    matching += 1
         if first:
             return first, matching
-        if not blocks:
+        if last_occurrence < 0:
             raise AscdumpError("the bytes of the matching tensors are no longer stored; read the dump files instead")
-        if block is not None and block not in blocks:
-            raise AscdumpError(f"block {block} has no matching tensor; choose from {name_numbers(sorted(blocks))}")
-        raise AscdumpError(f"there is no occurrence {occurrence}; choose from 0 to {last_occurrence}")
-
-
-def _show(dump: Dump, matching: int, label: TensorLabel, view: View) -> Shown:
-    *_, dtype, part, in_hex = view
-    record, axes, run_length, wrong = dump.record, None, None, []
-    if dtype:
-        record = _reinterpret(record, dtype)
-        add_stats([record])
-    if label.records and not in_hex:
-        whole = sort_records(record, label.records)
-        run_length = DEFAULT_RUN_LENGTHS[label.records] if label.run_length is None else label.run_length
-        wrong = out_of_order(whole["score"], run_length).tolist()
-        # Statistics would count indices and unused bytes as scores.
-        record = record.copy()
-        record.pop("stats", None)
-    else:
-        whole, axes = _arrange_hex(record, label) if in_hex else arrange(record, label)
-        record = without_padding(record, label)
-    values, indices = _cut(whole, part)
-    declared, warnings = record.get("shape", []), []
-    if declared and not label.shape and (needed := math.prod(declared)) != record["count"]:
-        warnings.append(f"the declared shape {declared} needs {needed} elements, but {record['count']} were dumped")
-    shape, sliced = list(whole.shape), part is not None
-    return Shown(
-        dump, matching, record, label.name, shape, axes, values, indices, sliced, in_hex, warnings, run_length, wrong
-    )
-
-
-def _bits_of(dtype: str) -> int:
-    return BY_NAME.get(dtype, UNKNOWN).bits
-
-
-def _reinterpret(record: Record, dtype: str) -> Record:
-    """The same bytes as another type. The last dimension stretches or shrinks to fit, if it can."""
-    size, bits = len(record["data"]), _bits_of(dtype)
-    if size * 8 % bits:
-        raise AscdumpError(f"{size} bytes are not whole {dtype} values of {bits // 8} bytes; choose a narrower --dtype")
-    changed = record.copy()
-    changed["dtype"], changed["count"] = dtype, size * 8 // bits
-    changed.pop("stats", None)
-    if shape := changed.pop("shape", None):
-        last, remainder = divmod(shape[-1] * _bits_of(record["dtype"]), bits)
-        if not remainder:
-            changed["shape"] = [*shape[:-1], last]
-    return changed
+        raise AscdumpError(f"there is no occurrence {wanted}; choose from 0 to {last_occurrence}")
 
 
 def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
     """Each element's bit pattern, in the element's place."""
-    bits = _bits_of(record["dtype"])
+    bits = bits_of(record["dtype"])
     if bits not in _CODE_TYPES:
-        return _arrange_hex(_reinterpret(record, "uint64"), TensorLabel())
-    codes, axes = arrange(_reinterpret(record, _CODE_TYPES[bits]), label)
+        return _arrange_hex(reinterpret(record, "uint64"), TensorLabel())
+    codes, axes = arrange(reinterpret(record, _CODE_TYPES[bits]), label)
     return Arranged(codes & 15 if bits == 4 else codes, axes)
 
 

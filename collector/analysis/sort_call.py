@@ -12,8 +12,8 @@ from collector.analysis.dumps import Dump
 from collector.common.errors import AscdumpError
 from collector.common.toml_file import explain, read_toml
 from collector.model.labels import Labels
-from collector.model.records import Record
-from collector.tensors.dtypes import BY_NAME, UNKNOWN
+from collector.model.records import Record, is_told
+from collector.tensors.dtypes import BY_NAME, bits_of
 
 Api = Literal["ProposalConcat", "ProposalExtract", "RpSort16", "Sort32", "Concat", "Extract", "MrgSort4", "MrgSort"]
 Arch = Literal[1001, 2002, 2201, 3002, 3102, 3510, 5102]
@@ -71,7 +71,7 @@ class Operand:
 
     @property
     def bits(self) -> int:
-        return BY_NAME.get(self.dtype, UNKNOWN).bits
+        return bits_of(self.dtype)
 
     def size(self, unit: Unit) -> int | None:
         if self.count is not None:
@@ -150,7 +150,9 @@ def resolve_call(file: CallFile, arch: int, dumped: dict[tuple[int, int], Record
         operand = Operand("uint32" if holds_indices else file.dtype or "")
         if entry.desc is not None:
             record = dumped[entry.desc, entry.occurrence]
-            operand = Operand(record["dtype"], record["position"], record["addr"], dumped_bytes=len(record["data"]))
+            position = record["position"] if is_told(record, "position") else None
+            addr = record["addr"] if is_told(record, "addr") else None
+            operand = Operand(record["dtype"], position, addr, dumped_bytes=len(record["data"]))
         given = {key: getattr(entry, key) for key in ("dtype", "position", "addr", "count", "length")}
         operands[name] = replace(operand, **{key: value for key, value in given.items() if value is not None})
     return SortCall(file.api, arch, file.repeat, operands, file.valid_bit, file.stop_on_exhaustion)

@@ -7,19 +7,19 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram
-from collector.analysis.intervals import SOC_HZ, Intervals, stage_name
+from collector.analysis.intervals import BUILT_IN, OWN, Intervals, stage_name
 from collector.analysis.trace import Trace
 from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_writers, run_of
 from collector.model.filters import EVERYTHING, Filter
-from collector.model.labels import Labels
+from collector.model.labels import Labels, in_both_bases
 
 #: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
 _OUTLIER_RATIO, _FEW_CYCLES = 2, 10
 #: A kernel that counts in its descs would otherwise make stages without end.
 _MOST_STAGES = 1000
-# On a full ring the device sleeps 300 ms at a time, up to 15 times.
-_WAIT_SECONDS, _MOST_WAITS, _WAIT_MARGIN = 0.3, 15, 0.05
+# On a full ring the device sleeps so many cycles at a time, up to 15 times.
+_WAIT_CYCLES, _MOST_WAITS, _WAIT_MARGIN = 15_000_000, 15, 0.05
 
 
 class Durations(TypedDict):
@@ -44,6 +44,8 @@ class CoreShare(TypedDict):
 
 class Stage(TypedDict):
     name: str
+    #: The name, with ids in decimal too.
+    title: str
     start: int
     end: int
     count: int
@@ -63,6 +65,8 @@ class Stage(TypedDict):
 class TimingResult(TypedDict):
     #: In the order in which they were first seen.
     stages: list[Stage]
+    #: The names of the built-in stamps that the stages pass over.
+    passed_over: list[str]
     warnings: list[str]
 
 
@@ -70,15 +74,19 @@ def _stands_out(core: CoreTime) -> bool:
     return core.get("ratio", 0) >= _OUTLIER_RATIO and core["mean_cycles"] > _FEW_CYCLES
 
 
+def _are_peers(one: Writer, other: Writer) -> bool:
+    return one.core_type == other.core_type and not (one.is_nobody or other.is_nobody)
+
+
 class _StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
         self.shares: dict[Writer, CoreShare] = {}
         self.max_on = ""
-        #: By clock rate, how often each core took as long as a wait on a full ring.
-        self.waits: dict[float, Counter[Writer]] = {}
+        #: How often each core took as long as a wait on a full ring.
+        self.waits: Counter[Writer] = Counter()
 
-    def add(self, core: Writer, durations: list[int], rates: list[float]) -> None:
+    def add(self, core: Writer, durations: list[int]) -> None:
         share = self.shares.setdefault(core, {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0})
         share["count"] += len(durations)
         share["total_cycles"] += sum(durations)
@@ -86,17 +94,16 @@ class _StageTimes:
         if not self.max_on or share["max_cycles"] > self.histogram.max:
             self.max_on = share["core"]
         self.histogram.add(durations)
-        for hz in rates:
-            for waits in [cycles / hz / _WAIT_SECONDS for cycles in durations]:
-                if 0.5 < waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
-                    self.waits.setdefault(hz, Counter())[core] += 1
+        for waits in [cycles / _WAIT_CYCLES for cycles in durations if 2 * cycles > _WAIT_CYCLES]:
+            if waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
+                self.waits[core] += 1
 
     def slowest_first(self) -> list[CoreTime]:
         means = {core: share["total_cycles"] / share["count"] for core, share in self.shares.items()}
         times = []
         for core in sorted(means, key=lambda core: (-means[core], core)):
             time: CoreTime = {"core": str(core), "mean_cycles": means[core]}
-            peers = [mean for other, mean in means.items() if other != core and other.core_type == core.core_type]
+            peers = [mean for other, mean in means.items() if other != core and _are_peers(other, core)]
             if peers:  # a stage can be shorter than one tick
                 time["ratio"] = max(means[core], 1) / max(median(peers), 1)
             times.append(time)
@@ -110,37 +117,53 @@ class Timing:
         self, labels: Labels, chosen: Filter = EVERYTHING, hz: float | None = None, trace: Trace | None = None
     ) -> None:
         self._labels, self._hz, self._trace = labels, hz, trace
-        self._possible_rates = [hz] if hz else sorted(set(SOC_HZ.values()))
-        self._intervals, self._gaps = Intervals(chosen), Gaps(chosen)
-        self._stages: dict[tuple[int, int], _StageTimes] = {}
-        self._left_out = 0
+        self._intervals, self._gaps = Intervals(labels, chosen), Gaps(chosen)
+        self._stages: dict[int, dict[tuple[int, int], _StageTimes]] = {OWN: {}, BUILT_IN: {}}
+        self._left_out: Counter[int] = Counter()
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
         intervals, alike = self._intervals.add(batch), defaultdict(list)
         if self._trace and intervals:
             self._trace.add(run_of(batch.origin), intervals)
-        for writer, _, start, end, _, cycles in intervals:
-            alike[(start, end), writer].append(cycles)
-        for (key, writer), durations in alike.items():
-            if key not in self._stages and len(self._stages) < _MOST_STAGES:
-                self._stages[key] = _StageTimes()
-            if key in self._stages:
-                self._stages[key].add(writer, durations, self._possible_rates)
-            else:
-                self._left_out += len(durations)
+        for writer, _, start, end, _, cycles, cuts in intervals:
+            alike[(start, end), writer, cuts].append(cycles)
+        for (key, writer, cuts), durations in alike.items():
+            for cut, stages in [(cut, stages) for cut, stages in self._stages.items() if cut & cuts]:
+                if key not in stages and len(stages) < _MOST_STAGES:
+                    stages[key] = _StageTimes()
+                if key in stages:
+                    stages[key].add(writer, durations)
+                else:
+                    self._left_out[cut] += len(durations)
 
-    def result(self) -> TimingResult:
-        warnings = self._gaps.warnings() + self._wait_warnings()
-        if self._left_out:
-            warnings.append(f"{counted(self._left_out, 'interval')} beyond the first {_MOST_STAGES} stages left out")
-        return {"stages": [self._stage(*key, times) for key, times in self._stages.items()], "warnings": warnings}
+    def cut(self, built_in: bool) -> int:
+        """A kernel with no stamps of its own is timed by the built-in ones."""
+        return BUILT_IN if built_in or not self._stages[OWN] else OWN
+
+    def result(self, built_in: bool = False) -> TimingResult:
+        stages = self._stages[cut := self.cut(built_in)]
+        warnings = self._gaps.warnings() + [self._wait_warning(*key, it) for key, it in stages.items() if it.waits]
+        if left_out := self._left_out[cut]:
+            warnings.append(f"{counted(left_out, 'interval')} beyond the first {_MOST_STAGES} stages left out")
+        if self._intervals.shared_entries:
+            warnings.append(
+                "the text names no core, and some cores began at the same cycle: of their stamps only neighbours "
+                "were paired, which may be of two cores where a launch spans several polls"
+            )
+        passed_over = sorted(self._intervals.built_in_seen) if cut == OWN else []
+        return {
+            "stages": [self._stage(*key, times) for key, times in stages.items()],
+            "passed_over": [str(self._labels.name(desc, "timestamp")) for desc in passed_over],
+            "warnings": warnings,
+        }
 
     def _stage(self, start: int, end: int, times: _StageTimes) -> Stage:
         histogram, cores = times.histogram, times.slowest_first()
         p50, p99, longest = histogram.percentile(50), histogram.percentile(99), histogram.max
         stage: Stage = {
             "name": stage_name(start, end, self._labels),
+            "title": self._title(start, end),
             "start": start,
             "end": end,
             "count": histogram.count,
@@ -155,11 +178,16 @@ class Timing:
             stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}
         return stage
 
-    def _wait_warnings(self) -> list[str]:
-        return [
-            f"{stage_name(*key, self._labels)} took close to a multiple of 300 ms at {hz / 1e6:g} MHz, "
-            f"{counted(cores.total(), 'time')} on {name_writers(cores)}. That is how the device waits on a full ring, "
-            "so the dumping may be what is slow: dump less, or enlarge the ring"
-            for key, times in self._stages.items()
-            for hz, cores in times.waits.items()
-        ]
+    def _title(self, start: int, end: int) -> str:
+        return " -> ".join(self._labels.name(desc, "timestamp") or in_both_bases(desc) for desc in (start, end))
+
+    def _wait_warning(self, start: int, end: int, times: _StageTimes) -> str:
+        wait = f"{_WAIT_CYCLES:,} cycles (300 ms on A2 and A3, 15 ms on 950)"
+        if self._hz:
+            wait = f"{_WAIT_CYCLES * 1e3 / self._hz:.4g} ms ({_WAIT_CYCLES:,} cycles)"
+        return (
+            f"{self._title(start, end)} took close to a multiple of {wait}, {counted(times.waits.total(), 'time')} on "
+            f"{name_writers(times.waits)}. That is how the device waits on a full ring, so the dumping may be what is "
+            "slow: dump less, or raise simd_printf_fifo_size_per_core in the JSON file given to aclInit. A tensor "
+            "larger than the ring vanishes without a trace"
+        )

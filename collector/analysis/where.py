@@ -3,19 +3,24 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
+from collector.analysis.hints import CubeDumps
 from collector.model.batch import Batch
-from collector.model.cores import MOST_BLOCKS, Writer, name_numbers, name_writers
+from collector.model.cores import MOST_BLOCKS, Writer, counted, name_numbers, name_writers
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_nonfinite, launched_blocks
+from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_nonfinite, is_told, launched_blocks
 
 _NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
+#: Different asserts that are kept, of one core or block, and of all that the data does not name.
+_MOST_ASSERTS, _MOST_UNNAMED_ASSERTS = 16, 256
+_MOST_SPELLED_OUT = 4
 _SIGHTED = frozenset({"printf", "assert", "tensor", "timestamp", "meta"})
 
 
@@ -34,6 +39,9 @@ class Sighting(TypedDict):
     line: NotRequired[int]
     n: NotRequired[int]
     time_us: NotRequired[int]
+    op: NotRequired[str]
+    #: How often the core printed this assert.
+    times: NotRequired[int]
 
 
 class Group(TypedDict):
@@ -59,11 +67,25 @@ class WhereResult(TypedDict):
     #: Each core's first assert, and its first tensor with a NaN or an infinity.
     asserts: list[Sighting]
     nonfinite: list[Sighting]
+    #: Those whose text differs from that of their core's first.
+    later_asserts: list[Sighting]
     #: Odd ones first.
     groups: list[Group]
     #: Blocks that were launched and wrote nothing though most did, such as `aiv block 17 of 75`.
     silent: list[str]
+    #: The last record that names no core and no block. It may be the host's, so it is in no group.
+    unnamed: list[Sighting]
     warnings: list[str]
+
+
+class Finding(TypedDict):
+    """One line of a list of asserts or NaNs."""
+
+    first: Sighting
+    #: Other cores that say the same.
+    likewise: list[Sighting]
+    #: Where too many differ to be spelled out: each further core, and the numbers in which its text differs.
+    numbers: list[tuple[str, str]]
 
 
 @dataclass
@@ -73,7 +95,10 @@ class _CoreState:
     #: The latest line that is not blank, and what the core has printed since its last newline.
     line: str = ""
     unfinished: str = ""
-    first_assert: Record | None = None
+    #: By text: the first such assert, and how often it came.
+    asserts: dict[str, Record] = field(default_factory=dict)
+    times: Counter[str] = field(default_factory=Counter)
+    unlisted_asserts: int = 0
     first_nonfinite: Record | None = None
 
     def add(self, writer: Writer, records: list[Record], origin: Origin) -> None:
@@ -81,9 +106,19 @@ class _CoreState:
         self._add_text([record["text"] for record in records if record["kind"] == "printf"])
         for record in [record for record in records if record["kind"] in ("assert", "tensor")]:
             if record["kind"] == "assert":
-                self.first_assert = self.first_assert or _kept(record, origin)
+                self._add_assert(record, origin)
             elif is_nonfinite(record):
                 self.first_nonfinite = self.first_nonfinite or _kept(record, origin)
+
+    def _add_assert(self, record: Record, origin: Origin) -> None:
+        text = BLOCK_HEAD.sub("", record["text"]).strip()
+        if text in self.asserts or len(self.asserts) < (
+            _MOST_UNNAMED_ASSERTS if self.writer.is_nobody else _MOST_ASSERTS
+        ):
+            self.asserts.setdefault(text, _kept(record, origin))
+            self.times[text] += 1
+        else:
+            self.unlisted_asserts += 1
 
     def _add_text(self, texts: list[str]) -> None:
         """From the end, and only as far back as the last line that is not blank."""
@@ -106,13 +141,14 @@ class Where:
     def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
         self._labels, self._chosen = labels, chosen
         self._cores: dict[Writer, _CoreState] = {}
-        self._gaps = Gaps(chosen)
+        self._gaps, self._cube_dumps = Gaps(chosen), CubeDumps(labels)
         #: By core type: the blocks that wrote, and how many the latest line says were launched.
         self._blocks: defaultdict[str, set[int]] = defaultdict(set)
         self._launched: dict[str, int] = {}
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
+        self._cube_dumps.add(batch)
         for writer, records in batch.by_writer.items():
             if records := [it for it in self._chosen.select({}, records) if it["kind"] in _SIGHTED]:
                 self._cores.setdefault(writer.key, _CoreState(writer, records[-1])).add(writer, records, batch.origin)
@@ -130,21 +166,31 @@ class Where:
         states = sorted(self._cores.values(), key=lambda state: state.writer)
         groups_of: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
         for state in states:
-            groups_of[_likeness(state)].append(state)
+            if not state.writer.is_nobody:
+                groups_of[_likeness(state)].append(state)
         largest: Counter[str] = Counter()
         for members in groups_of.values():
             largest |= _core_types(members)
         groups = [self._group(members, largest) for members in groups_of.values()]
+        asserts = [self._asserts(state) for state in states if state.asserts]
+        warnings = self._gaps.warnings() + list(self._cube_dumps.hints().values())
+        if unlisted := sum(state.unlisted_asserts for state in states):
+            warnings.append(f"{counted(unlisted, 'more assert')} with other texts left out; tail --kind assert has all")
         return {
-            "asserts": [self._sighting(state.writer, state.first_assert) for state in states if state.first_assert],
+            "asserts": [first for first, *_ in asserts],
+            "later_asserts": [sighting for _, *later in asserts for sighting in later],
             "nonfinite": [
                 self._sighting(state.writer, state.first_nonfinite) for state in states if state.first_nonfinite
             ],
             "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
             # A block that the filters hide is not silent.
             "silent": [] if self._chosen.narrows_runs else list(self._silent()),
-            "warnings": self._gaps.warnings(),
+            "unnamed": [self._sighting(it.writer, it.last, it.line) for it in states if it.writer.is_nobody],
+            "warnings": warnings,
         }
+
+    def _asserts(self, state: _CoreState) -> list[Sighting]:
+        return [self._sighting(state.writer, it) | {"times": state.times[text]} for text, it in state.asserts.items()]
 
     def _silent(self) -> Iterator[str]:
         """Where most blocks are silent, the kernel prints from chosen ones only."""
@@ -180,27 +226,39 @@ class Where:
             sighting["printed"] = line
         if "block_idx" in record:
             sighting["block"] = record["block_idx"]
-        for field in ("thread", "desc", "file", "line", "n", "time_us"):
-            if field in record:
-                sighting[field] = record[field]
+        for name in ("thread", "desc", "file", "line", "n", "time_us", "op"):
+            if name in record and is_told(record, name):
+                sighting[name] = record[name]
         return sighting
 
     def _describe(self, record: Record) -> str:
         if "desc" not in record:
             return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
-        text = self._labels.describe(record["desc"], record["kind"])
+        text = self._labels.describe(record["desc"], record["kind"], record)
+        text = text if is_told(record, "desc") else f"a tensor {text}"
         if is_nonfinite(record):
             stats = record["stats"]
             text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
         return text
 
 
-def alike(sightings: Iterable[Sighting]) -> list[list[Sighting]]:
-    """Those of each assert or desc together. The rarest comes first, as it is the likely cause of the rest."""
-    places = defaultdict(list)
-    for sighting in sightings:
-        places[sighting.get("desc"), sighting.get("file"), sighting.get("line")].append(sighting)
-    return sorted(places.values(), key=len)
+def findings(sightings: Iterable[Sighting]) -> list[Finding]:
+    """The rarest first, as it is the likely cause of the rest. Asserts are alike only if their numbers are too."""
+    places: defaultdict[object, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
+    for it in sightings:
+        text = it["text"] if it["kind"] == "assert" else ""
+        places[it.get("desc"), it.get("file"), it.get("line"), _NUMBER.sub("#", text)][text].append(it)
+    found: list[Finding] = []
+    for by_text in sorted(places.values(), key=lambda by_text: sum(map(len, by_text.values()))):
+        variants = sorted(by_text.values(), key=len)
+        differing = [len(set(column)) > 1 for column in zip(*map(_NUMBER.findall, by_text), strict=False)]
+        found += [{"first": first, "likewise": rest, "numbers": []} for first, *rest in variants[:_MOST_SPELLED_OUT]]
+        found[-1]["numbers"] = [
+            (it["core"], " ".join(compress(_NUMBER.findall(it["text"]), differing)))
+            for variant in variants[_MOST_SPELLED_OUT:]
+            for it in variant
+        ]
+    return found
 
 
 def _kept(record: Record, origin: Origin) -> Record:
@@ -215,7 +273,7 @@ def words_of(sighting: Sighting) -> tuple[str, str | None]:
 
 def _likeness(state: _CoreState) -> tuple[object, ...]:
     last = state.last
-    return last["kind"], last.get("desc"), last.get("file"), last.get("line"), _NUMBER.sub("#", state.line)
+    return last["kind"], *map(last.get, ("op", "desc", "file", "line")), _NUMBER.sub("#", state.line)
 
 
 def _core_types(states: list[_CoreState]) -> Counter[str]:

@@ -1,6 +1,6 @@
 """Who wrote a record, and naming many writers briefly."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -78,6 +78,11 @@ def name_writers(writers: Iterable[Writer]) -> str:
     return "; ".join(names)
 
 
+def count_writers(writers: Collection[Writer]) -> str:
+    """Such as `3 cores` or `1 block`."""
+    return counted(len(writers), "block" if all(writer.block >= 0 for writer in writers) else "core")
+
+
 def name_numbers(ascending: Iterable[int]) -> str:
     """Such as `4-16, 18`."""
     runs = ([number for _, number in run] for _, run in groupby(enumerate(ascending), lambda pair: pair[1] - pair[0]))
@@ -94,5 +99,5 @@ def run_of(origin: Origin) -> str:
 
 
 def block_of(record: Record) -> int:
-    """The logical block. In a linear workspace that is the slot."""
-    return record.get("block_idx", record.get("core_id", 0))
+    """The logical block, or -1. In a linear workspace that is the slot."""
+    return record["block"][0] if record.get("block") else record.get("block_idx", record.get("core_id", -1))

@@ -4,16 +4,24 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import NamedTuple, get_args
 
 from collector.common.errors import AscdumpError
-from collector.model.cores import Writer, writer_of
+from collector.model.cores import Writer, block_of, writer_of
 from collector.model.records import CoreType, Kind, Origin, Record
 
 
 class CoreRange(NamedTuple):
     core_type: str | None
-    ids: range
+    #: None for every core or block of the type.
+    ids: range | None
+    #: Whether they are the numbers of blocks, for writers that name no core.
+    of_blocks: bool = False
+
+    def holds(self, writer: Writer) -> bool:
+        number = writer.block if self.of_blocks else writer.core_id
+        return self.core_type in (None, writer.core_type) and (self.ids is None or number in self.ids)
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Filter:
     """A record must pass every test that is set, and passes one by matching any of its values.
 
     Losses and notices pass the tests on content (kind, desc, pattern), since what was lost might have matched.
+    So they do those on a core or block that they do not name.
     """
 
     hosts: tuple[str, ...] = ()
@@ -29,6 +38,8 @@ class Filter:
     kinds: frozenset[str] = frozenset()
     descs: tuple[range, ...] = ()
     pattern: re.Pattern[str] | None = None
+    blocks: tuple[range, ...] = ()
+    no_host_lines: bool = False
 
     @classmethod
     def parse(
@@ -40,6 +51,8 @@ class Filter:
         kind: Sequence[str] = (),
         desc: Sequence[str] = (),
         grep: str | None = None,
+        block: Sequence[str] = (),
+        no_host_lines: bool = False,
     ) -> "Filter":
         """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs may be lists."""
         if unknown := set(_items(kind)) - set(get_args(Kind)):
@@ -51,9 +64,10 @@ class Filter:
         cores = tuple(found for text in core for found in _cores(text))
         descs = tuple(_numbers(item, "desc", "7, 0x30 or 100-110") for item in _items(desc))
         runs = tuple(pattern for name in run for pattern in _generations(name))
-        return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern)
+        blocks = tuple(_numbers(item, "block", "2 or 0-7") for item in _items(block))
+        return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern, blocks, no_host_lines)
 
-    @property
+    @cached_property
     def narrows_runs(self) -> bool:
         """Whether it leaves out a part of a run."""
         return self != Filter(self.hosts, self.runs)
@@ -75,16 +89,20 @@ class Filter:
         return not (self.runs and run) or any(fnmatchcase(f"/{run}/", f"*/{it.strip('/')}/*") for it in self.runs)
 
     def matches_core(self, record: Record) -> bool:
-        if not self.cores:
+        if self.no_host_lines and record["kind"] == "printf" and "core_id" not in record and "block_idx" not in record:
+            return False
+        if not (self.cores or self.blocks):
             return True
-        if "core_id" not in record:
-            return record["kind"] in ("loss", "notice")
-        return self.matches_writer(writer_of(record))
+        writer, block = writer_of(record), block_of(record)
+        if record["kind"] in ("loss", "notice"):
+            return (writer.is_nobody or self.matches_writer(writer)) and self._has_block(record.get("block_idx"))
+        return self.matches_writer(writer) and self._has_block(block)
 
     def matches_writer(self, writer: Writer) -> bool:
-        return not self.cores or any(
-            writer.core_id in ids and kind in (None, writer.core_type) for kind, ids in self.cores
-        )
+        return not self.cores or any(cores.holds(writer) for cores in self.cores)
+
+    def _has_block(self, block: int | None) -> bool:
+        return block is None or not self.blocks or any(block in blocks for blocks in self.blocks)
 
     def matches_content(self, record: Record) -> bool:
         if record["kind"] in ("loss", "notice"):
@@ -110,16 +128,18 @@ def _generations(run: str) -> tuple[str, ...]:
 
 
 def _cores(text: str) -> Iterable[CoreRange]:
-    """In `aiv:0-7,12`, the type holds for what follows it."""
-    core_type = None
+    """In `aiv:0-7,12`, the type holds for what follows it. A writer's name, such as `aiv block 1`, will do too."""
+    core_type, of_blocks = None, False
     for item in _items([text.lower()]):
-        name, colon, ids = item.partition(":")
-        if name in get_args(CoreType):
-            core_type = name
-            if not colon:
-                yield CoreRange(core_type, range(1 << 32))
+        words = re.split(r"[: ]+", item)
+        if words[0] in (*get_args(CoreType), "block"):
+            core_type = None if words[0] == "block" else words.pop(0)
+            of_blocks = words[:1] == ["block"]
+            if not words:
+                yield CoreRange(core_type, None)
                 continue
-        yield CoreRange(core_type, _numbers(ids if name == core_type else item, "core", "aiv:0-7, aic or 17"))
+            item = " ".join(words[of_blocks:])
+        yield CoreRange(core_type, _numbers(item, "core", "aiv:0-7, aic or 17"), of_blocks)
 
 
 def _numbers(text: str, what: str, examples: str) -> range:

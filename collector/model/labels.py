@@ -1,15 +1,16 @@
 """Names for the numbers that kernels tag tensors and timestamps with, and how to read each tensor."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from typing_extensions import Self
 
 from collector.common.errors import AscdumpError
 from collector.common.toml_file import explain, read_toml
-from collector.model.records import Kind
+from collector.model.records import LAUNCH_STAMP, Kind, is_told
 
 LayoutName = Literal["NC1HWC0", "FRACTAL_Z", "NZ", "FRACTAL_NZ", "ZZ", "ZN"]
 RecordView = Literal["proposals", "score-index"]
@@ -71,10 +72,19 @@ class Labels:
             return self.timestamps.get(desc) or _BUILT_IN_TIMESTAMPS.get(desc)
         return self.tensor(desc).name
 
-    def describe(self, desc: int, kind: Kind) -> str:
-        """Such as `desc 2 (y)`. A timestamp's desc is in hex, as kernels write it."""
-        number, name = f"desc {desc:#x}" if kind == "timestamp" else f"desc {desc}", self.name(desc, kind)
-        return f"{number} ({name})" if name else number
+    def describe(self, desc: int, kind: Kind, about: Mapping[str, Any] | None = None) -> str:
+        """Such as `desc 2 (y)`. `about` is a record, or whatever else has its `operand` and `stand_ins`."""
+        name, about = self.name(desc, kind), about or {}
+        if kind == "timestamp":
+            return f"desc {desc:#x} ({name})" if name else f"desc {in_both_bases(desc)}"
+        if not is_told(about, "desc"):
+            return name or "(no desc)"
+        names = ", ".join(filter(None, [about.get("operand"), name]))
+        return f"desc {desc} ({names})" if names else f"desc {desc}"
+
+    def is_built_in(self, stamp: int) -> bool:
+        """Whether CANN's libraries write this stamp within a launch. One that the labels name is the user's."""
+        return stamp in _BUILT_IN_TIMESTAMPS and stamp != LAUNCH_STAMP and stamp not in self.timestamps
 
     def tensor(self, desc: int) -> TensorLabel:
         label = self.tensors.get(desc) or TensorLabel()
@@ -96,6 +106,11 @@ class Labels:
         return replace(
             self, tensors={desc: msgspec.structs.replace(label, **shapeless) for desc, label in self.tensors.items()}
         )
+
+
+def in_both_bases(desc: int) -> str:
+    """Kernels write a timestamp's id in hex or in decimal."""
+    return f"{desc:#x} ({desc})" if desc > 9 else f"{desc:#x}"
 
 
 def _by_desc(table: str, entries: dict[str, object], value_type: type[_Value]) -> dict[int, _Value]:

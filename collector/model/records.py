@@ -4,8 +4,8 @@ A record is a map with string keys, the same in Python, msgpack and JSON. A fiel
 """
 
 import re
-from collections.abc import Iterator
-from typing import Literal, cast
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, cast
 
 from typing_extensions import Required, TypedDict
 
@@ -144,6 +144,11 @@ def with_origin(origin: Origin, records: list[Record]) -> Iterator[Record]:
     for record in records:
         record.update(cast("Record", origin))
         yield record
+
+
+def is_told(record: Mapping[str, Any], field: str) -> bool:
+    """Whether the input gave the field, so that it holds no stand-in."""
+    return field not in record.get("stand_ins", ())
 
 
 def is_nonfinite(record: Record) -> bool:

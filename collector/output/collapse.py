@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
-from collector.model.cores import Writer, name_writers
+from collector.model.cores import Writer, count_writers, name_writers
 from collector.model.records import BLOCK_HEAD
 from collector.output.lines import Line, Place, Style
 
@@ -12,7 +12,7 @@ from collector.output.lines import Line, Place, Style
 _WINDOW_S = 0.5
 _MAX_HELD = 200_000
 
-_Words = tuple[Style, str]
+_Words = tuple[Style, str, bool]
 
 
 class Collapser:
@@ -47,7 +47,8 @@ class _Lockstep:
 
     def __init__(self, lines: list[Line]) -> None:
         self._lines = lines
-        self._words = [(style, _without_head(text)) for _, _, style, text in lines]
+        # A line of the host's is no copy of a core's.
+        self._words = [(style, _without_head(text), writer.is_nobody) for _, writer, _, style, text in lines]
         #: For each line, its core's next one, and whether its core says the same again later.
         self._next: list[int | None] = []
         self._recurs: list[bool] = []
@@ -95,9 +96,9 @@ class _Lockstep:
 def _fold(group: list[Line]) -> Line:
     if len(group) == 1:
         return group[0]
-    place, _, style, text = group[0]
-    cores = name_writers(writer for _, writer, _, _ in group)
-    return place, Writer(core_type=f"{len(group)} cores"), style, f"{_without_head(text)}  ({cores})"
+    (place, _, _, style, text), writers = group[0], [line[1] for line in group]
+    crowd = Writer(core_type=count_writers(writers))
+    return place, crowd, None, style, f"{_without_head(text)}  ({name_writers(writers)})"
 
 
 def _without_head(text: str) -> str:

@@ -26,6 +26,8 @@ class JsonLines(Formatter):
         return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", lines.decode()).encode()
 
     def _with_data(self, tensor: Record) -> dict[str, Any]:
+        if tensor["kind"] != "tensor":
+            return dict(tensor)
         fields = {name: value for name, value in tensor.items() if name != "data"}
         if self._data == "hex" or (self._data == "values" and tensor["dtype"] == "unknown"):
             fields["data_hex"] = tensor["data"].hex()

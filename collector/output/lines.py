@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from collector.model.cores import Writer, writer_of
+from collector.model.cores import NOBODY, Writer, writer_of
 from collector.model.labels import Labels
 from collector.model.records import BLOCK_HEAD, Origin, Record, is_nonfinite
 from collector.output.base import Data
@@ -13,6 +13,7 @@ from collector.output.summary import summarise
 IDLE_S = 0.5
 _MAX_UNFINISHED = 64 << 10
 _HEX_PER_LINE = 32
+_HEADS = ("[AIV Block", "[AIC Block")
 
 Style = Literal["plain", "detail", "warning", "alarm"]
 
@@ -32,15 +33,17 @@ class Place(NamedTuple):
         return cls._make(map(origin.get, cls._fields))
 
 
-#: Its place, writer, style, and text without a newline. A plain tuple, since there are so many.
-Line = tuple[Place, Writer, Style, str]
+#: Its place, writer, the block if neither writer nor text names it, style, and text without a newline. A plain
+#: tuple, since there are so many.
+Line = tuple[Place, Writer, int | None, Style, str]
 
 
 class _Unfinished(NamedTuple):
     line: Line
     head: str
+    block: int | None
     since: float
-    #: The `n` of the only record that can continue it. Any other comes after something lost or filtered out.
+    #: The `n` that comes next. A later one follows a loss or a filter, unless other blocks took those between.
     next_n: int | None
 
 
@@ -48,51 +51,71 @@ class Lines:
     def __init__(self, data: Data, labels: Labels) -> None:
         self._data, self._labels = data, labels
         self._unfinished: dict[tuple[Place, Writer], _Unfinished] = {}
+        #: The place and the `n` of the latest records without a core, as far back as none was left out.
+        self._unbroken: tuple[Place | None, range] = None, range(0)
 
     def add(self, origin: Origin, records: list[Record], now: float) -> list[Line]:
         place, unfinished = Place.of(origin), self._unfinished
         lines: list[Line] = []
+        self._note_unbroken(place, records)
         for record in records:
-            if record["kind"] == "printf" and not unfinished and "thread" not in record:
+            writer = writer_of(record) if "core_id" in record or "block_idx" in record else NOBODY
+            if record["kind"] == "printf" and "thread" not in record:
                 text, newline, rest = record["text"].partition("\n")
-                if newline and not rest:
-                    lines.append((place, writer_of(record), "plain", text))
+                if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
+                    block = None if writer is NOBODY or text[:10] in _HEADS else _block(writer, record)
+                    lines.append((place, writer, block, "plain", text))
                     continue
-            lines += self._add(place, record, now)
+            lines += self._add(place, writer, record, now)
         return lines
 
     def flush(self, now: float | None) -> list[Line]:
         due = [key for key, held in self._unfinished.items() if now is None or now - held.since >= IDLE_S]
         return [self._unfinished.pop(key).line for key in due]
 
-    def _add(self, place: Place, record: Record, now: float) -> Iterator[Line]:
-        key = place, (writer := writer_of(record)).key
-        held = self._unfinished.pop(key, None)
+    def _note_unbroken(self, place: Place, records: list[Record]) -> None:
+        if records and "core_id" not in records[0] and "core_id" not in records[-1]:
+            before, numbers = self._unbroken[1], range(records[0].get("n", 0), records[-1].get("n", 0) + 1)
+            if numbers.stop - numbers.start == len(records):
+                goes_on = self._unbroken[0] == place and before.stop == numbers.start
+                self._unbroken = place, range(before.start, numbers.stop) if goes_on else numbers
+
+    def _continues(self, held: _Unfinished, head: str, record: Record) -> bool:
+        place, numbers = self._unbroken
+        nothing_between = "core_id" not in record and place == held.line[0] and (held.next_n or 0) in numbers
+        same_block = head in (held.head, "") and record.get("block_idx") == held.block
+        return same_block and (record.get("n") == held.next_n or nothing_between)
+
+    def _add(self, place: Place, writer: Writer, record: Record, now: float) -> Iterator[Line]:
+        held = self._unfinished.pop(key := (place, writer.key), None)
         if record["kind"] not in ("printf", "assert"):
             if held:
                 yield held.line
-            yield from ((place, writer, style, text) for style, text in self._describe(record))
+            yield from ((place, writer, None, style, text) for style, text in self._describe(record))
             return
         head, text = _head_and_text(record)
         style: Style = "alarm" if record["kind"] == "assert" else "plain"
-        if held and style == "plain" and head in (held.head, "") and record.get("n") == held.next_n:
+        if held and style == "plain" and self._continues(held, head, record):
             head, text = held.head, held.line[-1] + text
         else:
             if held:
                 yield held.line
             text = head + text
         *whole, rest = text.split("\n")
+        block = None if head else _block(writer, record)
+        if style == "alarm" and writer.is_nobody and "op" in record:
+            yield place, writer, None, style, f"in operator {record['op']}:"
         if rest and (style == "alarm" or len(rest) > _MAX_UNFINISHED):
             whole.append(rest)
         elif rest:
-            next_n = record["n"] + 1 if "n" in record else None
-            self._unfinished[key] = _Unfinished((place, writer, style, rest), head, now, next_n)
-        yield from ((place, writer, style, line) for line in whole)
+            line, next_n = (place, writer, block, style, rest), record["n"] + 1 if "n" in record else None
+            self._unfinished[key] = _Unfinished(line, head, record.get("block_idx"), now, next_n)
+        yield from ((place, writer, block, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
         odd = record["kind"] == "notice" or is_nonfinite(record)
         yield "alarm" if record["kind"] == "loss" else "warning" if odd else "detail", summarise(record, self._labels)
-        if "data" not in record or self._data == "none":
+        if record["kind"] != "tensor" or "data" not in record or self._data == "none":
             return
         if self._data == "hex" or record["dtype"] == "unknown":
             data = record["data"]
@@ -102,6 +125,10 @@ class Lines:
             from collector.output.values import as_lines
 
             yield from (("plain", f"  {line}") for line in as_lines(record))
+
+
+def _block(writer: Writer, record: Record) -> int | None:
+    return record.get("block_idx") if writer.core_id >= 0 else None
 
 
 def _head_and_text(record: Record) -> tuple[str, str]:

@@ -2,10 +2,13 @@
 
 import math
 
+from collector.model.cores import counted
 from collector.model.labels import Labels
-from collector.model.records import Record
+from collector.model.records import Record, is_told
 
 _NO_LABELS = Labels()
+_SHOWN_ELSEWHERE = {"kind", "core_type", "core_id", "n", "data"}
+_LONGEST_UNKNOWN = 1000
 
 
 def summarise(record: Record, labels: Labels = _NO_LABELS) -> str:
@@ -16,22 +19,36 @@ def summarise(record: Record, labels: Labels = _NO_LABELS) -> str:
             since = f" (+{record['cycle'] - record['entry']} in this launch)" if "entry" in record else ""
             return f"timestamp {labels.describe(record['desc'], 'timestamp')}  cycle {record['cycle']}{since}"
         case "meta":
-            return f"launch of {record['block_num']} blocks{', mix kernel' if record['mix'] else ''}"
+            of = [
+                record.get("op"),
+                f"{record['block_num']} blocks" * is_told(record, "block_num"),
+                "mix kernel" * record["mix"],
+            ]
+            return f"launch of {', '.join(filter(None, of)) or 'a kernel'}"
         case "loss":
             return _loss(record)
         case "notice":
             return f"notice ({record['reason']}): {record['text']}"
-    return record["text"]
+        case "printf" | "assert":
+            return record["text"]
+    fields = {name: value for name, value in record.items() if name not in _SHOWN_ELSEWHERE}
+    return f"{record['kind']} (a kind of record from a newer ascdump): {fields}"[:_LONGEST_UNKNOWN]
 
 
 def _tensor(tensor: Record, labels: Labels) -> str:
     shape = tensor.get("shape", [tensor["count"]])
-    block = f"  block {tensor['block_idx']}" if "block_idx" in tensor else ""
-    parts = [
-        f"tensor {labels.describe(tensor['desc'], 'tensor')}{block}",
-        f"{tensor['dtype']}{shape} {tensor['position']}",
-    ]
-    if tensor["count"] != math.prod(shape):
+    parts = [f"tensor {labels.describe(tensor['desc'], 'tensor', tensor)}"]
+    if "block_idx" in tensor and "core_id" in tensor:
+        parts.append(f"block {tensor['block_idx']}")
+    if "operand" in tensor and "op" in tensor:
+        parts.append(f"of {tensor['op']}")
+    form = [f"{tensor['dtype']}{shape}", tensor.get("layout"), tensor["position"] * is_told(tensor, "position")]
+    parts.append(" ".join(filter(None, form)))
+    if tensor.get("logical_shape", shape) != shape:
+        parts.append(f"logically {tensor['logical_shape']}")
+    if tensor["dtype"] == "unknown" and "operand" in tensor:
+        parts.append(counted(tensor["count"], "byte"))
+    elif tensor["count"] != math.prod(shape):
         parts.append(f"{tensor['count']} dumped")
     if stats := tensor.get("stats"):
         if "min" in stats and "max" in stats and "mean" in stats:
@@ -45,7 +62,7 @@ def _loss(record: Record) -> str:
     amounts = []
     if "count" in record:
         bound = "up to " if record["reason"] == "overrun" else ""
-        amounts.append(f"{bound}{record['count']} record{'s' * (record['count'] != 1)}")
+        amounts.append(f"{bound}{counted(record['count'], 'record')}")
     if "bytes" in record:
         amounts.append(f"{record['bytes']} bytes")
     why = f": {record['text']}" if "text" in record else ""

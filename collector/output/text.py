@@ -2,18 +2,22 @@
 
 from functools import lru_cache
 
+from collector.analysis.hints import CubeDumps
 from collector.common.text import escape
-from collector.model.cores import Writer
+from collector.model.batch import Batch
+from collector.model.cores import NOBODY, Writer
 from collector.model.labels import Labels
 from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
 from collector.output.collapse import Collapser
-from collector.output.lines import Line, Lines, Place, Style
+from collector.output.lines import IDLE_S, Line, Lines, Place, Style
 
 _RESET = "\x1b[0m"
 _STYLES: dict[Style, str] = {"plain": "", "detail": "\x1b[2m", "warning": "\x1b[1;33m", "alarm": "\x1b[1;31m"}
 #: Of the 256 colours, ones that are legible on light and dark, and are neither an alarm's nor a warning's.
 _CORE_COLOURS = (33, 35, 37, 99, 70, 133, 31, 105, 29, 169, 67, 140)
+_CORE_WIDTH, _BLOCK_WIDTH = 8, 12
+_MOST_RUNS = 256
 
 
 class Text(Formatter):
@@ -24,28 +28,41 @@ class Text(Formatter):
         self._first_host: str | None = None
         #: For each tag, the place that its last heading named.
         self._headed: dict[str, Place] = {}
+        self._width = _CORE_WIDTH
+        self._hints = _Hints(labels)
 
     def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
+        if records:
+            self._hints.add(origin, records, now)
         return self._show(self._lines.add(origin, records, now), now)
 
     def flush(self, now: float | None = None) -> bytes:
-        return self._show(self._lines.flush(now), now)
+        return self._show(self._lines.flush(now) + self._hints.flush(now), now)
 
     def _show(self, lines: list[Line], now: float | None) -> bytes:
         if self._collapser:
             lines = self._collapser.add(lines, now)
         shown: list[str] = []
-        last_place, tag, colour = None, "", self._colour
-        for place, writer, style, text in lines:
+        last_place, last_writer, tag, margin, colour = None, None, "", "", self._colour
+        for place, writer, block, style, text in lines:
             if place is not last_place:
-                last_place, tag = place, self._tag(place)
+                last_place, last_writer, tag = place, None, self._tag(place)
                 shown += self._heading(tag, place)
+            if writer is not last_writer:
+                last_writer, margin = writer, self._margin(tag, writer)
+            if block is not None:
+                text = f"[block {block}] {text}"
             if colour and style != "plain":
                 text = f"{_STYLES[style]}{escape(text)}{_RESET}"
             elif not text.isprintable():
                 text = escape(text)
-            shown.append(f"{_margin(tag, writer, colour)}{text}\n")
+            shown.append(f"{margin}{text}\n")
         return "".join(shown).encode()
+
+    def _margin(self, tag: str, writer: Writer) -> str:
+        if writer.block >= 0:
+            self._width = _BLOCK_WIDTH
+        return _margin(tag, writer, self._width, self._colour)
 
     def _tag(self, place: Place) -> str:
         """What tells apart places whose lines are meant to be interleaved."""
@@ -66,8 +83,34 @@ class Text(Formatter):
 
 
 @lru_cache(maxsize=4096)
-def _margin(tag: str, writer: Writer, colour: bool) -> str:
-    core = f"{writer.core_type:<4} {writer.core_id:>3}" if writer.is_core else f"{writer.core_type:<8}"
-    if colour and writer.is_core:
-        return f"\x1b[38;5;{_CORE_COLOURS[writer.core_id % len(_CORE_COLOURS)]}m{tag}{core}{_RESET} | "
-    return f"{tag}{core} | "
+def _margin(tag: str, writer: Writer, width: int, colour: bool) -> str:
+    name = f"{writer.core_type:<4} {writer.core_id:>3}" if writer.is_core else writer.name or writer.core_type
+    name = f"{tag}{escape(name):<{width}}"
+    if colour and not writer.is_nobody:
+        name = f"\x1b[38;5;{_CORE_COLOURS[max(writer.core_id, writer.block) % len(_CORE_COLOURS)]}m{name}{_RESET}"
+    return f"{name} | "
+
+
+class _Hints:
+    """Each comes once, when the output pauses or ends: until then, later records may withdraw it."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._labels, self._heard_at = labels, 0.0
+        self._runs: dict[Place, tuple[CubeDumps, set[int]]] = {}
+
+    def add(self, origin: Origin, records: list[Record], now: float) -> None:
+        if (place := Place.of(origin)) not in self._runs:
+            self._runs[place] = CubeDumps(self._labels), set()
+            if len(self._runs) > _MOST_RUNS:
+                del self._runs[next(iter(self._runs))]
+        self._runs[place][0].add(Batch({}, records))
+        self._heard_at = now
+
+    def flush(self, now: float | None) -> list[Line]:
+        lines: list[Line] = []
+        if now is None or now - self._heard_at >= IDLE_S:
+            for place, (dumps, given) in self._runs.items():
+                hints = dumps.hints()
+                lines += [(place, NOBODY, None, "warning", f"hint: {hints[it]}") for it in hints if it not in given]
+                given.update(hints)
+        return lines

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from collector.common.text import escape
-from collector.model.cores import writer_of
-from collector.model.records import Origin, Record
+from collector.model.cores import Writer, block_of, writer_of
+from collector.model.records import STAND_INS, Origin, Record
 from collector.output.base import Formatter
 from collector.output.summary import summarise
 
@@ -21,26 +21,38 @@ _NO_ROOM = "Remain block space is not enough, printing information may be incomp
 class VendorConsole(Formatter):
     def __init__(self, *, at_terminal: bool) -> None:
         self._at_terminal = at_terminal
+        #: Whose linear workspace's head came last.
+        self._slot_of: Writer | None = None
+        self._explained: set[str] = set()
 
     def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
-        text = "".join(map(_console_text, records))
+        text = "".join(map(self._console_text, records))
         return ("\n".join(map(escape, text.split("\n"))) if self._at_terminal else text).encode()
 
+    def _console_text(self, record: Record) -> str:
+        match record["kind"]:
+            case "printf" | "assert":
+                if record["kind"] == "assert" and writer_of(record).is_nobody:
+                    return record["text"].removesuffix("\n") + "\n"
+                return _thread_head(record) + record["text"] if "slot" in record else record["text"]
+            case "tensor":
+                for field in sorted(set(record.get("stand_ins", ())) - self._explained):
+                    self._explained.add(field)
+                    _tell(f"the input does not give some tensors' {field}, so {STAND_INS.get(field)} stands for it")
+                return "".join(_tensor(record, in_slot=writer_of(record) == self._slot_of))
+            case "timestamp":
+                entry = f", entry is {record['entry']}" if "entry" in record else ""
+                stamp = f"timeStamp is {record['cycle']}, pcPtr is {record['pc']}{entry}"
+                return f"descId is {record['desc']}, rsv is 0, {stamp}.\n"
+            case "meta":
+                self._slot_of = writer_of(record)
+                return (f"opType={record['op']}, " if "op" in record else "") + _slot_head(record)
+        _tell(f"{writer_of(record).name} {summarise(record)}".lstrip())
+        return ""
 
-def _console_text(record: Record) -> str:
-    match record["kind"]:
-        case "printf" | "assert":
-            return _thread_head(record) + record["text"] if "slot" in record else record["text"]
-        case "tensor":
-            return "".join(_tensor(record))
-        case "timestamp":
-            entry = f", entry is {record['entry']}" if "entry" in record else ""
-            stamp = f"timeStamp is {record['cycle']}, pcPtr is {record['pc']}{entry}"
-            return f"descId is {record['desc']}, rsv is 0, {stamp}.\n"
-        case "meta":
-            return _slot_head(record) if "slot" in record else ""
-    print("ascdump:", escape(f"{writer_of(record).name} {summarise(record)}".lstrip()), file=sys.stderr)
-    return ""
+
+def _tell(message: str) -> None:
+    print("ascdump:", escape(message), file=sys.stderr)
 
 
 def _thread_head(record: Record) -> str:
@@ -48,6 +60,8 @@ def _thread_head(record: Record) -> str:
 
 
 def _slot_head(meta: Record) -> str:
+    if "slot" not in meta or "core_type" not in meta:  # as the oldest readers print it
+        return f"DumpHead: block_id={max(block_of(meta), 0)}, total_block_num={meta['block_num']}\n"
     slot, core_type = meta["slot"], meta.get("core_type", "").upper()
     return _NO_ROOM * (slot["flag"] == _OVERFLOWED) + (
         f"DumpHead: {core_type}-{slot['index']}, CoreType={'MIX' if meta['mix'] else core_type}, "
@@ -56,11 +70,11 @@ def _slot_head(meta: Record) -> str:
     )
 
 
-def _tensor(tensor: Record) -> Iterator[str]:
+def _tensor(tensor: Record, in_slot: bool) -> Iterator[str]:
     from collector.tensors.values import to_array
 
     addr = f"{tensor['addr']:x}"
-    if "block_idx" in tensor:  # a linear workspace's console has no block, and no 0x
+    if "block_idx" in tensor and not in_slot:  # a linear workspace's console has no block, and no 0x
         addr = "0x" + addr
         yield f"[{tensor.get('core_type', 'aic').upper()} Block {tensor['block_idx']}] "
     yield (
@@ -72,7 +86,7 @@ def _tensor(tensor: Record) -> Iterator[str]:
     cells = [_cell(value) for value in to_array(tensor).ravel().tolist()]
     if tensor["dtype"].startswith("float8"):  # the console's tables for these have one NaN, with no sign
         cells = ["nan" if cell == "-nan" else cell for cell in cells]
-    shape = tensor.get("shape", [])
+    shape = [] if tensor["dtype"] == "unknown" and "operand" in tensor else tensor.get("shape", [])
     wanted = math.prod(shape)
     if shape and wanted != len(cells):
         verdict = "data is not enough" if wanted > len(cells) else "dumpSize is greater than shapeSize"

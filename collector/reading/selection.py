@@ -7,7 +7,8 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
 from collector.model.filters import Filter
-from collector.model.records import Kind
+from collector.model.labels import in_both_bases
+from collector.model.records import Kind, is_told
 from collector.reading.reader import Reader
 
 _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
@@ -71,7 +72,11 @@ class _Census:
         self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)
         for record in batch.records:
             self.kinds[record["kind"]] += 1
-            if "desc" in record and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED:
+            if (
+                record["kind"] in ("tensor", "timestamp")
+                and is_told(record, "desc")
+                and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED
+            ):
                 descs.add(record["desc"])
 
     def __str__(self) -> str:
@@ -81,5 +86,5 @@ class _Census:
     def _name_descs(self, kind: Kind) -> str:
         if not (descs := sorted(self._descs[kind])):
             return ""
-        names = ", ".join(map(hex, descs)) if kind == "timestamp" else name_numbers(descs)
+        names = ", ".join(map(in_both_bases, descs)) if kind == "timestamp" else name_numbers(descs)
         return f" (desc {names}{', ...' * (len(descs) > _MOST_DESCS_LISTED)})"

@@ -49,3 +49,7 @@ BY_CODE = {
     )
 }
 BY_NAME = {dtype.name: dtype for dtype in BY_CODE.values()}
+
+
+def bits_of(name: str) -> int:
+    return BY_NAME.get(name, UNKNOWN).bits

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.common.errors import AscdumpError
-from collector.tensors.dtypes import BY_NAME, UNKNOWN
+from collector.tensors.dtypes import bits_of
 from collector.tensors.values import Array
 
 _FRACTAL = 16
@@ -39,7 +39,7 @@ def _rule(layout: str, c0: int) -> _Rule:
 
 def c0_of(dtype: str, position: str) -> int:
     """The elements in a fractal's row: 32 bytes of them, but 16 of any type in L0C."""
-    return _FRACTAL if position == "L0C" else 256 // BY_NAME.get(dtype, UNKNOWN).bits
+    return _FRACTAL if position == "L0C" else 256 // bits_of(dtype)
 
 
 class Layout:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from collector.common.backports import TaskGroup
+from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
 from collector.model.messages import CoreStatus
 from collector.model.records import Record
@@ -44,8 +45,8 @@ class Collector:
 
 
 class Fleet:
-    def __init__(self, labels: Labels) -> None:
-        self.labels = labels
+    def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
+        self.labels, self._chosen = labels, chosen
         self.connection = Connection(False, "connecting")
         self.caught_up = False
         self.skipped = self.forgotten_runs = 0
@@ -109,7 +110,7 @@ class Fleet:
                 if len(self.runs) >= _MOST_RUNS:
                     self._holes.forget(self.runs.pop(min(self.runs.values(), key=lambda run: run.last_us).id).origin)
                     self.forgotten_runs += 1
-                self.runs[key] = Run(batch.origin, self.labels)
+                self.runs[key] = Run(batch.origin, self.labels, self._chosen)
             self.runs[key].add(batch, now)
         if now >= self._trim_at:
             self._trim_at = now + _TRIM_EVERY_S

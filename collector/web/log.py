@@ -19,8 +19,8 @@ _LONGEST_LINE = 4000
 _TURN_S = 0.005
 _ALWAYS_SHOWN = ("loss", "notice")
 
-#: Its number in the run, when it was collected, who wrote it, kind and text.
-Row = tuple[int, int, str, Kind, str]
+#: Its number in the run, when it was collected, who wrote it, its block if the text has none, kind and text.
+Row = tuple[int, int, str, int | None, Kind, str]
 
 
 class Page(TypedDict):
@@ -57,9 +57,9 @@ class Log:
     def _keep(self, groups: list[tuple[Kind, list[Line]]]) -> None:
         # A record of another kind first pushes out the printf line that its core had begun.
         rows = [
-            (writer.name, "printf" if style == "plain" else kind, text)
+            (writer.name, block, "printf" if style == "plain" else kind, text)
             for kind, lines in groups
-            for _, writer, style, text in lines
+            for _, writer, block, style, text in lines
         ]
         if rows:
             packed = msgspec.msgpack.encode(rows)
@@ -76,8 +76,8 @@ class Log:
         for first, chunk in chunks:
             if first < stop:
                 rows[:0] = [
-                    (number, chunk.time_us, who, kind, _clipped(text))
-                    for number, (who, kind, text) in enumerate(msgspec.msgpack.decode(chunk.packed), first)
+                    (number, chunk.time_us, who, block, kind, _clipped(text))
+                    for number, (who, block, kind, text) in enumerate(msgspec.msgpack.decode(chunk.packed), first)
                     if (not needle or needle in text.lower() or kind == "loss")
                     and (not kinds or kind in kinds or kind in _ALWAYS_SHOWN)
                     and start <= number < stop

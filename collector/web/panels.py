@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 
-from collector.analysis.where import Group, WhereResult, alike
-from collector.model.cores import Writer, name_writers
+from collector.analysis.where import Group, WhereResult, findings
+from collector.model.cores import NOBODY, Writer, name_writers
 from collector.output.summary import summarise
 from collector.web.fleet import Collector, Fleet
 from collector.web.query import Chosen, Query
@@ -59,7 +59,7 @@ def run_panel(fleet: Fleet, run: Run, query: Query, now: float) -> dict[str, obj
         "nan": {it["core"]: it["text"] for it in where["nonfinite"]},
         "odd": {core: text for core, text in _odd_ones(where).items() if core in quiet and not fleet.lags(run)},
         "slow": {
-            it["core"]: f"{it['ratio']:.1f}x the typical core in {stage['name']}"
+            it["core"]: f"{it['ratio']:.1f}x the typical core in {stage['title']}"
             for stage in timing["stages"]
             for it in stage["outliers"]
         },
@@ -71,7 +71,8 @@ def run_panel(fleet: Fleet, run: Run, query: Query, now: float) -> dict[str, obj
         row = {
             "name": name,
             "type": writer.core_type,
-            "id": writer.core_id,
+            "id": max(writer.core_id, writer.block),
+            "is_block": not writer.is_core,
             "records": 0,
             "fill": ring.get("fill") if ring else None,
             "chosen": matches(writer),
@@ -82,7 +83,13 @@ def run_panel(fleet: Fleet, run: Run, query: Query, now: float) -> dict[str, obj
             row |= {**counts, "last_us": core.last_us, "active": name not in quiet and run.rate > 0}
         if not writer.is_nobody:
             rows.append(row)
-    return _run(run) | {"cores": rows, "partial": run.partial, "loss_reasons": dict(run.loss_reasons.most_common(8))}
+    unnamed = [(what, texts[str(NOBODY)][:500]) for what, texts in notes.items() if str(NOBODY) in texts]
+    return _run(run) | {
+        "cores": rows,
+        "unnamed": unnamed,
+        "partial": run.partial,
+        "loss_reasons": dict(run.loss_reasons.most_common(8)),
+    }
 
 
 def _odd_ones(where: WhereResult) -> dict[str, str]:
@@ -100,8 +107,8 @@ def _where_panel(run: Run, query: Query) -> dict[str, object]:
     where, cores = run.answers()["where"], run.chosen(query)
     return {
         **where,
-        "asserts": [it for same in alike(where["asserts"]) for it in same if it["core"] in cores],
-        "nonfinite": [it for same in alike(where["nonfinite"]) for it in same if it["core"] in cores],
+        "asserts": findings(it for it in where["asserts"] + where["later_asserts"] if it["core"] in cores),
+        "nonfinite": findings(it for it in where["nonfinite"] if it["core"] in cores),
         "groups": [narrowed for group in where["groups"] if (narrowed := _narrowed(group, cores))],
         "total": sum(group["count"] for group in where["groups"]),
     }
@@ -120,13 +127,13 @@ def _narrowed(group: Group, cores: Chosen) -> dict[str, object] | None:
 
 
 def _timing_panel(run: Run, query: Query) -> dict[str, object]:
-    timing, cores = run.answers()["timing"], run.chosen(query)
+    timing, cores = run.timing.result(built_in=True) if query.stamps else run.answers()["timing"], run.chosen(query)
     warnings = list(timing["warnings"])
     if len(timing["stages"]) > _MOST_STAGES:
         warnings.append(f"only the first {_MOST_STAGES} stages are shown; 'ascdump timing' lists the rest")
     if run.intervals.dropped:
         warnings.append("the trace holds the latest intervals only; 'ascdump timing --trace' writes them all")
-    return {"stages": timing["stages"][:_MOST_STAGES], "chosen": list(cores), "warnings": warnings}
+    return {**timing, "stages": timing["stages"][:_MOST_STAGES], "chosen": list(cores), "warnings": warnings}
 
 
 #: The log has no panel, since it is sent a line at a time.

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 
-from collector.analysis.arrange import Arranged, arrange, sort_records, without_padding
+from collector.analysis.arrange import Arranged, arrange, caveats, label_for, sort_records, without_padding
 from collector.common.errors import AscdumpError
 from collector.model.cores import writer_of
 from collector.model.labels import TensorLabel
-from collector.model.records import Record
+from collector.model.records import Record, is_told
 from collector.tensors.values import Array, to_array
 
 _ROWS, _COLUMNS = 128, 256
@@ -25,10 +25,12 @@ _NAN, _INF, _NEGATIVE_INF = 1, 2, 3
 
 
 def picture(record: Record, label: TensorLabel, corner: tuple[int, int] | None) -> dict[str, object]:
+    label = label_for(record, label)
     about: dict[str, object] = {
         **{key: value for key, value in record.items() if key != "data"},
         "core": writer_of(record).name,
-        "addr": hex(record["addr"]),
+        "position": record["position"] if is_told(record, "position") else None,
+        "addr": hex(record["addr"]) if is_told(record, "addr") else None,
         "name": label.name,
         "has_bytes": "data" in record,
     }
@@ -37,7 +39,11 @@ def picture(record: Record, label: TensorLabel, corner: tuple[int, int] | None) 
     if not 0 < max(record["count"], len(record["data"]) // 16) <= _MOST_VALUES:
         return about | {"warning": f"Only tensors of 1 to {_MOST_VALUES:,} values are drawn. Download it instead."}
     (values, axes), warning = _as_labelled(record, label)
-    about |= {"warning": warning, "layout": None if warning else label.records or label.layout}
+    about |= {
+        "warning": warning,
+        "caveats": caveats(record, label),
+        "layout": None if warning else label.records or label.layout,
+    }
     counted = values
     if values.dtype.names:  # statistics would count indices and unused bytes as scores
         values, axes, counted = structured_to_unstructured(values, np.float64), ["record", "field"], values["score"]
@@ -56,7 +62,7 @@ def picture(record: Record, label: TensorLabel, corner: tuple[int, int] | None) 
 def as_npy(record: Record, label: TensorLabel) -> bytes:
     """As the picture shows it, and as `ascdump export` writes it."""
     file = io.BytesIO()
-    np.save(file, _as_labelled(record, label)[0].values, allow_pickle=False)
+    np.save(file, _as_labelled(record, label_for(record, label))[0].values, allow_pickle=False)
     return file.getvalue()
 
 

@@ -1,6 +1,6 @@
 """What a browser is looking at. The same keys stand in the page's URL."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -22,6 +22,7 @@ class Query(Struct, frozen=True):
     #: Plain text: a regular expression could keep the server busy for everyone.
     search: _Short = ""
     desc: Count | None = None
+    stamps: Literal["", "built-in"] = ""
 
     def filter(self) -> Filter:
         return Filter.parse(core=[self.core] if self.core else [], kind=[self.kind] if self.kind else [])

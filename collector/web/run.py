@@ -11,6 +11,7 @@ from collector.analysis.trace import Trace
 from collector.analysis.where import Where
 from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of, writer_of
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.model.records import Origin, Record, is_nonfinite
 from collector.web.log import Log
@@ -38,11 +39,12 @@ def run_id(origin: Origin) -> str:
 
 
 class Run:
-    def __init__(self, origin: Origin, labels: Labels) -> None:
-        self.id, self.origin = run_id(origin), origin
+    def __init__(self, origin: Origin, labels: Labels, chosen: Filter) -> None:
+        self.id, self.origin, self._chosen = run_id(origin), origin, chosen
         self.log, self.tensors, self.intervals = Log(labels), Tensors(labels), Shelf[bytes]()
         self.trace = Trace(labels, lambda packed: self.intervals.put(self.counts["records"], packed, len(packed)))
-        self._questions: dict[str, Question] = {"where": Where(labels), "timing": Timing(labels, trace=self.trace)}
+        self.timing = Timing(labels, trace=self.trace)
+        self._questions: dict[str, Question] = {"where": Where(labels), "timing": self.timing}
         self.cores: dict[Writer, CoreCounts] = {}
         #: As for a core; and of records that are `unmapped`, and `doubts`, the losses that may be another run's.
         self.counts: Counter[str] = Counter()
@@ -59,6 +61,10 @@ class Run:
         if "device" in batch.origin:  # the heading names it, so the cores need not
             batch = Batch(cast(Origin, {key: it for key, it in batch.origin.items() if key != "device"}), batch.records)
         self.last_us = max(self.last_us, batch.origin["time_us"])
+        if not self.counts["records"] and "seq" in batch.origin:
+            self.partial |= any(record.get("n", 0) > 0 for record in batch.records[:1])
+        if self._chosen.narrows_runs:
+            batch = Batch(batch.origin, self._chosen.select(*batch))
         self.counts["records"] += len(batch.records)
         if unmapped := {writer.key for writer, its in batch.by_writer.items() if not self._count(writer, its, now)}:
             batch = Batch(batch.origin, [record for record in batch.records if writer_of(record).key not in unmapped])

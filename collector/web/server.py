@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 
 from collector.analysis.intervals import SOC_HZ
 from collector.common.errors import AscdumpError
+from collector.model.cores import run_of
 from collector.model.records import Record
 from collector.settings.config import Address
 from collector.web.feed import Feed, to_json
@@ -120,13 +121,17 @@ class _Routes:
 
     async def trace(self, request: web.Request) -> web.StreamResponse:
         run = self._run(request)
-        cores, kept = run.chosen(_parse(request, Query)), [it for _, it in sorted(run.intervals.newest_first())]
+        query = _parse(request, Query)
+        cuts, kept = (
+            {run_of(run.origin): run.timing.cut(bool(query.stamps))},
+            [it for _, it in sorted(run.intervals.newest_first())],
+        )
         if not (hz := SOC_HZ.get(request.query.get("soc", ""))):
             raise AscdumpError(f"a trace needs the clock's rate; give soc as one of {', '.join(SOC_HZ)}")
         response = web.StreamResponse(headers=_download("trace.json"))
         await response.prepare(request)
         with suppress(ConnectionError):
-            for piece in run.trace.file(kept, hz, cores):
+            for piece in run.trace.file(kept, hz, cuts, run.chosen(query)):
                 await response.write(piece)
                 await asyncio.sleep(0)
         return response

@@ -9,7 +9,7 @@ from itertools import islice
 
 from collector.model.cores import writer_of
 from collector.model.labels import Labels
-from collector.model.records import Record
+from collector.model.records import Record, is_told
 from collector.web.query import Chosen
 from collector.web.shelf import Shelf
 
@@ -22,6 +22,7 @@ _RECORD_BYTES = 1100
 class _Totals:
     dtype: str
     shape: list[int]
+    title: str
     dumps: Counter[str] = field(default_factory=Counter)
     nonfinite: Counter[str] = field(default_factory=Counter)
 
@@ -43,7 +44,14 @@ class Tensors:
             if len(self._descs) >= _MOST_DESCS:
                 self._unlisted += 1
                 return
-            totals = self._descs[record["desc"]] = _Totals(record["dtype"], record.get("shape", [record["count"]]))
+            desc, shape = record["desc"], record.get("logical_shape") or record.get("shape", [record["count"]])
+            names = ", ".join(filter(None, [record.get("operand"), self._labels.name(desc, "tensor")]))
+            title = (
+                (f"{names} (desc {desc})" if names else f"desc {desc}")
+                if is_told(record, "desc")
+                else names or "no desc"
+            )
+            totals = self._descs[desc] = _Totals(record["dtype"], shape, title)
         totals.dumps[str(writer_of(record))] += 1
         if nonfinite:
             totals.nonfinite[str(writer_of(record))] += 1
@@ -63,7 +71,13 @@ class Tensors:
             return sum(count for core, count in counts.items() if core in cores)
 
         descs = {
-            desc: {"dtype": it.dtype, "shape": it.shape, "dumps": count, "nonfinite": total(it.nonfinite)}
+            desc: {
+                "title": it.title,
+                "dtype": it.dtype,
+                "shape": it.shape,
+                "dumps": count,
+                "nonfinite": total(it.nonfinite),
+            }
             for desc, it in sorted(self._descs.items())
             if (count := total(it.dumps))
         }
@@ -71,7 +85,7 @@ class Tensors:
         kept = (it for it in self.records.newest_first() if it[1]["desc"] == desc and str(writer_of(it[1])) in cores)
         dumps = sorted(islice(kept, _MOST_POINTS))
         return {
-            "descs": [{"desc": it, "name": self._labels.name(it, "tensor"), **descs[it]} for it in descs],
+            "descs": [{"desc": it, **descs[it]} for it in descs],
             "unlisted": self._unlisted,
             "desc": desc,
             "with_padding": desc is not None and bool(self._labels.tensor(desc).layout),

@@ -138,7 +138,7 @@ def test_a_loss_is_mentioned(cli):
 
 
 def places(*records):
-    tensor = {"kind": "tensor", "core_id": 4, "block_idx": 0, "desc": 1, "dtype": "uint8", "count": 1}
+    tensor = {"kind": "tensor", "core_id": 4, "block_idx": 0, "desc": 1, "dtype": "uint8", "count": 1, "position": "GM"}
     with Dumps(Labels(), Filter()) as dumps:
         dumps.add(Batch({}, [tensor | record for record in records]))
         return [(dump.place.core_type, dump.place.occurrence) for dump in dumps]

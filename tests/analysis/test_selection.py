@@ -14,7 +14,7 @@ def test_a_filter_that_matches_nothing_says_what_there_is(cli, command):
     write_run(
         "job/monday", [*launch(1, (0x30, 1)), tlv.printf("hi\n"), *[dump(np.ones(1), desc) for desc in (1, 2, 7)]]
     )
-    holds = "job holds 3 tensor (desc 1-2, 7), 2 timestamp (desc 0x0, 0x30), 1 printf records on aiv 0; widen"
+    holds = "job holds 3 tensor (desc 1-2, 7), 2 timestamp (desc 0x0, 0x30 (48)), 1 printf records on aiv 0; widen"
     for flags in (["--desc", 9], ["--core", "aic"], ["--grep", "bye"], ["--kind", "assert"]):
         assert holds in cli.error(*command, "job", *flags)
     assert "no run matches: job holds 1 run: monday" in cli.error(*command, "job", "--run", "tuesday")

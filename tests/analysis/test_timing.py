@@ -1,5 +1,6 @@
 import json
 import random
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from collector.analysis.histogram import Histogram
 from collector.analysis.intervals import Intervals
 from collector.model.batch import Batch
 from collector.model.filters import Filter
+from collector.model.labels import Labels
 from tests.analysis.runs import dump, launch, write_run
 from tests.support.containers import LinearWorkspace, linear_timestamp
 
@@ -45,7 +47,7 @@ def test_nor_in_a_linear_workspace(cli):
 
 
 def test_nor_across_a_loss_or_from_a_stamp_that_was_sent_twice():
-    core, intervals = {"core_type": "aiv", "core_id": 0}, Intervals(Filter())
+    core, intervals = {"core_type": "aiv", "core_id": 0}, Intervals(Labels(), Filter())
     records = [
         {"kind": "timestamp", "desc": A, "cycle": cycle, "entry": 1} if cycle else {"kind": "loss", "reason": "overrun"}
         for cycle in (10, 12, None, 50, 53, 12, 57)
@@ -100,3 +102,44 @@ def test_a_stage_of_hardly_a_tick(cli, cycles, slow):
     write_run("a", *(launch(1000, (7, taken), block=block) for block, taken in enumerate(cycles)))
     [stage] = cli.json("timing", "a")["runs"][0]["stages"]
     assert [core["core"] for core in stage["outliers"]] == slow
+
+
+COPY = 0x32
+
+
+def test_built_in_stamps_do_not_split_the_kernels_own_stages(cli):
+    write_run("a", launch(100, (A, 5), (COPY, 8), (COPY, 20), (B, 45)))
+    own = {name: stage["cycles"]["max"] for name, stage in stages(cli, "a").items()}
+    assert own == {"TIME_STAMP_WRAP_FIRST -> 0x10001": 5, "0x10001 -> 0x10002": 40}
+    assert [stage["cycles"]["max"] for stage in stages(cli, "a", "--built-in").values()] == [5, 3, 12, 25]
+    assert [stage["cycles"]["max"] for stage in stages(cli, "a", "--desc", "0x32,0x10002").values()] == [12, 25]
+    report = cli.text("timing", "a", "--soc", "950", "--trace", "trace.json")
+    assert "passed over: TIME_STAMP_MTE2_DATACOPY" in report
+    assert "0x10001 (65537) -> 0x10002 (65538)" in report
+    assert [it["args"]["cycles"] for it in slices()] == [5, 40]
+
+
+def slices():
+    return [event for event in json.loads(Path("trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
+
+
+@pytest.mark.parametrize(("flags", "wait"), [(["--soc", "950"], "15 ms"), ([], "15,000,000 cycles")])
+def test_the_wait_on_a_full_ring_is_counted_in_cycles(cli, flags, wait):
+    write_run("a", launch(1, (A, 30_100_000), (B, 330_100_000)))
+    [warning] = cli.json("timing", "a", *flags)["runs"][0]["warnings"]
+    assert warning.startswith(f"TIME_STAMP_WRAP_FIRST -> 0x10001 (65537) took close to a multiple of {wait}")
+    assert "simd_printf_fifo_size_per_core" in warning
+
+
+@pytest.mark.parametrize(("soc", "cycle_ns"), [("a2", 20), ("950", 1)])
+def test_slices_never_overlap_at_real_cycle_counts(cli, soc, cycle_ns):
+    ends = np.cumsum(np.random.default_rng(0).integers(0, 500, 600)).tolist()
+    stamps = [((A, B)[index % 2], end) for index, end in enumerate(ends)]
+    write_run("a", launch(800_000_000_000_123, *stamps), launch(799_000_000_000_000, (A, 1), block=1))
+    cli.text("timing", "a", "--soc", soc, "--trace", "trace.json")
+    *first, earlier = slices()
+    assert earlier["ts"] >= 0
+    assert [round(it["dur"] * 1000) for it in first] == [it["args"]["cycles"] * cycle_ns for it in first]
+    for one, following in pairwise(first):
+        assert one["ts"] + one["dur"] <= following["ts"]
+        assert round(one["ts"] * 1000) + round(one["dur"] * 1000) == round(following["ts"] * 1000)

@@ -86,3 +86,27 @@ def test_runs_are_answered_apart_and_text_stays_text(cli):
     write_run("job/rank-0", [tlv.printf("\x1b[2J\n")]), write_run("job/rank-1", [tlv.printf("fine\n")])
     report = cli.text("where", "job")
     assert report.index("Run rank-0") < report.index(r"`\x1b[2J`") < report.index("Run rank-1") < report.index("fine")
+
+
+def failing(*rows):
+    return [
+        [tlv.assertion("k.cpp", 9, f"row {row} < 16", block_idx=block, blocks=len(rows)) for row in own]
+        for block, own in enumerate(rows)
+    ]
+
+
+def test_asserts_keep_the_numbers_that_differ_and_count_their_repeats(cli):
+    lines = cli.text("where", printing(*failing([16], [16, 16], [900], [16, 17]))).splitlines()
+    assert [line.replace("[ASSERT] k.cpp:9: void Process(): Assertion ", "") for line in lines[:5]] == [
+        "Failed asserts, on 4 cores:",
+        "    aiv 2 (block 2): `row 900 < 16' failed.",
+        "    aiv 3 (block 3): `row 17 < 16' failed.",
+        "    aiv 0 (block 0): `row 16 < 16' failed.",
+        "        likewise aiv 1 (printed 2 times), aiv 3",
+    ]
+    assert [it["times"] for it in cli.json("where", "a")["runs"][0]["asserts"]] == [1, 2, 1, 1]
+
+
+def test_of_many_asserts_that_differ_every_number_is_given(cli):
+    report = cli.text("where", printing(*failing(*([row] for row in (20, 21, 22, 23, 24, 900, 26)))))
+    assert "        with other numbers: aiv 4: 24; aiv 5: 900; aiv 6: 26\n" in report

@@ -165,7 +165,7 @@ def test_collapse_holds_lines_only_for_a_moment():
         ),
         (
             {"kind": "timestamp", "desc": 0x11170, "cycle": 150, "entry": 100},
-            "timestamp desc 0x11170  cycle 150 (+50 in this launch)",
+            "timestamp desc 0x11170 (70000)  cycle 150 (+50 in this launch)",
         ),
         ({"kind": "meta", "block_num": 8, "mix": True}, "launch of 8 blocks, mix kernel"),
         (loss("overrun", "lapped", count=5), "LOSS (overrun, up to 5 records): lapped"),
@@ -175,3 +175,30 @@ def test_collapse_holds_lines_only_for_a_moment():
 )
 def test_summaries(record, words):
     assert summarise(record) == words
+
+
+def of_block(block, words, n):
+    return {"kind": "printf", "core_type": "aiv", "block_idx": block, "n": n, "text": words}
+
+
+def test_a_line_without_a_block_head_shows_its_block():
+    lines = [printf(words, 54, block_idx=block) for block, words in ((2, "a\n"), (2, "b"), (2, "c\nd"), (3, "e\n"))]
+    assert [line.removeprefix("aiv   54 | ") for line in shown(*lines, printf(f"{HEAD}f\n", 54, block_idx=0))] == [
+        "[block 2] a",
+        "[block 2] bc",
+        "[block 2] d",
+        "[block 3] e",
+        f"{HEAD}f",
+    ]
+
+
+def test_blocks_share_a_count_and_still_continue_their_own_lines():
+    host = {"kind": "printf", "n": 2, "text": "host\n"}
+    records = [of_block(0, "a", 0), of_block(1, "x\n", 1), host, of_block(0, "b\n", 3)]
+    assert shown(*records) == ["aiv block 1  | x", "             | host", "aiv block 0  | ab"]
+    assert shown(records[0], records[-1]) == ["aiv block 0  | a", "aiv block 0  | b"]
+
+
+def test_collapse_folds_blocks_but_not_the_host():
+    records = [of_block(0, "a\n", 0), of_block(1, "a\n", 1), {"kind": "printf", "n": 2, "text": "a\n"}]
+    assert shown(*records, collapse=True) == ["2 blocks | a  (aiv block 0-1)", "         | a"]

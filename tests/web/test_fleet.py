@@ -108,7 +108,7 @@ def test_no_record_of_the_right_types_stops_the_server(records):
     run = give(fleet := Fleet(Labels()), records)
     assert to_json([panels.run_panel(fleet, run, ALL, 9), *(panel(run, ALL) for panel in panels.TABS.values())])
     kept = [packed for _, packed in run.intervals.newest_first()]
-    assert json.loads(b"".join(run.trace.file(kept, 1e9))).keys() >= {"traceEvents"}
+    assert json.loads(b"".join(run.trace.file(kept, 1e9, {run.id: 3}))).keys() >= {"traceEvents"}
     assert run.counts["records"] == len(records)
 
 
@@ -152,7 +152,7 @@ def test_a_run_first_seen_just_after_a_hole_may_have_begun_in_it(fleet):
 
 def test_the_rarest_assert_comes_first(fleet):
     failed = [printf("failed", core) | {"kind": "assert", "file": "k", "line": 1 + (core == 40)} for core in range(75)]
-    assert panels.TABS["where"](give(fleet, failed), ALL)["asserts"][0]["core"] == "aiv 40"
+    assert panels.TABS["where"](give(fleet, failed), ALL)["asserts"][0]["first"]["core"] == "aiv 40"
 
 
 async def test_a_flood_stays_within_the_budgets_and_spares_what_matters(fleet, monkeypatch):

@@ -13,7 +13,6 @@ from collector.tensors.dtypes import BY_NAME
 
 
 @click.command()
-@click.option("--block", type=click.IntRange(min=0), metavar="N", help="The logical block.")
 @click.option("--occurrence", type=click.IntRange(min=0), metavar="N", help="Which of the block's dumps, from 0.")
 @click.option("--slice", "part", metavar="SPEC", help="Part of the tensor, as in numpy: 0:4,7,::2.")
 @click.option("--dtype", type=click.Choice(list(BY_NAME)), metavar="TYPE", help="Read the bytes as this type.")
@@ -31,7 +30,6 @@ def command(
     selection: Selection,
     labels: Labels,
     output_format: str,
-    block: int | None,
     occurrence: int | None,
     part: str | None,
     dtype: str | None,
@@ -45,8 +43,9 @@ def command(
     from collector.analysis.show import Show, View
     from collector.output.reports.show import report
 
-    with Show(labels, selection.filter, View(block, occurrence, dtype, part, in_hex), **label_flags) as question:
+    with Show(labels, selection.filter, View(occurrence, dtype, part, in_hex), **label_flags) as question:
         selection.feed(question)
+        question.require_block()
         selection.require_match("tensor")
         shown = question.result()
     answer(output_format, shown.document() if output_format == "json" else None, report(shown, labels))

@@ -27,20 +27,29 @@ from collector.reading.selection import Selection
 )
 @click.option("--hz", type=float, metavar="RATE", help="The clock's rate, such as 50e6.")
 @click.option("--trace", type=click.Path(path_type=Path), metavar="FILE", help="Also write a trace for Perfetto.")
+@click.option("--built-in", is_flag=True, help="Let CANN's built-in stamps end stages too.")
 @question_options(data=False)
 def command(
-    selection: Selection, labels: Labels, output_format: str, soc: str | None, hz: float | None, trace: Path | None
+    selection: Selection,
+    labels: Labels,
+    output_format: str,
+    soc: str | None,
+    hz: float | None,
+    trace: Path | None,
+    built_in: bool,
 ) -> None:
     """Time each stage between two timestamps, and name the slow cores.
 
-    With --desc, the stages run between the chosen timestamps only.
+    Stages run between the kernel's own timestamps, or with --desc between the chosen ones.
     """
     rate = _rate(soc, hz)
-    with _tracing(trace, rate, labels) as tracer:
+    cuts: dict[str, int] = {}
+    with _tracing(trace, rate, labels, cuts) as tracer:
         question = EachRun(lambda: Timing(labels, selection.filter, rate, tracer))
         selection.feed(question)
         selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")
-    answer_each_run(output_format, question.result(), report, hz=rate)
+        cuts |= {run: timing.cut(built_in) for run, timing in question.runs.items()}
+    answer_each_run(output_format, question.result(built_in=built_in), report, hz=rate)
     if not rate and output_format == "text":
         say("For microseconds, give --soc or --hz.")
 
@@ -54,7 +63,7 @@ def _rate(soc: str | None, hz: float | None) -> float | None:
 
 
 @contextmanager
-def _tracing(path: Path | None, hz: float | None, labels: Labels) -> Iterator[Trace | None]:
+def _tracing(path: Path | None, hz: float | None, labels: Labels, cuts: dict[str, int]) -> Iterator[Trace | None]:
     if path is None:
         yield None
         return
@@ -66,7 +75,7 @@ def _tracing(path: Path | None, hz: float | None, labels: Labels) -> Iterator[Tr
         with path.open("wb") as file, TemporaryFile() as kept:
             yield (trace := Trace(labels, lambda packed: sizes.append(kept.write(packed))))
             kept.seek(0)
-            file.writelines(trace.file(map(kept.read, sizes), hz))
+            file.writelines(trace.file(map(kept.read, sizes), hz, cuts))
     except OSError as error:
         raise AscdumpError(f"cannot write the trace {path}: {error.strerror}; choose another --trace") from error
 

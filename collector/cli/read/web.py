@@ -12,8 +12,9 @@ from pathlib import Path
 
 import click
 
-from collector.cli.shared.options import broker_options, labels_option
+from collector.cli.shared.options import broker_options, labels_option, no_host_lines_option
 from collector.common.errors import AscdumpError
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.settings import config
 
@@ -34,8 +35,11 @@ _HISTORY_RECORDS = 100_000
     is_flag=True,
     help=f"Read all that the collectors hold, not just the last {_HISTORY_RECORDS:,} records of each.",
 )
+@no_host_lines_option
 @labels_option
-def command(brokers: tuple[str, ...], config_path: Path | None, http: str, from_start: bool, labels: Labels) -> None:
+def command(
+    brokers: tuple[str, ...], config_path: Path | None, http: str, from_start: bool, no_host_lines: bool, labels: Labels
+) -> None:
     """Serve a live page of every host, run and core.
 
     It prints the page's address. Anywhere but on loopback the page needs a token, which is part of that address:
@@ -43,10 +47,12 @@ def command(brokers: tuple[str, ...], config_path: Path | None, http: str, from_
     """
     broker = config.load(config_path, brokers).broker
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(broker, config.http_address(http), from_start, labels))
+        asyncio.run(_serve(broker, config.http_address(http), from_start, labels, Filter(no_host_lines=no_host_lines)))
 
 
-async def _serve(broker: config.Broker, address: config.Address, from_start: bool, labels: Labels) -> None:
+async def _serve(
+    broker: config.Broker, address: config.Address, from_start: bool, labels: Labels, chosen: Filter
+) -> None:
     from collector.mqtt.subscribe.subscriber import Start
     from collector.reading.broker import BrokerReader
     from collector.web.fleet import Fleet
@@ -57,7 +63,7 @@ async def _serve(broker: config.Broker, address: config.Address, from_start: boo
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     gc.set_threshold(50_000)  # a message is thousands of objects without cycles; let it die before looking for any
     token = _given_token() or (None if is_loopback(address.host) else secrets.token_urlsafe(24))
-    fleet, start = Fleet(labels), Start(beginning=from_start, last_records=_HISTORY_RECORDS)
+    fleet, start = Fleet(labels, chosen), Start(beginning=from_start, last_records=_HISTORY_RECORDS)
     async with (
         serving(fleet, address, token) as bound,
         BrokerReader(broker, start=start, data=True, cores=True, wait=True) as reader,

@@ -16,10 +16,14 @@ _FILTERS = {
     "host": ("NAME", "Only this host; * matches anything."),
     "run": ("NAME", "Only runs with this in their path, such as myjob or 'myjob/rank-*'."),
     "core": ("CORES", "Only these cores, such as aiv:0-7, aic or 17."),
+    "block": ("BLOCKS", "Only these logical blocks, such as 2 or 0-7."),
     "kind": ("KINDS", "Only printf, assert, tensor, timestamp or meta. Losses and notices always show."),
     "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30 or 100-110."),
 }
 
+no_host_lines_option = click.option(
+    "--no-host-lines", is_flag=True, help="Leave out lines that name no core and no block, as the host's own do."
+)
 labels_option = click.option(
     "--labels",
     type=click.Path(path_type=Path),
@@ -35,12 +39,12 @@ def filter_options(command: Command) -> Command:
     """Gives the command a `record_filter` argument."""
 
     @wraps(command)
-    def with_filter(*args: Any, grep: str | None, **kwargs: Any) -> Any:
+    def with_filter(*args: Any, grep: str | None, no_host_lines: bool, **kwargs: Any) -> Any:
         chosen = {name: kwargs.pop(name) for name in _FILTERS}
-        return command(*args, record_filter=Filter.parse(**chosen, grep=grep), **kwargs)
+        return command(*args, record_filter=Filter.parse(**chosen, grep=grep, no_host_lines=no_host_lines), **kwargs)
 
     decorated = click.option("--grep", metavar="REGEX", help="Only text that matches this regular expression.")(
-        with_filter
+        no_host_lines_option(with_filter)
     )
     for name, (metavar, help_) in reversed(_FILTERS.items()):
         decorated = click.option(f"--{name}", metavar=metavar, multiple=True, help=help_)(decorated)

@@ -2,7 +2,7 @@
 
 from collector.analysis.diff import DescSummary, DiffResult, Finding
 from collector.analysis.findings import Values
-from collector.model.cores import counted, name_numbers
+from collector.model.cores import NOBODY, counted, name_numbers
 from collector.model.labels import Labels
 from collector.output.reports.parts import Report, table_lines, warnings
 
@@ -11,11 +11,11 @@ _MOST_BLOCKS = 8
 
 def report(result: DiffResult, labels: Labels) -> Report:
     if first := result["first"]:
-        yield (f"First difference: {labels.describe(first['desc'], 'tensor')}, {_place(first)}", "red")
+        yield f"First difference: {labels.describe(first['desc'], 'tensor', first)}, {_place(first)}", "red"
         for topic, text in _details(first):
-            yield (f"    {topic:<9}{text}")
+            yield f"    {topic:<9}{text}"
     else:
-        yield (f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green")
+        yield f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green"
     yield ""
     rows = [_row(desc, labels) for desc in result["descs"]]
     yield from table_lines(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
@@ -29,22 +29,24 @@ def _row(desc: DescSummary, labels: Labels) -> list[object]:
     if listed.count(",") >= _MOST_BLOCKS:
         listed = f"{name_numbers(blocks[:_MOST_BLOCKS])} and {len(blocks) - _MOST_BLOCKS} more"
     where = f"{_place(first)}: {first['problem']['kind']}" if first else ""
-    return [labels.describe(desc["desc"], "tensor"), desc["compared"], desc["different"], listed, where]
+    return [labels.describe(desc["desc"], "tensor", desc), desc["compared"], desc["different"], listed, where]
 
 
 def _place(finding: Finding) -> str:
     producer = "".join(f"{field} {finding[field]}, " for field in ("rank", "device") if field in finding)
     if not (finding["core_type"] or finding["a"] or finding["b"]):
         return "any block"
-    block = f"{finding['core_type']} block {finding['block']}".strip()
-    return f"{producer}{block}, occurrence {finding['occurrence']}"
+    block = "" if finding["block"] is None else f"{finding['core_type']} block {finding['block']}, ".lstrip()
+    return f"{producer}{block}occurrence {finding['occurrence']}"
 
 
 def _details(finding: Finding) -> list[tuple[str, str]]:
     problem, sources = finding["problem"], {"A": finding["a"], "B": finding["b"]}
     side = problem.get("side", "").upper()
     details = []
-    if written := [f"{source['core']} in {name}" for name, source in sources.items() if source]:
+    if written := [
+        f"{source['core']} in {name}" for name, source in sources.items() if source and _is_core(source["core"])
+    ]:
         details.append(("core", ", ".join(written)))
     if "values" in problem:
         details += _value_details(problem["values"])
@@ -56,6 +58,10 @@ def _details(finding: Finding) -> list[tuple[str, str]]:
     else:
         details.append(("missing", f"{side} has no such dump"))
     return details
+
+
+def _is_core(writer: str) -> bool:
+    return "block" not in writer and not writer.endswith(str(NOBODY))
 
 
 def _value_details(values: Values) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from itertools import islice, product
 from collector.analysis.show import Shown
 from collector.model.cores import counted, writer_of
 from collector.model.labels import Labels
+from collector.model.records import is_told
 from collector.output.reports.parts import Report, table_lines, warnings
 
 #: Without --slice, a tensor is cut short after this many values, or records.
@@ -14,10 +15,17 @@ _MOST_VALUES, _MOST_RECORDS = 2048, 256
 
 def report(shown: Shown, labels: Labels) -> Report:
     record, place = shown.record, shown.dump.place
-    yield (f"{labels.describe(place.desc, 'tensor')}, block {place.block}, occurrence {place.occurrence}", "cyan")
+    block = "" if place.told_block is None else f", block {place.block}"
+    yield f"{labels.describe(place.desc, 'tensor', record)}{block}, occurrence {place.occurrence}", "cyan"
     axes = f" ({', '.join(shown.axes)})" if shown.axes else ""
-    form = f"{record['dtype']} {shown.shape}{axes}"
-    yield (f"{form} at {record['position']} {record['addr']:#x}, from {writer_of(record)}")
+    at = [record["position"]] * is_told(record, "position") + [f"{record['addr']:#x}"] * is_told(record, "addr")
+    about = [
+        f"{record['dtype']} {shown.shape}{axes}" + f" at {' '.join(at)}" * bool(at),
+        f"stored as {record['layout']} {record.get('shape', '')}".rstrip() if "layout" in record else "",
+        writer_of(record).name and f"from {writer_of(record)}",
+        f"operator {record['op']}" if "op" in record else "",
+    ]
+    yield ", ".join(filter(None, about))
     if stats := record.get("stats"):
         yield (
             ", ".join(
@@ -33,7 +41,7 @@ def report(shown: Shown, labels: Labels) -> Report:
     if shown.run_length is not None:
         yield _order(shown)
     if shown.matching > 1:
-        yield (f"This is the first of {shown.matching} matching tensors; choose with --desc, --block and --occurrence.")
+        yield f"This is the first of {shown.matching} matching tensors; choose with --desc, --block and --occurrence."
     yield from warnings(shown.warnings)
 
 
@@ -49,7 +57,7 @@ def _values(shown: Shown, most: int) -> Report:
     for *row, start in product(*outer, range(0, len(columns), per_line)):
         if not (line := list(islice(remaining, min(per_line, len(columns) - start)))):
             break
-        yield (" ".join([str([*row, columns[start]]).ljust(margin), *(cell.rjust(width) for cell in line)]))
+        yield " ".join([str([*row, columns[start]]).ljust(margin), *(cell.rjust(width) for cell in line)])
 
 
 def _records(shown: Shown, most: int) -> Report:
@@ -64,5 +72,5 @@ def _records(shown: Shown, most: int) -> Report:
 def _order(shown: Shown) -> tuple[str, str]:
     runs = f"runs of {shown.run_length}" if shown.run_length else "one run"
     if wrong := shown.out_of_order:
-        return (f"Out of order: {counted(len(wrong), 'record')} in {runs}; the first is record {wrong[0]}.", "red")
-    return (f"In descending order: {counted(shown.shape[0], 'record')} in {runs}.", "green")
+        return f"Out of order: {counted(len(wrong), 'record')} in {runs}; the first is record {wrong[0]}.", "red"
+    return f"In descending order: {counted(shown.shape[0], 'record')} in {runs}.", "green"

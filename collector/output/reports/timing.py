@@ -13,16 +13,18 @@ def report(result: TimingResult) -> Report:
         head = ["stage", "count", "cycles p50", *times[1:], *(["us p50", *times[1:]] if "us" in stages[0] else [])]
         yield from table_lines([*head, "max on", "slowest core"], map(_row, stages), right=range(1, len(head)))
     else:
-        yield ("No launch has two timestamps on one core, so there is nothing to time.")
+        yield "No launch has two timestamps on one core, so there is nothing to time."
     if any("ratio" in stage["slowest"] for stage in stages):
         yield ""
         if not any(stage["outliers"] for stage in stages):
-            yield ("No core stands out.")
+            yield "No core stands out."
     for stage in stages:
         if outliers := stage["outliers"]:
             more = f" and {len(outliers) - _MOST_OUTLIERS} more" if len(outliers) > _MOST_OUTLIERS else ""
             cores = ", ".join(map(_core, outliers[:_MOST_OUTLIERS]))
-            yield (f"{stage['name']} is slow on {cores}{more}, against the typical core's mean.", "yellow")
+            yield f"{stage['title']} is slow on {cores}{more}, against the typical core's mean.", "yellow"
+    if result["passed_over"]:
+        yield f"Built-in stamps are passed over: {', '.join(result['passed_over'])}. To time them too, give --built-in."
     yield from warnings(result["warnings"])
 
 
@@ -30,7 +32,7 @@ def _row(stage: Stage) -> list[object]:
     cycles, about = stage["cycles"], "" if stage["exact"] else "~"
     us = [f"{value:.2f}" for value in stage.get("us", {}).values()]
     cells = [f"{about}{cycles['p50']}", f"{about}{cycles['p99']}", cycles["max"], *us]
-    return [stage["name"], stage["count"], *cells, stage["max_on"], _core(stage["slowest"])]
+    return [stage["title"], stage["count"], *cells, stage["max_on"], _core(stage["slowest"])]
 
 
 def _core(time: CoreTime) -> str:

@@ -1,42 +1,51 @@
 """The readable form of where each core was last seen."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
-from collector.analysis.where import Group, Sighting, WhereResult, alike, words_of
-from collector.model.cores import counted
+from collector.analysis.where import Group, Sighting, WhereResult, findings, words_of
+from collector.model.cores import NOBODY, counted
 from collector.output.reports.parts import Report, ago, warnings
 
-_MOST_NAMED = 8
+_MOST_NAMED, _LONGEST_QUOTE = 8, 200
 _VERBS = {"printf": "printed", "assert": "failed", "tensor": "dumped", "timestamp": "stamped", "meta": "reported"}
 
 
 def report(result: WhereResult) -> Report:
-    yield from _list("Failed asserts", result["asserts"])
+    yield from _list("Failed asserts", result["asserts"] + result["later_asserts"])
     yield from _list("First NaN or Inf", result["nonfinite"])
-    yield ("Last seen:")
+    yield "Last seen:" if result["groups"] else "No record names its core or block, so none can be told from another."
     for group in result["groups"]:
         yield f"    {_sentence(group)}", "yellow" if group["odd"] else ""
         if "printed" in group:
-            yield (f"        after printing `{group['printed']}`")
+            yield f"        after printing `{group['printed']}`"
         yield from _list_exceptions(group["exceptions"])
     for blocks in result["silent"]:
-        yield (f"Never seen: {blocks}.", "yellow")
+        yield f"Never seen: {blocks}.", "yellow"
+    for sighting in result["unnamed"]:
+        whose = ", which may be the host's" * (sighting["kind"] == "printf")
+        yield f"The last record that names no core{whose}: `{sighting['text'][:_LONGEST_QUOTE]}`"
     match result["groups"], result["silent"]:
         case [{"count": count, "varies": False}], [] if count != 1:
-            yield ("Every core was last seen at the same place.")
+            yield "Every core was last seen at the same place."
         case [{"varies": True, "exceptions": []}], []:
-            yield ("The cores differ only in their numbers; --format json has each core's own.")
+            yield "The cores differ only in their numbers; --format json has each core's own."
     yield from warnings(result["warnings"])
 
 
 def _list(title: str, sightings: list[Sighting]) -> Report:
     if not sightings:
         return
-    yield (f"{title}, on {counted(len(sightings), 'core')}:", "red")
-    for first, *others in alike(sightings):
-        yield (f"    {_who(first)}: {first['text']}")
-        if others:
-            yield (f"        likewise {_some(others)}")
+    cores = {sighting["core"] for sighting in sightings}
+    yield f"{title}:" if str(NOBODY) in cores else f"{title}, on {_count(cores)}:", "red"
+    for finding in findings(sightings):
+        first, *more = finding["first"]["text"].split("\n")
+        yield f"    {_who(finding['first'])}: {first}"
+        yield from (f"        {line}" for line in more)
+        if finding["likewise"]:
+            yield f"        likewise {_some(finding['likewise'])}"
+        if finding["numbers"]:
+            yield f"        with other numbers: {'; '.join(map(': '.join, finding['numbers']))}"
     yield ""
 
 
@@ -46,21 +55,38 @@ def _list_exceptions(exceptions: list[Sighting]) -> Report:
         by_words[words_of(sighting)].append(sighting)
     for (text, printed), same in by_words.items():
         who = _some(same) if len(same) > 1 else _who(same[0])
-        yield (f"        but {who}: `{text}`" + (f", after printing `{printed}`" if printed else ""), "yellow")
+        yield f"        but {who}: `{text}`" + (f", after printing `{printed}`" if printed else ""), "yellow"
 
 
 def _some(sightings: list[Sighting]) -> str:
     more = f" and {len(sightings) - _MOST_NAMED} more" if len(sightings) > _MOST_NAMED else ""
-    return ", ".join(sighting["core"] for sighting in sightings[:_MOST_NAMED]) + more
+    return (
+        ", ".join(it["core"] + "".join(f" ({times})" for times in _times(it)) for it in sightings[:_MOST_NAMED]) + more
+    )
 
 
 def _sentence(group: Group) -> str:
-    who = _who(group["members"][0]) if group["count"] == 1 else f"{group['count']} cores ({group['cores']})"
+    first, cores = group["members"][0], _count([member["core"] for member in group["members"]])
+    who = _who(first) if group["count"] == 1 else f"{cores} ({'; '.join([group['cores'], *_op(first)])})"
     what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
     age = f", {ago(group['time_us'])}" if "time_us" in group else ""
     return f"{who} last {_VERBS[group['kind']]} {what}{' (numbers vary)' if group['varies'] else ''}{age}"
 
 
+def _count(cores: Collection[str]) -> str:
+    return counted(len(cores), "block" if all("block" in core for core in cores) else "core")
+
+
+def _op(sighting: Sighting) -> list[str]:
+    return [f"in {sighting['op']}"] if "op" in sighting else []
+
+
+def _times(sighting: Sighting) -> list[str]:
+    return [f"printed {sighting['times']} times"] if sighting.get("times", 1) > 1 else []
+
+
 def _who(sighting: Sighting) -> str:
-    details = [f"{field} {sighting[field]}" for field in ("block", "thread") if field in sighting]
-    return f"{sighting['core']} ({', '.join(details)})" if details else sighting["core"]
+    core = sighting["core"]
+    details = [f"{field} {sighting[field]}" for field in ("block", "thread") if field in sighting and field not in core]
+    details += _op(sighting) + _times(sighting)
+    return f"{core} ({', '.join(details)})" if details else core

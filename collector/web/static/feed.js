@@ -12,8 +12,8 @@ export function openFeed({ onFrame, onState }) {
 
   function ask() {
     if (socket.readyState !== WebSocket.OPEN) return;
-    const { run, tab, core, kind, search, desc } = view;
-    const query = { run, tab, core, kind, search, desc: desc === "" ? null : Number(desc) };
+    const { run, tab, core, kind, search, desc, stamps } = view;
+    const query = { run, tab, core, kind, search, stamps, desc: desc === "" ? null : Number(desc) };
     socket.send(JSON.stringify({ serial: ++serial, query }));
     askedAt ??= Date.now();
   }

@@ -40,5 +40,5 @@ export function ago(timeUs) {
   return unit ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
 }
 
-/** The filter for a core that is named as in `aiv 17`. */
-export const coreFilter = (name) => (/^\w+ \d+$/.test(name) ? name.replace(" ", ":") : "");
+/** The filter for a writer that is named as in `aiv 17` or `aiv block 1`. */
+export const coreFilter = (name) => /^(\w+ )?(block )?\d+/.exec(name)?.[0].replaceAll(" ", ":") ?? "";

@@ -96,13 +96,13 @@ async function loadEarlier() {
   }
 }
 
-function line([number, timeUs, core, kind, text]) {
+function line([number, timeUs, core, block, kind, text]) {
   const filter = core && JSON.stringify({ core: coreFilter(core) });
   const element = h(
     `div.line.${kind}`,
     null,
     h("time", null, clock(timeUs)),
-    h("span.who", { "data-go": filter || null }, core),
+    h("span.who", { "data-go": filter || null }, core, block !== null && h("span.faint", null, ` block ${block}`)),
     h("span", null, highlighted(visible(text))),
   );
   element.number = number;

@@ -31,9 +31,9 @@ const MODES = {
   assert: { name: "Assert", unit: "failed asserts", of: (core) => core.asserts },
 };
 const percent = (share) => (share === null || share === undefined ? null : Math.round(share * 100));
-const isScalar = (core) => core.type === "aic" || core.type === "aiv";
+const isScalar = (core) => !core.is_block && (core.type === "aic" || core.type === "aiv");
 // Until a core writes, the device calls it `aic` whatever it is.
-const nameOf = (core) => (core.records || (core.type && !isScalar(core)) ? core.name : `core ${core.id}`);
+const nameOf = (core) => (core.records || (core.name && !isScalar(core)) ? core.name : `core ${core.id}`);
 const marksOf = (core) => (core.records ? Object.keys(MARKS).filter((mark) => MARKS[mark].of(core)) : []);
 
 /** A2 and A3 have 75 cores and the 950 has 108. Either way, three rows put the cube cores in the last. */
@@ -43,15 +43,17 @@ let focused = 0;
 
 export function drawMap(run) {
   const key = Object.hasOwn(MODES, view.colour) ? view.colour : "";
-  const [mode, slots] = [MODES[key], slotsOf(run)];
+  // Console text may name blocks only, or nobody, and then says nothing of the device's cores.
+  const named = run.cores.some((core) => !core.is_block);
+  const [mode, slots] = [MODES[key], named ? slotsOf(run) : 0];
   const cores = Array.from({ length: slots }, (_, id) => ({ id }));
   for (const core of run.cores) {
     if (isScalar(core) && core.id >= 0 && core.id < slots) cores[core.id] = core;
     else cores.push(core);
   }
   const most = mode.most ?? Math.max(0, ...run.cores.map((core) => mode.of?.(core) ?? 0));
-  focused = Math.min(focused, cores.length - 1);
-  Object.assign($("map").dataset, { slots, mode: key });
+  focused = Math.max(0, Math.min(focused, cores.length - 1));
+  Object.assign($("map").dataset, { slots: slotsOf(run), mode: key });
   show(
     $("map"),
     cores.map((core, index) => cell(core, index, index >= slots, mode, most)),
@@ -60,14 +62,14 @@ export function drawMap(run) {
     $("modes"),
     choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key),
   );
-  show($("legend"), legend(run, key, most));
-  show($("findings"), findings(run));
+  show($("legend"), cores.length ? legend(run, key, most) : "No record names its core or block.");
+  show($("findings"), findings(run), run.unnamed.map(unnamedFinding));
 }
 
 function cell(core, index, extra, mode, most) {
   const [mark] = marksOf(core);
   const value = core.records ? mode.of?.(core) : null;
-  const plain = core.type === "aic" && core.records > 0 && h("small", null, "aic");
+  const plain = !extra && core.type === "aic" && core.records > 0 && h("small", null, "aic");
   const second = mode.of
     ? h("small", null, value ? compact(value) : value === 0 ? "0" : "")
     : mark
@@ -137,6 +139,12 @@ function findings(run) {
       ),
     );
   });
+}
+
+function unnamedFinding([mark, text]) {
+  const { sign, name, tab } = MARKS[mark];
+  const parts = [h(`span.badge.${mark}`, null, `${sign} ${name}`), h("span.text", null, visible(text))];
+  return h("li", null, link("a", { tab, core: "", desc: "", tensor: "", kind: "", search: "" }, null, parts));
 }
 
 roam($("map"), "button", () => getComputedStyle($("map")).gridTemplateColumns.split(" ").length);

@@ -5,7 +5,9 @@ import { counted, sentence, visible } from "./format.js";
 import { link, view } from "./view.js";
 
 const REMEDIES = {
-  overrun: "The device overwrote its ring before it was read: dump less, or enlarge the ring.",
+  overrun:
+    "The device overwrote its ring before it was read: dump less, or raise simd_printf_fifo_size_per_core in the " +
+    "JSON file given to aclInit. A tensor larger than the ring vanishes without a trace.",
   overflow: "Output did not fit: dump less, or enlarge the dump buffer.",
   retention: "The collector had already removed them: raise store.max_size or store.max_age.",
 };
@@ -63,7 +65,7 @@ function aboutRun(run, error) {
     run.losses && banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
     run.partial &&
       banner("info", "The start of this run was not read.", earlier, code("ascdump web --from-start"), "."),
-    run.unmapped && banner("warn", `${counted(run.unmapped, "record")} left out.`, "They name too many cores."),
+    run.unmapped && banner("warn", `${counted(run.unmapped, "record")} left out.`, "They name too many cores or blocks."),
   ];
 }
 

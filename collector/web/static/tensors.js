@@ -2,7 +2,7 @@
 
 import { $, h, show } from "./dom.js";
 import { get } from "./feed.js";
-import { compact, counted, short, visible, whole } from "./format.js";
+import { compact, counted, sentence, short, visible, whole } from "./format.js";
 import { drawPicture } from "./heatmap.js";
 import { drawSeries, dumpAt, isOdd } from "./series.js";
 import { address, go, link, view } from "./view.js";
@@ -12,7 +12,7 @@ let zoom = { of: null };
 let [wanted, fetching] = ["", false];
 let tensor = null;
 
-const nameOf = ({ desc, name }) => (name ? `${visible(name)} (desc ${desc})` : `desc ${desc}`);
+const nameOf = ({ title }) => visible(title);
 
 export function drawTensors(latest, ofRun) {
   [panel, run] = [latest, ofRun];
@@ -82,20 +82,22 @@ function drawTensor() {
   const step = (by, text, name) => h("button", { "data-step": by, "aria-label": name, title: name }, text);
   const place = [
     tensor.core,
-    tensor.block_idx !== undefined && `block ${tensor.block_idx}`,
+    tensor.op && visible(tensor.op),
+    tensor.block_idx !== undefined && !tensor.core.includes("block") && `block ${tensor.block_idx}`,
     tensor.n !== undefined && `record ${tensor.n}`,
   ];
   const form = `${tensor.dtype} [${shape.join(", ")}]${tensor.layout ? ` from ${tensor.layout}` : ""}`;
+  const memory = [tensor.position, tensor.addr].filter(Boolean).join(" at ");
   show(
     $("tensor-title"),
     h("div.segments", null, step(-1, "‹", "Previous dump"), step(1, "›", "Next dump")),
     tensor.dtype && h("h3", null, place.filter(Boolean).join(" · ")),
-    tensor.dtype && h("span.faint", null, visible(`${form} · ${tensor.position} at ${tensor.addr}`)),
+    tensor.dtype && h("span.faint", null, visible([form, memory].filter(Boolean).join(" · "))),
     h("span.end"),
     request.row !== undefined && h("button", { "data-unzoom": "" }, "Zoom out"),
     tensor.has_bytes && h("a.button", { href: address(request, "api/tensor.npy"), download: "" }, "Download .npy"),
   );
-  show($("tensor-warning"), tensor.warning && visible(tensor.warning.trim()));
+  show($("tensor-warning"), visible([tensor.warning?.trim(), ...(tensor.caveats ?? []).map(sentence)].filter(Boolean).join(" ")));
   const figures = stats && [
     ...["min", "max", "mean"].map((name) => [name, short(stats[name], 7)]),
     ...Object.entries({ NaN: stats.nan, Inf: stats.inf, zero: stats.zero }).map(([name, count]) => [

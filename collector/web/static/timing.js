@@ -7,6 +7,7 @@ import { MARKS, slotsOf } from "./map.js";
 import { address, choices, go, link, view } from "./view.js";
 
 const CLOCKS = { a2: "A2, A3: 50 MHz", 950: "950: 1 GHz" };
+const STAMPS = { "": "Own stamps", "built-in": "Built-in too" };
 const CYCLES_PER_US = { a2: 50, 950: 1000 };
 const meanOf = (core) => core.total_cycles / core.count;
 
@@ -35,6 +36,8 @@ export function drawTiming(panel, run) {
       null,
       h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, soc)),
       h("span.faint", null, !known && "The data does not name the chip, so this clock is a guess."),
+      (view.stamps || panel.passed_over.length > 0) &&
+        h("div.segments", { role: "group", "aria-label": "Stamps" }, choices("stamps", STAMPS)),
       h(
         "a.button.end",
         { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" },
@@ -69,7 +72,7 @@ export function drawTiming(panel, run) {
     .forEach((canvas, index) => drawBars(canvas, stages[index]));
 }
 
-function row({ name, count, cycles, exact, cores, slowest, outliers }, index, perUs) {
+function row({ title, count, cycles, exact, cores, slowest, outliers }, index, perUs) {
   const own = cores.filter((it) => chosen.has(it.core));
   const sum = (key) => own.reduce((total, it) => total + Number(it[key]), 0);
   const [mean, max] = own.length ? [sum("total_cycles") / sum("count"), Math.max(...own.map((it) => it.max_cycles))] : [];
@@ -89,7 +92,7 @@ function row({ name, count, cycles, exact, cores, slowest, outliers }, index, pe
   return h(
     "tr",
     null,
-    h("th", { scope: "row" }, visible(name).replace(" -> ", " → ")),
+    h("th", { scope: "row" }, visible(title).replace(" -> ", " → ")),
     h("td.number", null, whole(view.core ? sum("count") : count)),
     times,
     h("td", null, h("canvas", { "data-stage": index, "aria-hidden": "true" })),

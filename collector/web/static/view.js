@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 export const TABS = { log: "Log", tensors: "Tensors", where: "Where", timing: "Timing" };
-const DEFAULTS = { run: "", tab: "log", core: "", kind: "", search: "", desc: "", tensor: "", colour: "", soc: "" };
+const DEFAULTS = { run: "", tab: "log", core: "", kind: "", search: "", desc: "", tensor: "", colour: "", soc: "", stamps: "" };
 
 export const view = {};
 let shownRun = "";
@@ -53,5 +53,6 @@ function read() {
   if (!Object.hasOwn(TABS, view.tab)) view.tab = DEFAULTS.tab;
   for (const key of ["core", "kind", "search"]) view[key] = view[key].slice(0, 1000);
   for (const key of ["desc", "tensor"]) if (!/^(0|[1-9]\d{0,14})$/.test(view[key])) view[key] = "";
+  if (view.stamps !== "built-in") view.stamps = "";
   onChange();
 }

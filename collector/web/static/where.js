@@ -9,13 +9,15 @@ const MOST_ROWS = 10;
 const VERBS = { printf: "printed", assert: "failed", tensor: "dumped", timestamp: "stamped", meta: "reported" };
 
 const quote = (text) => h("code.quote", null, visible(text));
-const who = ({ core, block, thread }, tab = "log") => [
+const who = ({ core, block, thread, op, times }, tab = "log") => [
   link("a", { core: coreFilter(core), tab, desc: "", tensor: "" }, null, core),
-  block !== undefined && h("span.faint", null, ` block ${block}`),
+  block !== undefined && !core.includes("block") && h("span.faint", null, ` block ${block}`),
   thread && h("span.faint", null, ` thread ${thread.join(",")}`),
+  op && h("span.faint", null, ` in ${visible(op)}`),
+  times > 1 && h("span.faint", null, ` printed ${counted(times, "time")}`),
 ];
 
-export function drawWhere({ asserts, nonfinite, groups, total, silent, warnings }) {
+export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, warnings }) {
   show(
     $("where"),
     warnings.map((text) => h("p.warning", null, sentence(visible(text)))),
@@ -24,12 +26,13 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, warnings 
     sightings("First NaN or Inf", "nan", nonfinite, "tensors"),
     h("h3", null, "Where each core was last seen"),
     groups.map((group) => place(group, total)),
+    unnamed.map((it) => h("p.note", null, "The last record that names no core: ", quote(it.text))),
     h(
       "p.note",
       null,
       groups.length
         ? "A core that stopped elsewhere than the rest may be stuck, but silence alone does not prove it."
-        : "These cores have written nothing.",
+        : total ? "These cores have written nothing." : "No record names its core or block.",
     ),
   );
 }
@@ -39,9 +42,22 @@ function sightings(title, mark, list, tab) {
   const badge = () => h(`span.badge.${mark}`, null, MARKS[mark].sign);
   return [
     h("h3", null, title),
-    list
-      .slice(0, MOST_ROWS)
-      .map((it) => h("div.place", null, h("div", null, badge(), " ", who(it, tab)), h("div", null, quote(it.text)))),
+    list.slice(0, MOST_ROWS).map(({ first, likewise, numbers }) => {
+      const more = likewise.length > MOST_ROWS && `and ${likewise.length - MOST_ROWS} more`;
+      const others = likewise.slice(0, MOST_ROWS).map((it) => [who(it, tab), " "]);
+      return h(
+        "div.place",
+        null,
+        h("div", null, badge(), " ", who(first, tab)),
+        h(
+          "div",
+          null,
+          quote(first.text),
+          others.length > 0 && h("div.faint", null, "likewise ", others, more),
+          numbers.length > 0 && h("div", null, "with other numbers: ", numbers.map((it) => it.join(": ")).join("; ")),
+        ),
+      );
+    }),
     list.length > MOST_ROWS && h("p.note", null, `And ${list.length - MOST_ROWS} more. Choose a core on the map.`),
   ];
 }
@@ -60,7 +76,7 @@ function place(group, total) {
       "div",
       null,
       odd && [h("span.badge.odd", { title: MARKS.odd.name }, MARKS.odd.sign), " "],
-      alone ? who(members[0]) : h("strong", null, counted(members.length, "core")),
+      alone ? who(members[0]) : h("strong", null, counted(members.length, group.cores.includes("block") ? "block" : "core")),
       h("i.share", { style: `--share: ${count / total};`, title: `${count} of ${total} cores` }),
     ),
     h(
