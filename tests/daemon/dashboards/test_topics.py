@@ -65,7 +65,9 @@ def test_the_example_views_copy_each_kind_and_nothing_else(broker, start_daemon,
         lambda: (len(stamps()), len(seen.payloads("view/tensor/+")), len(lines("view/printf/+"))) == (70, 32, 66)
     )
     assert stamps() == [record["cycle"] for record in of_kind("timestamp")]
-    assert lines("view/printf/aiv2") == [it["text"].strip() for it in of_kind("printf") if it["core_id"] == 2]
+    version, *headed = (it for it in of_kind("printf") if it["core_id"] == 2)
+    texts = [f"[block {version['block_idx']}] {version['text']}", *(it["text"] for it in headed)]
+    assert lines("view/printf/aiv2") == [text.strip() for text in texts]
     outputs = [(it["n"], it["max"], it["shape"]) for it in as_json(seen, "view/tensor/2")]
     assert outputs == [(it["n"], it["stats"]["max"], "8x32") for it in of_kind("tensor") if it["desc"] == 2]
     assert [it["line"] for it in wait_until(lambda: as_json(seen, "view/assert"))] == [87]
