@@ -60,7 +60,7 @@ def _source(given: InputTable, store: Store) -> Source:
         case Watch():
             from collector.sources.folder import FolderSource
 
-            return FolderSource(given.name, given.path, store)
+            return FolderSource(given.name, given.path, store, logs=given.logs)
         case Ring():
             from collector.sources.ring import RingSource
 

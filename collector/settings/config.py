@@ -119,8 +119,11 @@ class InputTable(_Table, frozen=True):
 
 
 class Watch(InputTable, frozen=True):
+    #: Shell patterns of the files that are jobs' console text.
+    logs: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
     def describe(self) -> str:
-        return f"watching {self.path}"
+        return f"watching {self.path}" + (f", and the logs {', '.join(self.logs)} there" if self.logs else "")
 
     def fault(self, file_type: int | None) -> str | None:
         if file_type not in (None, stat.S_IFDIR):

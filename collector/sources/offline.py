@@ -1,5 +1,6 @@
 """Reads finished files and folders, with no daemon."""
 
+import codecs
 import os
 import re
 import stat
@@ -15,10 +16,17 @@ from collector.model.records import Origin, Record, loss
 from collector.model.runs import origin_of
 from collector.sources.files import FileView, Shrank
 from collector.sources.opener import Opened, number_on
+from collector.sources.pipe import Pipe
 from collector.wire import CoreState, Decoded, Decoder, Ending, names
+from collector.wire.console.decoder import ConsoleDecoder, holds_kernel_output, is_text
 from collector.wire.view import View
 
 Batches = Iterator[tuple[Origin, list[Record]]]
+STDIN = Path("-")
+NO_KERNEL_OUTPUT = (
+    "holds no kernel output that can be told from the host's, such as a line with DumpHead:, DumpTensor: or "
+    "[AIV Block 0/8]; kernels print to the job's stdout, and 'ascdump doctor' lists why they may not"
+)
 
 
 class Input(NamedTuple):
@@ -31,7 +39,7 @@ class Input(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(Path(self.folder, self.path.name))
+        return "stdin" if self.path == STDIN else str(Path(self.folder, self.path.name))
 
 
 def stop(error: AscdumpError) -> NoReturn:
@@ -47,13 +55,15 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
 
     def add(path: Path, folder: str, named: bool) -> None:
         try:
-            if named or path.is_file():
+            if path == STDIN:
+                inputs.append(Input(path, ".", named, 0))
+            elif named or path.is_file():
                 inputs.append(Input(path, folder, named, path.stat().st_size))
         except OSError as error:
             report(error)
 
     inputs: list[Input] = []
-    is_folder = {path: os.path.isdir(path) for path in paths}  # noqa: PTH112  Path.is_dir can raise
+    is_folder = {path: path != STDIN and os.path.isdir(path) for path in paths}  # noqa: PTH112  Path.is_dir can raise
     one_place = len({path if is_folder[path] else path.parent for path in paths}) == 1
     for path in paths:
         if not is_folder[path]:
@@ -87,8 +97,11 @@ class FileReader:
     def __iter__(self) -> Batches:
         for item in self._inputs:
             try:
-                with open_path(item.path) as opened:
-                    yield from self._read(item, opened)
+                if item.path == STDIN:
+                    yield from self._read_stdin(item)
+                else:
+                    with open_path(item.path) as opened:
+                        yield from self._read(item, opened, holds_kernel_output if item.named else lambda _: False)
             except (OSError, Shrank) as error:
                 self._on_error(unreadable(item.path, error))
             except AscdumpError as error:
@@ -97,15 +110,22 @@ class FileReader:
         for name, decoder in self._workspaces.values():
             yield from _with_origins(name, decoder, decoder.finish())
 
-    def _read(self, item: Input, opened: Opened) -> Batches:
-        decoder: Decoder | None = opened.detect()
+    def _read_stdin(self, item: Input) -> Batches:
+        """It is read whatever it holds, since what is still to come cannot be known. Empty lists show that it idles."""
+        if not (pipe := Pipe(0)).is_text:
+            with pipe.saved(item.name) as opened:
+                yield from self._read(item, opened, is_text)
+            return
+        for records, _, part in pipe.decode(decoder := ConsoleDecoder()):
+            yield origin_of(item.name, part=part), records
+        self.recognised += decoder.saw_kernel
+
+    def _read(self, item: Input, opened: Opened, is_log: Callable[[View], bool]) -> Batches:
+        decoder: Decoder | None = opened.detect(is_log)
         size, is_jobs = opened.content.size, names.is_appended_by_job(item.path.name)
         if decoder is None and size and not is_jobs:
             if item.named:
-                raise AscdumpError(
-                    f"{item.path} is no stream file, workspace, VF buffer or operator dump: "
-                    "give the folder that ASCEND_DUMP_PATH named, or a file from it"
-                )
+                raise _unrecognised(item.path, opened.content)
             return
         self.recognised += 1
         run, ending = item.folder if is_jobs else item.name, Ending.FINAL
@@ -148,9 +168,7 @@ def open_path(path: Path) -> Iterator[Opened]:
         return _open_file(path.with_name(name), stack) if path.with_name(name).is_file() else None
 
     with ExitStack() as stack, Opened(FileView.of(_open_file(path, stack)), str(path), beside) as opened:
-        for _ in opened.unpack():
-            pass
-        yield opened
+        yield opened.unpacked()
 
 
 def _open_file(path: Path, stack: ExitStack) -> int:
@@ -159,7 +177,9 @@ def _open_file(path: Path, stack: ExitStack) -> int:
     if stat.S_ISDIR(mode := os.fstat(fd).st_mode):
         raise AscdumpError(f"{path} is a folder: name the files in it")
     if not stat.S_ISREG(mode):
-        raise AscdumpError(f"{path} is not a regular file: save its content to one first")
+        raise AscdumpError(
+            f"{path} is not a regular file: save its content to one first, or give it as - on standard input"
+        )
     return fd
 
 
@@ -175,6 +195,17 @@ def _earlier_siblings_first(inputs: list[Input]) -> list[Input]:
 
 def _natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+
+
+def _unrecognised(path: Path, content: View) -> AscdumpError:
+    if content.read(0, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return AscdumpError(f"{path} is UTF-16 text; save it as UTF-8")
+    if is_text(content):
+        return AscdumpError(f"{path} {NO_KERNEL_OUTPUT}. To read its lines all the same, pipe it to 'ascdump decode -'")
+    return AscdumpError(
+        f"{path} is no log, stream file, workspace, VF buffer or operator dump: "
+        "give the folder that ASCEND_DUMP_PATH named, or a file from it"
+    )
 
 
 def unreadable(path: Path, error: Exception) -> AscdumpError:

@@ -3,6 +3,7 @@
 That is: it unpacks gzip, puts a core's `aic` file before its `aiv` file, and numbers on from the core's other file.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePath
@@ -10,6 +11,7 @@ from pathlib import Path, PurePath
 from collector.model.records import loss
 from collector.sources.files import FileView, Unpacked, ZeroPadded, is_gzip
 from collector.wire import AnyDecoder, CoreState, Decoded, Decoder, Ending, View, detect, names
+from collector.wire.console.decoder import ConsoleDecoder
 from collector.wire.view import Joined
 
 #: Opens the file of that name in the same folder, if there is one. It is closed with the stack.
@@ -44,8 +46,13 @@ class Opened(ExitStack):
             yield from earlier.unpack()
             self._earlier = earlier.content
 
-    def detect(self) -> AnyDecoder | None:
-        decoder = detect(self.content, self._name)
+    def unpacked(self) -> "Opened":
+        deque(self.unpack(), maxlen=0)
+        return self
+
+    def detect(self, is_log: Callable[[View], bool] = lambda _: False) -> AnyDecoder | None:
+        """Text has no mark of its own, so the caller judges it, if it is nothing else."""
+        decoder = detect(self.content, self._name) or (ConsoleDecoder() if is_log(self.content) else None)
         return decoder.after(self._earlier, self.content) if decoder and self._earlier else decoder
 
     def view_for(self, decoder: Decoder) -> View:

@@ -15,10 +15,10 @@ from collector.tensors.dtypes import BY_CODE, UNKNOWN
 from collector.wire import printf, tlv
 from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, MAX_TENSOR, Malformed
 
-_POSITIONS = dict(enumerate(("GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG")))
+POSITIONS = ("GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG")
 _TENSOR = struct.Struct("<8xIII4xHHI32x4xI")
 _DIMS = [struct.Struct(f"<{count}I").unpack_from for count in range(MAX_DIMS + 1)]
-_ASSERT_PLACE = re.compile(r"\[ASSERT\] (.{1,4096}?):(\d{1,18}):")
+_ASSERT_PLACE = re.compile(r"\[ASSERT\] (?:\[CANN_VERSION [^\]]*\]\[TimeStamp [^\]]*\] )?(.{1,4096}?):(\d{1,18}):")
 
 
 class Shape(NamedTuple):
@@ -43,14 +43,18 @@ class Dialect(NamedTuple):
     readers: dict[int, tuple[int, BodyReader]]
 
 
+def with_assert_place(record: Record) -> Record:
+    if record["kind"] == "assert" and (place := _ASSERT_PLACE.search(record["text"], 0, 5000)):
+        record["file"], record["line"] = place[1], int(place[2])
+    return record
+
+
 def _text(buf: bytes, at: int, field: int, end: int) -> tuple[Record, int]:
     rendered = printf.render(buf, at + field, end)
     record: Record = {"kind": "printf", "text": rendered.text}
     if tlv.U32.unpack_from(buf, at)[0] in (tlv.ASSERT, tlv.SIMT_ASSERT) or printf.ASSERT_FORMAT.match(rendered.format):
         record["kind"] = "assert"
-        if place := _ASSERT_PLACE.search(rendered.text, 0, 5000):
-            record["file"], record["line"] = place[1], int(place[2])
-    return record, rendered.end
+    return with_assert_place(record), rendered.end
 
 
 def _scalar_text(buf: bytes, at: int, end: int) -> tuple[Body, int]:
@@ -94,7 +98,7 @@ def _tensor_fields(addr: int, code: int, desc: int, position: int, size: int) ->
         "kind": "tensor",
         "desc": desc,
         "dtype": dtype.name,
-        "position": _POSITIONS.get(position, "unknown"),
+        "position": POSITIONS[position] if position < len(POSITIONS) else "unknown",
         "addr": addr,
         "count": size * 8 // dtype.bits,
     }

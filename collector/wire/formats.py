@@ -1,5 +1,6 @@
 """The one list of formats."""
 
+from collector.wire.console.decoder import ConsoleDecoder
 from collector.wire.linear import LinearDecoder
 from collector.wire.operator_dump import OperatorDecoder
 from collector.wire.ring.decoder import RingDecoder
@@ -9,7 +10,7 @@ from collector.wire.vf import VfDecoder
 from collector.wire.view import View
 
 #: In the order in which they are asked. Each one's tag names it in a cursor.
-AnyDecoder = RingDecoder | StreamDecoder | VfDecoder | OperatorDecoder | LinearDecoder | ExtractDecoder
+AnyDecoder = ConsoleDecoder | RingDecoder | StreamDecoder | VfDecoder | OperatorDecoder | LinearDecoder | ExtractDecoder
 
 
 def detect(view: View, file_name: str = "") -> AnyDecoder | None:

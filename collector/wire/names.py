@@ -6,6 +6,7 @@ the first records can therefore be in an `aic` file, and the rest of the same ri
 
 import re
 
+from collector.injob import console_file
 from collector.model.records import CoreType
 from collector.wire.core import CORE_TYPES
 
@@ -20,7 +21,7 @@ def core_in_name(file_name: str) -> tuple[CoreType, int] | None:
 
 def is_appended_by_job(file_name: str) -> bool:
     """Such a file is read as it grows, and shares its folder's run. Any other file is a run of its own."""
-    return core_in_name(file_name) is not None
+    return core_in_name(file_name) is not None or file_name.removesuffix(".gz") == console_file.NAME
 
 
 def earlier_name(file_name: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ import click
 
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
-from collector.injob import job
+from collector.injob import console_copy, job
 from collector.settings import config
 from collector.settings.watched import VARIABLE, dump_path, watched_folders
 
@@ -25,9 +26,16 @@ from collector.settings.watched import VARIABLE, dump_path, watched_folders
     help="The folder that the daemon watches. Default: that of your running daemon, the configuration file's, or "
     "$ASCEND_DUMP_PATH.",
 )
+@click.option(
+    "--console",
+    is_flag=True,
+    help="Collect the job's stdout in place of stream files: for CANN 8, cce::printf and kernels that write none.",
+)
 @click.option("--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="A configuration file.")
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(name: str | None, watch: str | None, config_path: Path | None, words: tuple[str, ...]) -> None:
+def command(
+    name: str | None, watch: str | None, console: bool, config_path: Path | None, words: tuple[str, ...]
+) -> None:
     """Run a job so that its kernels' output is collected.
 
     The job gets its own ASCEND_DUMP_PATH, NAME/rank-N under the watched folder. It then takes this process's place,
@@ -43,13 +51,26 @@ def command(name: str | None, watch: str | None, config_path: Path | None, words
             f"warning: {launcher} starts several ranks, and they will share files; put 'ascdump exec --' inside it, "
             "as in 'torchrun --no-python ascdump exec -- python job.py'"
         )
+    environment, before = _environment() | {VARIABLE: str(folder)}, []
+    if console:
+        del environment[VARIABLE]
+        before = _copy_console(folder, environment)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(words[0], words, _environment() | {VARIABLE: str(folder)})
+        # What cannot be run is tried directly, for the error.
+        line = [*before, *words] if shutil.which(words[0]) else words
+        os.execvpe(line[0], line, environment)
     except (OSError, ValueError) as error:
         tell(f"cannot run '{words[0]}': {getattr(error, 'strerror', 'it is empty')}; check the command")
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
+
+
+def _copy_console(folder: Path, environment: dict[str, str]) -> list[str]:
+    try:
+        return console_copy.redirect_stdout(console_copy.create_file(folder), environment)
+    except OSError as error:
+        raise AscdumpError(f"cannot save the job's stdout in {folder}: {error.strerror}; check the folder") from None
 
 
 def _root(settings: config.Config) -> Path:

@@ -12,7 +12,7 @@ from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.output.base import Formatter
-from collector.sources.offline import FileReader, list_inputs
+from collector.sources.offline import NO_KERNEL_OUTPUT, STDIN, FileReader, list_inputs
 
 #: Less than this takes about a second.
 _LONG_INPUT = 32 << 20
@@ -26,37 +26,47 @@ _TENSORS_AT_ONCE = 256
 @output_options
 @filter_options
 def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter) -> None:
-    """Print the records in dump files and folders, with no daemon.
+    """Print the records in logs, dump files and folders, with no daemon.
 
-    The format is found from the content: stream files, ring and linear workspaces, VF buffers and operator dumps,
-    plain or gzip. Several ring files are successive snapshots of one workspace.
+    The format is found from the content: console text, stream files, ring and linear workspaces, VF buffers and
+    operator dumps, plain or gzip. Several ring files are successive snapshots of one workspace. A log is read only if
+    you name it. With -, standard input is read, and printed as it arrives:
+
+    \b
+        python job.py | ascdump decode -
     """
     errors: list[AscdumpError] = []
     inputs = list_inputs(paths, errors.append)
     reader = FileReader(inputs, errors.append)
-    with _progress_bar(sum(item.size for item in inputs)) as show:
+    is_live = STDIN in paths
+    with _progress_bar(None if is_live else sum(item.size for item in inputs)) as show:
         for origin, records in reader:
+            now = time.monotonic() if is_live else 0
             selected = record_filter.select(origin, records)
             step = _TENSORS_AT_ONCE if formatter.needs_data else len(records)
             for start in range(0, len(selected) or 1, step or 1):
-                show(reader.bytes_done, formatter.format(origin, selected[start : start + step], now=0))
+                show(reader.bytes_done, formatter.format(origin, selected[start : start + step], now))
+            if is_live:
+                write(formatter.flush(now))
     write(formatter.flush())
     for error in errors:
         tell(str(error))
     if errors:
         sys.exit(2)
-    if not reader.recognised:
-        hint = "was ASCEND_DUMP_PATH set before the job started? 'ascdump doctor' can tell"
+    if not reader.recognised and is_live:
+        tell(f"standard input {NO_KERNEL_OUTPUT}")
+    elif not reader.recognised:
+        hint = "was ASCEND_DUMP_PATH set before the job started? 'ascdump doctor' can tell. Name a log to read it"
         tell(f"no dump files in {', '.join(map(str, paths))}: {hint}")
 
 
 @contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[int, bytes], None]]:
+def _progress_bar(total: int | None) -> Iterator[Callable[[int, bytes], None]]:
     """Gives a function that takes the bytes done and the output to write.
 
     Records that scroll past on the terminal are progress enough, so there the bar shows only while none do.
     """
-    if not sys.stderr.isatty():
+    if total is None or not sys.stderr.isatty():
         yield lambda done, output: write(output)
         return
     from rich.console import Console

@@ -6,8 +6,9 @@ generation, and so does the first file in a run whose files have all gone.
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
 
@@ -29,7 +30,8 @@ _KEEP_GONE_S = 600
 
 
 class Catalog:
-    def __init__(self, root: Path, store: Store, intake: Intake, patience: Patience) -> None:
+    def __init__(self, root: Path, store: Store, intake: Intake, patience: Patience, logs: Sequence[str]) -> None:
+        self._logs = logs
         self.intake, self.patience = intake, patience
         self._root, self._store = root, store
         self.folders: dict[str, dict[str, Follower]] = {}
@@ -103,6 +105,10 @@ class Catalog:
     def earlier_path(self, follower: Follower) -> str | None:
         name = names.earlier_name(follower.name)
         return name and join(follower.folder, name)
+
+    def is_log(self, path: str) -> bool:
+        """A pattern with no slash is for the file's name, in any folder."""
+        return any(fnmatchcase(path if "/" in it else path.rpartition("/")[2], it) for it in self._logs)
 
     def open(self, follower: Follower, file: FileView) -> Opened:
         def beside(name: str, stack: ExitStack) -> int | None:

@@ -16,6 +16,7 @@ from collector.sources.folder.state import Followed
 from collector.sources.intake import Intake
 from collector.sources.opener import Opened, number_on
 from collector.wire import CoreState, Decoded, Ending, names
+from collector.wire.console.decoder import is_text
 
 #: What rsync, browsers and scripts call a file until its copy is complete.
 _PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
@@ -28,6 +29,9 @@ class Surroundings(Protocol):
 
     intake: Intake
     patience: Patience
+
+    def is_log(self, path: str) -> bool:
+        """Whether the configuration says that text there is a job's console."""
 
     def open(self, follower: "Follower", file: FileView) -> Opened: ...
 
@@ -70,7 +74,7 @@ class Follower:
             return False
         if decoder := self.state.decoder:
             return decoder.grows
-        return not self.name.endswith(".gz") and names.is_appended_by_job(self.name)
+        return not self.name.endswith(".gz") and (names.is_appended_by_job(self.name) or self._folder.is_log(self.path))
 
     @property
     def is_reading(self) -> bool:
@@ -138,7 +142,8 @@ class Follower:
         text = "the file was deleted, truncated or replaced before all of it was read"
         if decoder and self.is_live:
             if unread := decoder.unread(ZeroPadded(None, decoder.inherited + max(size_seen, state.size))):
-                last.append(Decoded(decoder.cores[0].report(loss("truncated", text, size=unread))))
+                core, _, part = decoder.progress(0)[0]
+                last.append(Decoded(core.report(loss("truncated", text, size=unread)), part=part))
         elif (decoder or self.is_live) and (self.is_reading or size_seen > state.size):
             last.append(Decoded([loss("truncated", text)]))
         return last
@@ -163,7 +168,7 @@ class Follower:
             if not opened.whole and self._ending is not Ending.FINAL:
                 return
             if state.decoder is None:
-                state.decoder = opened.detect()
+                state.decoder = opened.detect(is_text) if self._folder.is_log(self.path) else opened.detect()
                 if state.decoder and not self._folder.enrol(self, opened.content):
                     state.decoder = None
             if state.decoder:

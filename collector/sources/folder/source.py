@@ -8,7 +8,7 @@ import os
 import resource
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,10 +31,12 @@ _EXAMINED_AT_ONCE = 256
 
 
 class FolderSource:
-    def __init__(self, name: str, path: Path, store: Store, patience: Patience | None = None) -> None:
+    def __init__(
+        self, name: str, path: Path, store: Store, patience: Patience | None = None, logs: Sequence[str] = ()
+    ) -> None:
         self.name, self._root = name, path
         self._intake = Intake(store, name)
-        self._catalog = Catalog(path, store, self._intake, patience or Patience())
+        self._catalog = Catalog(path, store, self._intake, patience or Patience(), logs)
         self._tree = Tree(path, self, set(self._catalog.folders))
         self._recent = RecentCores(self._catalog)
         #: Paths to look at, and whether a scan rather than an event found them.

@@ -1,0 +1,59 @@
+"""Standard input: text is decoded as it arrives, and anything else is saved to a temporary file first."""
+
+import os
+import select
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from collector.sources.files import FileView
+from collector.sources.opener import Opened
+from collector.wire import Decoded, Ending
+from collector.wire.console.decoder import ConsoleDecoder
+
+_CHUNK = 256 << 10
+_IDLE_S = 0.2
+#: Every binary format has a zero among its first bytes, or is gzip.
+_ENOUGH_TO_TELL = 16
+
+
+class Pipe:
+    """A view that holds only the bytes that its decoder has not passed."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd, self._held, self.size, self._ended = fd, b"", 0, False
+        while not self._ended and self.size < _ENOUGH_TO_TELL and b"\n" not in self._held[1:]:
+            self._fill(None)
+        self.is_text = b"\0" not in self._held[:_ENOUGH_TO_TELL] and not self._held.startswith(b"\x1f\x8b")
+
+    def read(self, offset: int, count: int) -> bytes:
+        start = offset - (self.size - len(self._held))
+        return self._held[start : start + count]
+
+    def decode(self, decoder: ConsoleDecoder) -> Iterator[Decoded]:
+        """Yields at least every `_IDLE_S`."""
+        ending = Ending.OPEN
+        while not self._ended:
+            yield from decoder.read(self, ending)
+            self._held = self.read(decoder.offset, self.size)
+            ending = Ending.OPEN if self._fill(_IDLE_S) else Ending.IDLE
+        yield from decoder.read(self, Ending.FINAL)
+
+    @contextmanager
+    def saved(self, name: str) -> Iterator[Opened]:
+        with tempfile.TemporaryFile() as file:
+            while self._held or not self._ended:
+                file.write(self._held)
+                self._held = b""
+                self._fill(None)
+            file.flush()
+            with Opened(FileView.of(file.fileno()), name) as opened:
+                yield opened.unpacked()
+
+    def _fill(self, patience_s: float | None) -> bool:
+        """False if nothing came in time."""
+        if not select.select([self._fd], [], [], patience_s)[0]:
+            return False
+        data = os.read(self._fd, _CHUNK)
+        self._held, self.size, self._ended = self._held + data, self.size + len(data), not data
+        return True
