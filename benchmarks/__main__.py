@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import median
 
-from benchmarks import baselines, measures
+from benchmarks import baselines, console, measures
 from benchmarks.workloads import job
 
 _RUNS = 3
@@ -82,6 +82,22 @@ def tensors():
         compare(f"Files to subscriber, {name} tensors", measure, baseline, "MB/s", "the bare pipe")
 
 
+def logs():
+    for what, text, megabytes, *format_ in (
+        ("host lines, 100 MB", console.host_lines(), 100),
+        ("host lines, 1 GB", console.host_lines(), 1000),
+        ("host lines, as jsonl", console.host_lines(), 100, "jsonl"),
+        ("host lines of 8 ranks", console.host_lines("[default{}]:"), 100),
+        ("one line of 1 GB", "word " * 200_000, 1000),
+        ("tensors of 1,024 floats", console.tensors(1024), 100),
+        ("tensors of 32 x 32 floats", console.tensors(32, 32), 100),
+        ("tensors of 64 floats", console.tensors(64), 30),
+        ("printf with block heads", console.printfs(), 20),
+    ):
+        rate, peak_mb = medians(console.decode, text, megabytes, *format_, runs=1 if megabytes > 100 else _RUNS)
+        show(f"decode of a log: {what}", f"{rate:.0f} MB/CPU s", f"peak memory {peak_mb:.0f} MB")
+
+
 def latency():
     show("File append to subscriber", "p50 {:.1f}, p99 {:.1f} ms".format(*medians(measures.latency)))
 
@@ -111,7 +127,7 @@ def eight():
     compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
-GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, latency, idle, scale, small, eight)}
+GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, eight)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

@@ -86,10 +86,10 @@ def _copy(source: int, file: int) -> None:
             try:
                 _pass_on(data)
             finally:
-                unsaved = _save(file, data, unsaved)
+                unsaved = save(file, data, unsaved)
             if is_terminal:
                 _copy_size(source)
-    _save(file, console_file.END, unsaved)
+    save(file, console_file.END, unsaved)
 
 
 def _pass_on(data: bytes) -> None:
@@ -104,7 +104,7 @@ def _pass_on(data: bytes) -> None:
             return
 
 
-def _save(file: int, data: bytes, unsaved: int) -> int:
+def save(file: int, data: bytes, unsaved: int) -> int:
     """A full disk must not stop the job. Returns how many bytes the file lacks and does not yet say so."""
     note = console_file.UNSAVED % unsaved if unsaved else b""
     try:

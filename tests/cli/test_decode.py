@@ -120,7 +120,7 @@ def test_read_gives_records_with_arrays(tmp_path):
 
 
 def test_read_raises_for_a_file_that_it_cannot_read(tmp_path):
-    with pytest.raises(collector.AscdumpError, match="no stream file"):
+    with pytest.raises(collector.AscdumpError, match="holds no kernel output"):
         list(collector.read(saved(tmp_path, b"some notes", "notes.txt")))
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from collector.common.errors import AscdumpError
+from collector.injob import console_file
 from collector.output.values import as_lines
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv
@@ -20,7 +21,7 @@ from collector.wire.limits import Malformed
 from collector.wire.parser import parse, read_body
 from collector.wire.ring.decoder import RingDecoder
 from tests.fuzz.checks import check_records
-from tests.support import samples, workloads
+from tests.support import console, samples, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
 
 _BLOCK = 512
@@ -109,6 +110,7 @@ _RESENT = [
     workloads.simulate(name, 1, resend=True, block_length=_BLOCK, laps=4)[0].data for name in workloads.WORKLOADS
 ]
 _WAITING = samples.stream([], "simt") + struct.pack("<I", tlv.WAIT) + 2 * _seeds("simt-stream")[0][56:]
+_PREFIXED = b"".join(b"03:04:05 1: " + line for line in console.every_generation(2).encode().splitlines(True))
 
 TARGETS = {
     "printf": Target(_printf, [record.data[16:] for record in _FORMATS]),
@@ -120,6 +122,7 @@ TARGETS = {
     "ring": Target(_snapshots, [_laps(), _simt_laps()]),
     "linear": Target(_file("linear"), _seeds("linear")),
     "operator-dump": Target(_file("dump"), _seeds("operator-dump")),
+    "console": Target(_file(console_file.NAME), [console.every_generation(1).encode(), _PREFIXED]),
     "vf": Target(_file("vf"), _seeds("vf")),
     "gzip": Target(_gzip, [gzip.compress(seed, mtime=0) * 2 for seed in _seeds("vf")]),
 }

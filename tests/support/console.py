@@ -45,6 +45,22 @@ def _nested(values):
     return f"[{inner}]"
 
 
+def every_generation(seed):
+    rng = np.random.default_rng(seed)
+    return "".join(
+        [
+            head("AIV-0") + "CANN Version: 8.5.0, TimeStamp: 1\n  索引 0\n",
+            tensor(rng.normal(size=70).astype(np.float32), 1, None),
+            head("AIV-1") + tensor(rng.integers(-999, 999, (2, 3, 4), np.int32), 2, None, shaped=True),
+            f"[AIV Block 1/2] seed {seed}\n" + tensor(rng.integers(0, 999, 65, np.uint16), 3, 1),
+            "descId is 7, rsv is 0, timeStamp is 99, pcPtr is 1, entry is 90.\n",
+            tensor(rng.normal(size=(4, 3)).astype(np.float16), 4, 1, shaped=True),
+            f"{BANNER}=> Vec 0\n=== [TPRINT Tile] Data Type: float32, Layout: ND, TileType: Vec ===\n",
+            "  Shape: [2, 2], Valid Shape: [2, 2]\n" + "%8.4f %8.4f\n" * 2 % tuple(rng.normal(size=4)) + "\ndone\n",
+        ]
+    )
+
+
 def decode_text(text, sizes=(), *, idle=False, decoder=None):
     """The records, each with its `part` if it has one. At each of `sizes` the log is read, and the daemon restarted."""
     data, decoder, records = text if isinstance(text, bytes) else text.encode(), decoder or ConsoleDecoder(), []

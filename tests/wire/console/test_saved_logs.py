@@ -13,26 +13,10 @@ from collector.wire.console.decoder import ConsoleDecoder
 from collector.wire.limits import BATCH_BYTES
 from tests.fuzz.checks import check_records
 from tests.support.console import BANNER, decode_text, head, tensor, tensor_line
+from tests.support.console import every_generation as job
 from tests.support.decoding import reasons
 
 BAR = "\r 45%|████▌     | 9/20 [00:01<00:02,  4.51it/s, loss=0.31]"
-
-
-def job(seed):
-    """Every generation, one after another."""
-    rng = np.random.default_rng(seed)
-    return "".join(
-        [
-            head("AIV-0") + "CANN Version: 8.5.0, TimeStamp: 1\n  索引 0\n",
-            tensor(rng.normal(size=70).astype(np.float32), 1, None),
-            head("AIV-1") + tensor(rng.integers(-999, 999, (2, 3, 4), np.int32), 2, None, shaped=True),
-            f"[AIV Block 1/2] seed {seed}\n" + tensor(rng.integers(0, 999, 65, np.uint16), 3, 1),
-            "descId is 7, rsv is 0, timeStamp is 99, pcPtr is 1, entry is 90.\n",
-            tensor(rng.normal(size=(4, 3)).astype(np.float16), 4, 1, shaped=True),
-            f"{BANNER}=> Vec 0\n=== [TPRINT Tile] Data Type: float32, Layout: ND, TileType: Vec ===\n",
-            "  Shape: [2, 2], Valid Shape: [2, 2]\n" + "%8.4f %8.4f\n" * 2 % tuple(rng.normal(size=4)) + "\ndone\n",
-        ]
-    )
 
 
 def unnumbered(records):
