@@ -3,6 +3,7 @@
 import os
 import select
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,7 +13,7 @@ from collector.wire import Decoded, Ending
 from collector.wire.console.decoder import ConsoleDecoder
 
 _CHUNK = 256 << 10
-_IDLE_S = 0.2
+_IDLE_S = 0.3
 #: Every binary format has a zero among its first bytes, or is gzip.
 _ENOUGH_TO_TELL = 16
 
@@ -31,12 +32,15 @@ class Pipe:
         return self._held[start : start + count]
 
     def decode(self, decoder: ConsoleDecoder) -> Iterator[Decoded]:
-        """Yields at least every `_IDLE_S`."""
-        ending = Ending.OPEN
+        """Lines in doubt wait for `_IDLE_S` at most, even if more keep coming. It yields at least that often."""
+        shown_at = time.monotonic()
         while not self._ended:
-            yield from decoder.read(self, ending)
+            is_late = time.monotonic() - shown_at >= _IDLE_S
+            for decoded in decoder.read(self, Ending.IDLE if is_late else Ending.OPEN):
+                yield decoded
+                shown_at = time.monotonic() if decoded.records or is_late else shown_at
             self._held = self.read(decoder.offset, self.size)
-            ending = Ending.OPEN if self._fill(_IDLE_S) else Ending.IDLE
+            self._fill(_IDLE_S)
         yield from decoder.read(self, Ending.FINAL)
 
     @contextmanager
@@ -50,10 +54,7 @@ class Pipe:
             with Opened(FileView.of(file.fileno()), name) as opened:
                 yield opened.unpacked()
 
-    def _fill(self, patience_s: float | None) -> bool:
-        """False if nothing came in time."""
-        if not select.select([self._fd], [], [], patience_s)[0]:
-            return False
-        data = os.read(self._fd, _CHUNK)
-        self._held, self.size, self._ended = self._held + data, self.size + len(data), not data
-        return True
+    def _fill(self, patience_s: float | None) -> None:
+        if select.select([self._fd], [], [], patience_s)[0]:
+            data = os.read(self._fd, _CHUNK)
+            self._held, self.size, self._ended = self._held + data, self.size + len(data), not data

@@ -60,6 +60,12 @@ def test_a_pipe_is_printed_as_it_arrives_and_half_a_line_waits(start_ascdump):
     assert (decode.wait(), [it["text"] for it in decode.records()]) == (0, ["a\n", "[AIV Block 0/1] b\n"])
 
 
+def test_host_lines_after_a_launch_are_printed_although_the_pipe_never_rests(start_ascdump):
+    decode = start_ascdump("decode", "-", stdin=subprocess.PIPE, bufsize=0)
+    decode.popen.stdin.write(head("AIV-0", used=48).encode())
+    decode.wait_for(lambda: decode.popen.stdin.write(b"step\n") and "step" in decode.stdout)
+
+
 def test_text_with_no_kernel_output_says_so(tmp_path):
     (tmp_path / "job.log").write_text("epoch 1\n")
     named, piped = ascdump("decode", tmp_path / "job.log"), ascdump("decode", "-", input="epoch 1\n")

@@ -20,7 +20,7 @@ _PATTERNS = {
     "thread": rf"{_OP}blockId=({_COUNT}), threadId=({_COUNT})\n",
     "full": rf"(?:{_OP})?Remain block space is not enough[^\n]*\n",
     "banner": r"-{3,200}HiIPU Print-*\n",
-    "cce_block": rf"==> (Logical )?Block ({_COUNT}) *\n",
+    "cce_block": rf"==> (?:Logical )?Block ({_COUNT}) *\n",
     "cce_part": rf"=> (?:Physical (Cube |Vector )?Block(?: ({_COUNT}))?|Vec ({_COUNT})) *\n",
     "tile": r"=== \[TPRINT (?:Tile|(GlobalTensor))\] Data Type: (\w{1,32}), Layout: \w+(?:, TileType: (\w+))? ===\n",
     "tile_desc": rf"=== DumpTensor \[desc=({_WORD})\] (?:UB tile|GM tensor, dtype=(\w{{1,32}})), dumpSize=(\d{{1,10}})"

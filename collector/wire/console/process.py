@@ -32,6 +32,9 @@ class Process(Stored):
     #: What a line has told ahead of its head or tile.
     next_op: str | None = None
     next_desc: int | None = None
+    #: For `cce::printf`: the latest logical block, and how many of its physical ones have had their head.
+    logical_block: int | None = None
+    sub_blocks: int = 0
     #: Each core's last linear head, with its operator. After an assert the runtime prints them again.
     heads: dict[str, tuple[str, str | None]] = {}
     #: A tensor's line was followed by another's, so its values may yet come where they do not belong.

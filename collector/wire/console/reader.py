@@ -52,7 +52,7 @@ def _read_markers(process: Process, line: str, *, is_logged: bool) -> None:
         try:
             _READERS[marker.lastgroup or ""](process, *markers.fields(marker))
         except Malformed:
-            _on_cut(process, None, None)
+            _on_cut(process, None, marker["head"])
         end = marker.end()
         at = marker.start() if process.line else end
     process.read_plain(line[at:])
@@ -64,12 +64,11 @@ def _on_printf(process: Process, core_type: str, block: str, is_assert: _Field) 
 
 
 def _on_assertion(process: Process) -> None:
-    # The runtime prints a slot's asserts in a pass of their own, under heads that name no operator.
     section = process.section
-    process.line = process.owner(in_section=bool(section and (section.is_cce or not section.held or section.is_repeat)))
-    process.line["kind"] = "assert"
-    if section and section.is_repeat:
-        section.room = 0
+    in_section = section is not None and (section.is_cce or section.may_be_asserts or not section.held)
+    process.line = process.owner(in_section=in_section) | {"kind": "assert"}
+    if section and section.may_be_asserts:
+        section.end()
 
 
 def _on_tensor(
@@ -118,6 +117,8 @@ def _on_head(process: Process, op: _Field, label: str, number: str, rest: str) -
     about = dict(item.split("=") for item in rest.split(", ")[1:])
     sizes = {name: int(value) for name, value in about.items() if value.isdigit()}
     op, process.next_op, index = op or process.next_op, None, int(number)
+    if index >= MAX_BLOCKS:
+        raise Malformed("no device has so many cores")
     before, first_op = process.heads.get(label + number, (None, None))
     is_again = not op and before == rest and label != "block_id="
     op = first_op if is_again else op
@@ -131,7 +132,9 @@ def _on_head(process: Process, op: _Field, label: str, number: str, rest: str) -
     else:
         owner["block_idx"] = index
     used = sizes.get("block_initial_space", SLOT_BYTES) - sizes.get("block_remain_len", 0)
-    process.enter(Section(owner, used - _SLOT_OVERHEAD, [int(label == "AIC-"), index], is_repeat=is_again or not op))
+    process.enter(
+        Section(owner, used - _SLOT_OVERHEAD, [int(label == "AIC-"), index], may_be_asserts=is_again or not op)
+    )
     if is_again:
         return
     meta = owner | {"kind": "meta"}
@@ -167,22 +170,24 @@ def _on_full(process: Process, op: _Field) -> None:
 def _on_banner(process: Process) -> None:
     process.drop_rule()
     process.enter(None)
+    process.logical_block = None
     process.enter(Section({"kind": "printf"}))
 
 
-def _on_cce_block(process: Process, _logical: _Field, block: str) -> None:
+def _on_cce_block(process: Process, block: str) -> None:
+    process.logical_block, process.sub_blocks = int(block), 0
     process.enter(Section({"kind": "printf", "block_idx": int(block)}))
 
 
 def _on_cce_part(process: Process, unit: _Field, part: _Field, vector_block: _Field) -> None:
-    before = process.section.owner if process.section and process.section.is_cce else cast(Record, {})
     owner: Record = _block("AIV", vector_block) if vector_block else {"kind": "printf"}
-    if not vector_block and "block_idx" in before:
-        owner["block_idx"] = before["block_idx"]
+    if not vector_block and process.logical_block is not None:
+        owner["block_idx"] = process.logical_block
         if unit:
             owner["core_type"] = "aic" if unit == "Cube " else "aiv"
         if unit != "Cube ":
-            owner["sub_block"] = int(part) if part else before.get("sub_block", -1) + 1
+            owner["sub_block"] = int(part) if part else process.sub_blocks
+            process.sub_blocks += 1
     process.enter(Section(owner))
 
 

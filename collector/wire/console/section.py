@@ -13,6 +13,7 @@ from collector.wire.core import Stored
 #: No core can have written more.
 SLOT_BYTES = 1 << 20
 _LONG_NUMBER = re.compile(r"[-\d.]{11,}|[0-9a-fA-F]{11,}")
+_LAST = [3]
 _PRINTF_HEAD, _ARGUMENT = 16, 10
 
 
@@ -23,8 +24,8 @@ class Section(Stored):
     room: int = SLOT_BYTES
     #: Where it stands among the heads of its launch, which come in order. Empty for `cce::printf`.
     order: list[int] = []
-    #: Its head names no operator, as in the pass in which the runtime prints the asserts.
-    is_repeat: bool = False
+    #: Its head named no operator, as in the pass in which the runtime prints nothing but asserts.
+    may_be_asserts: bool = False
     held: str = ""
     is_empty: bool = True
 
@@ -48,6 +49,10 @@ class Section(Stored):
     def release(self) -> str:
         held, self.held = self.held, ""
         return held
+
+    def end(self) -> None:
+        """No more lines are its own."""
+        self.room, self.order = 0, _LAST
 
     def is_followed_by(self, other: "Section") -> bool:
         """Whether `other` is a later core of the same launch."""

@@ -62,6 +62,18 @@ def test_a_full_slot_is_one_loss_and_the_pass_for_asserts_is_no_new_launch():
     assert (failure["kind"], failure["file"], failure["line"], failure["op"]) == ("assert", "/a b/c.h", 21, "Scale")
 
 
+def test_host_lines_between_two_asserts_are_nobodys():
+    failed = "[ASSERT] k.h:1: Assertion `x' "
+    text = "".join(f"{head(f'AIV-{core}', op='')}{failed}\nTraceback\n" for core in (0, 1))
+    assert [writer for writer, what in told(text) if what == "Traceback"] == ["", ""]
+
+
+def test_a_pause_after_a_physical_block_does_not_lose_the_logical_one():
+    first, second = f"{BANNER}==> Logical Block 7\n=> Physical Block\na\n\n", "=> Physical Block\nb\n\n"
+    records = decode_text(first + second, [len(first)], idle=True)
+    assert [(it["block_idx"], it["sub_block"], it["text"]) for it in records] == [(7, 0, "a\n"), (7, 1, "b\n")]
+
+
 def test_a_thread_of_a_linear_workspace():
     full = "Remain block space is not enough, printing information may be incomplete!\n"
     lost, line = decode_text(f"opType=Sum, blockId=2, threadId=31\n{full}x\n")
