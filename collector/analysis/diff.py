@@ -4,6 +4,7 @@
 """
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -23,6 +24,7 @@ from collector.analysis.tiling import Tiling
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
 
 
@@ -151,7 +153,7 @@ def _compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None, atol: fl
         more = ", and ".join(f"{name} by {value:g}" for name, value in most_rounding._asdict().items() if value)
         result["warnings"].append(
             f"the values of {' and '.join(rounded)} came from text, {how}; to allow for that rounding, the tolerance "
-            f"was raised, {more}"
+            f"was raised: {more}"
         )
     return result
 
@@ -170,7 +172,12 @@ def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
         if any(dump.selected for dump in dumps.values()):
             some = next(iter(dumps.values()))
             label = labels.tensor(some.place.desc)
-            sides = {name: Side.of(dump, label) for name, dump in _comparable(dumps).items()}
+            if len(dumps) == 2:
+                dumps = {
+                    "a": _comparable(dumps["a"], dumps["b"].record),
+                    "b": _comparable(dumps["b"], dumps["a"].record),
+                }
+            sides = {name: Side.of(dump, label) for name, dump in dumps.items()}
             if len(sides) == 2 and label.shape and all(side.short_of for side in sides.values()):
                 arrange(
                     some.record, label_for(some.record, label)
@@ -178,13 +185,16 @@ def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
             yield Pair(some.place, some.step, sides.get("a"), sides.get("b"))
 
 
-def _comparable(dumps: dict[str, Dump]) -> dict[str, Dump]:
-    """A dump with no recorded dtype is read as the other one's, if it has that one's size."""
-    records = [dump.record for dump in dumps.values()]
-    known = [it["dtype"] for it in records if it["dtype"] != "unknown"]
-    if len(known) != 1 or len(records) != 2 or len(records[0]["data"]) != len(records[1]["data"]):
-        return dumps
-    return {name: dump._replace(record=reinterpret(dump.record, known[0])) for name, dump in dumps.items()}
+def _comparable(dump: Dump, other: Record) -> Dump:
+    """Takes the other's dtype if it has none. The console prints no values beyond the shape, so those are left out."""
+    record = dump.record
+    if record["dtype"] == "unknown" != other["dtype"] and len(record["data"]) == len(other["data"]):
+        return dump._replace(record=reinterpret(record, other["dtype"]))
+    is_text = "core_id" not in other or other.keys() & {"decimals", "op"}
+    ends_with_shape = "shape" in other and other["count"] == math.prod(other["shape"]) < record["count"]
+    if is_text and ends_with_shape and form_of(record) == form_of(other):
+        return dump._replace(record=record | {"count": other["count"]})
+    return dump
 
 
 def _one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:

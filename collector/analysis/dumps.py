@@ -25,6 +25,7 @@ _SCHEMA = """
     PRAGMA journal_mode = OFF;
     CREATE TABLE dump (
         id INTEGER PRIMARY KEY, rank, device, core_type, block, tag, run, core,
+        called,  -- its core's type at the time, which is all that console text has
         launch,  -- the cycle at which the core's latest stamped launch began
         dated,   -- whether that launch ran this block, and so is the dump's own
         size, form, selected,
@@ -163,9 +164,9 @@ class Dumps(ExitStack):
             self._dumped_as_aic.add((run, writer_of(record).key))
         launch, launched_block = self._launches.get((run, writer_of(record).key), (0, None))
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
-        order = ascii(run), record.get("core_id"), float(launch), launched_block == block
+        order = ascii(run), record.get("core_id"), place[2], float(launch), launched_block == block
         self._database.execute(
-            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             (*place, *order, record["count"], form_of(record), self.chosen.matches(record), "data" in record),
         )
         fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
@@ -200,7 +201,8 @@ class Dumps(ExitStack):
             if not typed:
                 self._database.execute("UPDATE dump SET core_type = '' WHERE tag = ?", (desc,))
             elif not cube_cores:  # the console counts the cube cores' slots from 0
-                query = "UPDATE dump SET block = block - ? WHERE tag = ? AND core_type = 'aic' AND core >= 0"
+                query = """UPDATE dump SET core_type = called, block = block - ?
+                           WHERE tag = ? AND called = 'aic' AND core >= 0"""
                 self._database.execute(query, (self._first_cube_slot, desc))
 
     def runs(self) -> dict[tuple[int, int], list[str]]:

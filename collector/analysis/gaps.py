@@ -17,7 +17,7 @@ class Gaps:
 
     def add(self, batch: Batch) -> None:
         origin = batch.origin
-        for record in filter(self._chosen.matches_core, [record for record in batch.records if "reason" in record]):
+        for record in filter(self._chosen.matches_core, batch.of_kind("loss", "notice")):
             writer = writer_of(record, origin.get("device", -1))
             if record["kind"] == "loss" and "host" in origin and "seq" not in origin:
                 # A reader's own loss, which cannot say whose records they were.

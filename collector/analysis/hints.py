@@ -16,9 +16,7 @@ class CubeDumps:
         self._suspects: dict[Writer, set[int] | None] = {}
 
     def add(self, batch: Batch) -> None:
-        if not (
-            self._suspects or any(record.get("core_type") == "aic" for record in batch.records if "desc" in record)
-        ):
+        if not (self._suspects or any(tensor.get("core_type") == "aic" for tensor in batch.of_kind("tensor"))):
             return
         for writer, records in batch.by_writer.items():
             tensors = [record for record in records if record["kind"] == "tensor"]

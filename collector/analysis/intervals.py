@@ -58,7 +58,7 @@ class Intervals:
         """The intervals that its stamps end."""
         intervals: list[Interval] = []
         device, select = batch.origin.get("device", -1), self._chosen.narrows_runs
-        for record in [record for record in batch.records if record["kind"] in ("timestamp", "meta", "loss", "notice")]:
+        for record in batch.of_kind("timestamp", "meta", "loss", "notice"):
             writer = writer_of(record, device)
             if record["kind"] == "timestamp":
                 launch = self._of_unnamed(record) if writer.is_nobody else self._of_writer(writer.key, record)

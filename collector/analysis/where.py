@@ -101,14 +101,12 @@ class _CoreState:
     unlisted_asserts: int = 0
     first_nonfinite: Record | None = None
 
-    def add(self, writer: Writer, records: list[Record], origin: Origin) -> None:
-        self.writer, self.last = writer, _kept(records[-1], origin)
-        self._add_text([record["text"] for record in records if record["kind"] == "printf"])
-        for record in [record for record in records if record["kind"] in ("assert", "tensor")]:
+    def add_problems(self, records: list[Record], origin: Origin) -> None:
+        for record in records:
             if record["kind"] == "assert":
                 self._add_assert(record, origin)
-            elif is_nonfinite(record):
-                self.first_nonfinite = self.first_nonfinite or _kept(record, origin)
+            elif not self.first_nonfinite and is_nonfinite(record):
+                self.first_nonfinite = _kept(record, origin)
 
     def _add_assert(self, record: Record, origin: Origin) -> None:
         text = BLOCK_HEAD.sub("", record["text"]).strip()
@@ -120,10 +118,10 @@ class _CoreState:
         else:
             self.unlisted_asserts += 1
 
-    def _add_text(self, texts: list[str]) -> None:
+    def add_text(self, records: list[Record]) -> None:
         """From the end, and only as far back as the last line that is not blank."""
         parts, has_words = [], False
-        for text in reversed(texts):
+        for text in (record["text"] for record in reversed(records) if record["kind"] == "printf"):
             if has_words and text.endswith("\n"):
                 break
             parts.append(BLOCK_HEAD.sub("", text))
@@ -150,12 +148,24 @@ class Where:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
         for writer, records in batch.by_writer.items():
-            if records := [it for it in self._chosen.select({}, records) if it["kind"] in _SIGHTED]:
-                self._cores.setdefault(writer.key, _CoreState(writer, records[-1])).add(writer, records, batch.origin)
-                blocks = {record["block_idx"] for record in records if "block_idx" in record}
-                self._blocks[writer.core_type].update(min(block, MOST_BLOCKS) for block in blocks)
-                if blocks and (launched := next(filter(None, map(launched_blocks, reversed(records))), None)):
-                    self._launched[writer.core_type] = launched
+            if self._chosen.narrows_runs or not batch.kinds <= _SIGHTED:
+                records = [record for record in records if record["kind"] in _SIGHTED and self._chosen.matches(record)]
+            if records:
+                self._add(writer, records, batch)
+
+    def _add(self, writer: Writer, records: list[Record], batch: Batch) -> None:
+        state = self._cores.get(writer.key) or self._cores.setdefault(writer.key, _CoreState(writer, records[-1]))
+        state.writer, state.last = writer, _kept(records[-1], batch.origin)
+        state.add_text(records)
+        if not batch.kinds.isdisjoint(("assert", "tensor")):
+            state.add_problems(records, batch.origin)
+        blocks = self._blocks[writer.core_type]
+        if len(blocks) < MOST_BLOCKS:
+            blocks.update({record["block_idx"] for record in records if "block_idx" in record})
+        if "block_idx" in state.last and (
+            launched := next(filter(None, map(launched_blocks, reversed(records))), None)
+        ):
+            self._launched[writer.core_type] = launched
 
     def note_time(self, core: Writer, time_us: int) -> None:
         """When the core last wrote, for records that do not say when they were collected."""

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from collector.model.cores import Writer, writer_of
-from collector.model.records import Origin, Record
+from collector.model.records import Kind, Origin, Record
 
 
 class _Fields(NamedTuple):
@@ -15,13 +16,28 @@ class _Fields(NamedTuple):
 
 
 class Batch(_Fields):
-    """Some records of one run and device. A reader's own `loss` or `notice` has no `seq`, and may name no run."""
+    """Some records of one run and device. A reader's own `loss` or `notice` has no `seq`, and may name no run.
+
+    Its properties are worked out once, for every question that gets it.
+    """
+
+    @cached_property
+    def kinds(self) -> set[Kind]:
+        return set(map(itemgetter("kind"), self.records))
+
+    def of_kind(self, *kinds: Kind) -> list[Record]:
+        return [] if self.kinds.isdisjoint(kinds) else [record for record in self.records if record["kind"] in kinds]
+
+    @cached_property
+    def stretches(self) -> list[tuple[Writer, list[Record]]]:
+        """The records in order, cut wherever the writer changes. The writers name no device."""
+        return [(writer, list(stretch)) for writer, stretch in groupby(self.records, writer_of)]
 
     @cached_property
     def by_writer(self) -> dict[Writer, list[Record]]:
-        """Each writer's records in order, under the name that it has last. Worked out once, for every question."""
+        """Each writer's records in order, under the name that it has last."""
         device, names, records = self.origin.get("device", -1), {}, defaultdict[Writer, list[Record]](list)
-        for writer, stretch in groupby(self.records, writer_of):
-            names[writer.key] = writer
-            records[writer.key] += stretch
+        for writer, stretch in self.stretches:
+            names[key := writer.key] = writer
+            records[key] += stretch
         return {name if device < 0 else name._replace(device=device): records[key] for key, name in names.items()}

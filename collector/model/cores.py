@@ -39,12 +39,13 @@ class Writer(NamedTuple):
         return Writer(self.device, "aiv", self.core_id) if self.core_type == "aic" and self.is_core else self
 
     @property
+    @lru_cache(maxsize=4096)  # noqa: B019  Writers are values, and few.
     def name(self) -> str:
         """Such as `aiv 17` or `aiv block 1`; empty for nobody."""
-        return _name(self) if self.core_id >= 0 or self.block >= 0 else ""
+        return "" if self.is_nobody else name_writers([self])
 
     def __str__(self) -> str:
-        return _name(self)
+        return self.name or name_writers([self])
 
 
 NOBODY = Writer()
@@ -59,11 +60,6 @@ def writer_of(record: Record, device: int = -1) -> Writer:
     if "block_idx" in record:
         return _writer(device, record.get("core_type", ""), -1, record["block_idx"], record.get("sub_block", -1))
     return NOBODY if device < 0 else _writer(device)
-
-
-@lru_cache(maxsize=4096)
-def _name(writer: Writer) -> str:
-    return name_writers([writer])
 
 
 def name_writers(writers: Iterable[Writer]) -> str:

@@ -165,4 +165,4 @@ def opens_launch(record: Record) -> bool:
 
 def launched_blocks(record: Record) -> int | None:
     """How many blocks its launch has, if its text has a block head."""
-    return int(head[1]) if (head := BLOCK_HEAD.match(record.get("text", ""))) else None
+    return int(head[1]) if "text" in record and (head := BLOCK_HEAD.match(record["text"])) else None

@@ -1,9 +1,10 @@
 """Turns records into whole lines, joining those that a core built from several printfs."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from collector.model.cores import NOBODY, Writer, writer_of
+from collector.model.batch import Batch
+from collector.model.cores import Writer
 from collector.model.labels import Labels
 from collector.model.records import BLOCK_HEAD, Origin, Record, is_nonfinite
 from collector.output.base import Data
@@ -15,7 +16,8 @@ _MAX_UNFINISHED = 64 << 10
 _HEX_PER_LINE = 32
 _HEADS = ("[AIV Block", "[AIC Block")
 
-Style = Literal["plain", "detail", "warning", "alarm"]
+#: The kind of its record, but `detail` for a tensor that is all finite and for other kinds, and `printf` for values.
+Style = Literal["printf", "assert", "loss", "notice", "tensor", "detail"]
 
 
 class Place(NamedTuple):
@@ -54,19 +56,20 @@ class Lines:
         #: The place and the `n` of the latest records without a core, as far back as none was left out.
         self._unbroken: tuple[Place | None, range] = None, range(0)
 
-    def add(self, origin: Origin, records: list[Record], now: float) -> list[Line]:
-        place, unfinished = Place.of(origin), self._unfinished
+    def add(self, batch: Batch, now: float) -> list[Line]:
+        place, unfinished = Place.of(batch.origin), self._unfinished
         lines: list[Line] = []
-        self._note_unbroken(place, records)
-        for record in records:
-            writer = writer_of(record) if "core_id" in record or "block_idx" in record else NOBODY
-            if record["kind"] == "printf" and "thread" not in record:
-                text, newline, rest = record["text"].partition("\n")
-                if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
-                    block = None if writer is NOBODY or text[:10] in _HEADS else _block(writer, record)
-                    lines.append((place, writer, block, "plain", text))
-                    continue
-            lines += self._add(place, writer, record, now)
+        self._note_unbroken(place, batch.records)
+        for writer, records in batch.stretches:
+            is_core = writer.is_core
+            for record in records:
+                if record["kind"] == "printf" and "thread" not in record:
+                    text, newline, rest = record["text"].partition("\n")
+                    if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
+                        block = record.get("block_idx") if is_core and text[:10] not in _HEADS else None
+                        lines.append((place, writer, block, "printf", text))
+                        continue
+                lines += self._add(place, writer, record, now)
         return lines
 
     def flush(self, now: float | None) -> list[Line]:
@@ -94,18 +97,18 @@ class Lines:
             yield from ((place, writer, None, style, text) for style, text in self._describe(record))
             return
         head, text = _head_and_text(record)
-        style: Style = "alarm" if record["kind"] == "assert" else "plain"
-        if held and style == "plain" and self._continues(held, head, record):
+        style = cast(Style, record["kind"])
+        if held and style == "printf" and self._continues(held, head, record):
             head, text = held.head, held.line[-1] + text
         else:
             if held:
                 yield held.line
             text = head + text
         *whole, rest = text.split("\n")
-        block = None if head else _block(writer, record)
-        if style == "alarm" and writer.is_nobody and "op" in record:
+        block = record.get("block_idx") if writer.is_core and not head else None
+        if style == "assert" and writer.is_nobody and "op" in record:
             yield place, writer, None, style, f"in operator {record['op']}:"
-        if rest and (style == "alarm" or len(rest) > _MAX_UNFINISHED):
+        if rest and (style == "assert" or len(rest) > _MAX_UNFINISHED):
             whole.append(rest)
         elif rest:
             line, next_n = (place, writer, block, style, rest), record["n"] + 1 if "n" in record else None
@@ -113,22 +116,18 @@ class Lines:
         yield from ((place, writer, block, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
-        odd = record["kind"] == "notice" or is_nonfinite(record)
-        yield "alarm" if record["kind"] == "loss" else "warning" if odd else "detail", summarise(record, self._labels)
+        stands_out = record["kind"] in ("loss", "notice") or is_nonfinite(record)
+        yield cast(Style, record["kind"]) if stands_out else "detail", summarise(record, self._labels)
         if record["kind"] != "tensor" or "data" not in record or self._data == "none":
             return
         if self._data == "hex" or record["dtype"] == "unknown":
             data = record["data"]
             starts = range(0, len(data), _HEX_PER_LINE)
-            yield from (("plain", f"  {at:06x}  {data[at : at + _HEX_PER_LINE].hex(' ', -4)}") for at in starts)
+            yield from (("printf", f"  {at:06x}  {data[at : at + _HEX_PER_LINE].hex(' ', -4)}") for at in starts)
         else:
             from collector.output.values import as_lines
 
-            yield from (("plain", f"  {line}") for line in as_lines(record))
-
-
-def _block(writer: Writer, record: Record) -> int | None:
-    return record.get("block_idx") if writer.core_id >= 0 else None
+            yield from (("printf", f"  {line}") for line in as_lines(record))
 
 
 def _head_and_text(record: Record) -> tuple[str, str]:

@@ -10,10 +10,11 @@ from collector.model.labels import Labels
 from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
 from collector.output.collapse import Collapser
-from collector.output.lines import IDLE_S, Line, Lines, Place, Style
+from collector.output.lines import IDLE_S, Line, Lines, Place
 
 _RESET = "\x1b[0m"
-_STYLES: dict[Style, str] = {"plain": "", "detail": "\x1b[2m", "warning": "\x1b[1;33m", "alarm": "\x1b[1;31m"}
+_ALARM, _WARNING = "\x1b[1;31m", "\x1b[1;33m"
+_STYLES = {"detail": "\x1b[2m", "notice": _WARNING, "tensor": _WARNING, "assert": _ALARM, "loss": _ALARM}
 #: Of the 256 colours, ones that are legible on light and dark, and are neither an alarm's nor a warning's.
 _CORE_COLOURS = (33, 35, 37, 99, 70, 133, 31, 105, 29, 169, 67, 140)
 _CORE_WIDTH, _BLOCK_WIDTH = 8, 12
@@ -32,9 +33,8 @@ class Text(Formatter):
         self._hints = _Hints(labels)
 
     def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
-        if records:
-            self._hints.add(origin, records, now)
-        return self._show(self._lines.add(origin, records, now), now)
+        self._hints.add(batch := Batch(origin, records), now)
+        return self._show(self._lines.add(batch, now), now)
 
     def flush(self, now: float | None = None) -> bytes:
         return self._show(self._lines.flush(now) + self._hints.flush(now), now)
@@ -52,7 +52,7 @@ class Text(Formatter):
                 last_writer, margin = writer, self._margin(tag, writer)
             if block is not None:
                 text = f"[block {block}] {text}"
-            if colour and style != "plain":
+            if colour and style != "printf":
                 text = f"{_STYLES[style]}{escape(text)}{_RESET}"
             elif not text.isprintable():
                 text = escape(text)
@@ -98,12 +98,12 @@ class _Hints:
         self._labels, self._heard_at = labels, 0.0
         self._runs: dict[Place, tuple[CubeDumps, set[int]]] = {}
 
-    def add(self, origin: Origin, records: list[Record], now: float) -> None:
-        if (place := Place.of(origin)) not in self._runs:
+    def add(self, batch: Batch, now: float) -> None:
+        if (place := Place.of(batch.origin)) not in self._runs:
             self._runs[place] = CubeDumps(self._labels), set()
             if len(self._runs) > _MOST_RUNS:
                 del self._runs[next(iter(self._runs))]
-        self._runs[place][0].add(Batch({}, records))
+        self._runs[place][0].add(batch)
         self._heard_at = now
 
     def flush(self, now: float | None) -> list[Line]:
@@ -111,6 +111,6 @@ class _Hints:
         if now is None or now - self._heard_at >= IDLE_S:
             for place, (dumps, given) in self._runs.items():
                 hints = dumps.hints()
-                lines += [(place, NOBODY, None, "warning", f"hint: {hints[it]}") for it in hints if it not in given]
+                lines += [(place, NOBODY, None, "notice", f"hint: {hints[it]}") for it in hints if it not in given]
                 given.update(hints)
         return lines

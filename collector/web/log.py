@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from itertools import groupby, takewhile
-from operator import itemgetter
+from itertools import takewhile
 from typing import NamedTuple, TypedDict
 
 import msgspec
 
+from collector.model.batch import Batch
 from collector.model.labels import Labels
-from collector.model.records import Kind, Record
-from collector.output.lines import Line, Lines
+from collector.output.lines import Line, Lines, Style
 from collector.web.query import Chosen, Query
 from collector.web.shelf import Shelf
 
@@ -20,7 +19,7 @@ _TURN_S = 0.005
 _ALWAYS_SHOWN = ("loss", "notice")
 
 #: Its number in the run, when it was collected, who wrote it, its block if the text has none, kind and text.
-Row = tuple[int, int, str, int | None, Kind, str]
+Row = tuple[int, int, str, int | None, Style, str]
 
 
 class Page(TypedDict):
@@ -45,22 +44,15 @@ class Log:
         self._lines = Lines("none", labels)
         self._time_us = 0
 
-    def add(self, records: list[Record], time_us: int, now: float) -> None:
-        self._time_us = time_us
-        self._keep(
-            [(kind, self._lines.add({}, list(same), now)) for kind, same in groupby(records, itemgetter("kind"))]
-        )
+    def add(self, batch: Batch, now: float) -> None:
+        self._time_us = batch.origin["time_us"]
+        self._keep(self._lines.add(batch, now))
 
     def flush(self, now: float) -> None:
-        self._keep([("printf", self._lines.flush(now))])
+        self._keep(self._lines.flush(now))
 
-    def _keep(self, groups: list[tuple[Kind, list[Line]]]) -> None:
-        # A record of another kind first pushes out the printf line that its core had begun.
-        rows = [
-            (writer.name, block, "printf" if style == "plain" else kind, text)
-            for kind, lines in groups
-            for _, writer, block, style, text in lines
-        ]
+    def _keep(self, lines: list[Line]) -> None:
+        rows = [(writer.name, block, style, text) for _, writer, block, style, text in lines]
         if rows:
             packed = msgspec.msgpack.encode(rows)
             self.shelf.put(self.end, _Chunk(self.end + len(rows), self._time_us, packed), len(packed))

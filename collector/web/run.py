@@ -70,7 +70,9 @@ class Run:
             batch = Batch(batch.origin, [record for record in batch.records if writer_of(record).key not in unmapped])
         for question in self._questions.values():
             question.add(batch)
-        self.log.add([it for it in batch.records if it["kind"] == "printf" or self._note(it, batch)], self.last_us, now)
+        if batch.kinds != {"printf"}:
+            batch = Batch(batch.origin, [it for it in batch.records if it["kind"] == "printf" or self._note(it, batch)])
+        self.log.add(batch, now)
 
     def tick(self, now: float, elapsed: float, *, live: bool) -> None:
         self.log.flush(now)
