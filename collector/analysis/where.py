@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from typing_extensions import NotRequired, TypedDict
@@ -193,8 +193,7 @@ class Where:
                 self._sighting(state.writer, state.first_nonfinite) for state in states if state.first_nonfinite
             ],
             "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
-            # A block that the filters hide is not silent.
-            "silent": [] if self._chosen.narrows_runs else list(self._silent()),
+            "silent": list(self._silent()),
             "unnamed": [self._sighting(it.writer, it.last, it.line) for it in states if it.writer.is_nobody],
             "warnings": warnings,
         }
@@ -203,7 +202,9 @@ class Where:
         return [self._sighting(state.writer, it) | {"times": state.times[text]} for text, it in state.asserts.items()]
 
     def _silent(self) -> Iterator[str]:
-        """Where most blocks are silent, the kernel prints from chosen ones only."""
+        """Where most blocks are silent, the kernel prints from chosen ones only. A filter may hide the rest too."""
+        if replace(self._chosen, no_host_lines=False).narrows_runs:
+            return
         for core_type, launched in sorted(self._launched.items()):
             seen = self._blocks[core_type]
             if launched < 2 * len(seen) and (silent := [block for block in range(launched) if block not in seen]):

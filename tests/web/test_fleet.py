@@ -84,12 +84,15 @@ def test_where_answers_the_same_however_the_records_are_batched(batches):
 _NUMBERS = st.sampled_from([-(2**63), -1, 0, 1, 2**64 - 1])
 _FIELDS = {
     **dict.fromkeys(
-        ["core_id", "n", "block_idx", "desc", "addr", "count", "cycle", "pc", "entry", "block_num"], _NUMBERS
+        ["core_id", "n", "block_idx", "sub_block", "desc", "addr", "count", "cycle", "pc", "entry", "block_num"],
+        _NUMBERS,
     ),
     **dict.fromkeys(["text", "reason", "position"], st.sampled_from(["", "\n", "reset", "[AIV Block 1/9999999999] x"])),
     **dict.fromkeys(["shape", "thread"], st.lists(_NUMBERS, max_size=3)),
     "core_type": st.sampled_from(["aic", "aiv", "simt"]),
     "dtype": st.sampled_from(["float16", "?"]),
+    **dict.fromkeys(["op", "operand", "layout"], st.sampled_from(["", "NZ"])),
+    "stand_ins": st.just(["desc", "addr"]),
     "mix": st.booleans(),
     "stats": st.fixed_dictionaries({"nan": _NUMBERS, "inf": _NUMBERS, "zero": _NUMBERS}, optional={"min": st.floats()}),
 }
@@ -98,7 +101,7 @@ _STRANGE_RECORDS = st.one_of(
         {"kind": st.just(kind), **{name: _FIELDS[name] for name in sorted(required)}},
         optional={name: values for name, values in _FIELDS.items() if name not in required},
     )
-    for kind, required in REQUIRED_FIELDS.items()
+    for kind, required in [*REQUIRED_FIELDS.items(), ("novel", ())]
 )
 
 

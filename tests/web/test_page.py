@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from collector.model.records import with_stand_ins
 from collector.sim import job, tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 from tests.support.processes import PATIENCE_S, ROOT, needs, wait_until
+from tests.support.publishing import Collector
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
 NAN_PINK = [255, 45, 140, 255]
@@ -144,6 +146,36 @@ def test_where_gives_each_core_its_own_words(page, dump, start_web):
     expect(page.locator("#where")).to_contain_text(re.compile("but aiv 4.* with 8 NaN .* after printing tile 3"))
     page.locator("#core").fill("4")
     expect(page.locator("#where")).to_contain_text("after printing tile 3like 5 other cores")
+
+
+def test_console_text_has_blocks_in_place_of_cores(page, broker, scratch, start_web):
+    def of_block(block, kind, **fields):
+        return {"kind": kind, "core_type": "aiv", "block_idx": block, **fields}
+
+    failed = [of_block(block, "assert", text=f"row {900 if block == 11 else 16}") for block in range(12)]
+    stamps = [of_block(0, "timestamp", desc=desc, cycle=at, pc=0) for desc, at in ((70001, 1), (0x32, 4), (70002, 9))]
+    operand = {"kind": "tensor", "desc": 1, "dtype": "unknown", "count": 8, "shape": [2], "operand": "input 1"}
+    records = [{"kind": "printf", "text": "host\n"}, {"kind": "novel"}, *stamps, *failed, *failed[-1:]]
+    with Collector(scratch, broker.url) as daemon:
+        daemon.commit([*records, with_stand_ins(operand | {"data": bytes(8)})])
+        page.goto(start_web().url)
+        expect(page.locator("#map button")).to_have_text([f"aiv block {block}✕" for block in range(12)])
+        expect(texts(page).first).to_have_text("host")
+        page.locator("#map button").last.click()
+        expect(texts(page)).to_have_text(["row 900"] * 2)
+        page.keyboard.press("Escape")
+
+        page.get_by_role("tab", name="Where").click()
+        expect(page.locator("#where .place").first).to_contain_text("aiv block 11 printed 2 timesrow 900")
+        expect(page.locator("#where [data-odd]")).to_have_count(0)
+        page.get_by_role("tab", name="Tensors").click()
+        expect(page.locator("#series-title")).to_contain_text("input 1 (desc 1)")
+        expect(page.locator("#tensor-warning")).to_contain_text("No dtype is recorded")
+        expect(page.locator("#tensor-title")).not_to_contain_text("0x0")
+        page.get_by_role("tab", name="Timing").click()
+        expect(page.get_by_role("rowheader")).to_have_text(["0x11171 (70001) → 0x11172 (70002)"])
+        page.get_by_role("button", name="Built-in too").click()
+        expect(page.get_by_role("rowheader")).to_have_count(2)
 
 
 def test_a_narrow_window_gives_the_tensor_its_whole_width(page, dump, start_web):
