@@ -13,10 +13,11 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
 from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskGroup
 from collector.common.errors import AscdumpError
-from collector.daemon import logs, preflight, systemd
+from collector.daemon import logs, systemd
 from collector.daemon.dashboards import Dashboards
 from collector.daemon.sources import Sources
 from collector.daemon.vitals import Vitals
+from collector.mqtt import credentials
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Address, Broker, Config
 from collector.store import Store, StoreDamaged
@@ -153,7 +154,9 @@ def _check(config: Config) -> None:
             "there is nothing to collect; give --watch DIR, --ring FILE or --listen unix:PATH, or add a [[watch]], "
             "[[ring]] or [[listen]] table to the configuration file"
         )
-    preflight.check(config)
+    for given in config.inputs:
+        given.check()
+    credentials.check(config.broker)
 
 
 def _log_changes(old: Config | None, new: Config) -> None:

@@ -19,13 +19,13 @@ _SYSLOG_PRIORITY = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, l
 
 def set_up() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines(journal=_stderr_is_the_journal()))
+    handler.setFormatter(LineFormatter(journal=_stderr_is_the_journal()))
     handler.addFilter(RateLimit())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("collector").setLevel(logging.INFO)
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
     """The journal adds the time itself, and reads the priority from a prefix."""
 
     def __init__(self, journal: bool) -> None:

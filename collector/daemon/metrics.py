@@ -53,7 +53,7 @@ class Metrics(Collector):
 
     def _broker(self) -> Iterator[Metric]:
         publisher = self._vitals.publisher
-        counts = publisher.counts()
+        counts = publisher.counts
         yield _gauge("broker_connected", "1 while connected to a broker.", publisher.address is not None)
         yield _counter("broker_connections", "Connections made.", counts["connections"])
         yield _counter("refused_messages", "Publishes that the broker refused.", counts["refused"])

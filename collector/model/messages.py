@@ -20,7 +20,8 @@ HEARTBEAT_S = 2.0
 
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Seq = Annotated[int, Meta(ge=1, le=1 << 62)]
-Why = Literal["retention", "oversize", "corrupt"]
+#: Why messages are gone. Only a reader finds them `unavailable`.
+Why = Literal["retention", "oversize", "corrupt", "unavailable"]
 
 encode = msgspec.msgpack.Encoder().encode
 #: What decoding someone else's bytes can raise.
@@ -202,15 +203,10 @@ class _RecordOfAnyKind(Record):
 _NOT_OF_AN_ORIGIN = {"v", *Record.__annotations__} - {*Origin.__annotations__}
 
 
-class _Kind(Struct):
-    end: bool = False
-
-
 decode_status = msgspec.msgpack.Decoder(Status).decode
 decode_cores = msgspec.msgpack.Decoder(Cores).decode
 decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
 _decode_map = msgspec.msgpack.Decoder(dict[str, object]).decode
-_decode_kind = msgspec.msgpack.Decoder(_Kind).decode
 _decode_end = msgspec.msgpack.Decoder(End).decode
 _decode_fields = msgspec.msgpack.Decoder(dict[str, Raw]).decode
 _decode_known_fields = msgspec.msgpack.Decoder(list[_RecordOfAnyKind]).decode
@@ -235,7 +231,7 @@ def decode_envelope(payload: bytes) -> Envelope:
 
 
 def decode_answer(payload: bytes) -> Envelope | End:
-    return _decode_end(payload) if _decode_kind(payload).end else decode_envelope(payload)
+    return _decode_end(payload) if "end" in _decode_fields(payload) else decode_envelope(payload)
 
 
 def decode_records(raw: Raw) -> list[Record]:

@@ -53,10 +53,10 @@ async def embedded_broker(port: int) -> AsyncIterator[None]:
     for name in ("amqtt", "transitions"):  # each client that goes away is logged as an error
         logging.getLogger(name).setLevel(logging.CRITICAL)
     broker = Broker(_SETTINGS)
-    clients: set[asyncio.StreamWriter] = set()
+    clients: dict[asyncio.StreamWriter, asyncio.Task[None] | None] = {}
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        clients.add(writer)
+        clients[writer] = asyncio.current_task()
         try:
             # asyncio's server would log even a cancellation as an error.
             with suppress(EOFError, OSError, asyncio.LimitOverrunError, asyncio.CancelledError):
@@ -67,12 +67,14 @@ async def embedded_broker(port: int) -> AsyncIterator[None]:
                 else:
                     writer.write(_CONNACK_WRONG_VERSION)
         finally:
-            clients.remove(writer)
+            del clients[writer]
             writer.transport.abort()
 
     def hang_up() -> None:
-        for writer in clients:
+        for writer, task in clients.items():
             writer.transport.abort()
+            if task:
+                task.cancel()
 
     try:
         listener = await asyncio.start_server(serve, "127.0.0.1", port)

@@ -81,9 +81,8 @@ class Link:
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish, client.on_message = self._on_publish, self._on_message
         client.on_subscribe = lambda _, __, ___, codes, ____: self._replies.put_nowait(codes)
-        client.on_socket_register_write = lambda *_: loop.add_writer(sock, self._step, client.loop_write)
-        client.on_socket_unregister_write = self._stop_writing
-        client.on_socket_close = self._stop_reading
+        client.on_socket_register_write = lambda *_: loop.add_writer(sock, self._write, sock)
+        client.on_socket_close = lambda *_: self._unwatch(sock)
         loop.add_reader(sock, self._read, sock)
         self._keep_alive()
         try:
@@ -122,10 +121,8 @@ class Link:
 
     def abort(self, failure: LinkError | None = None) -> None:
         self._fail(failure or LinkError("closed"))
-        self._client.on_socket_unregister_write = self._client.on_socket_close = None
-        if isinstance(sock := self._client.socket(), socket.socket) and sock.fileno() >= 0:
-            self._loop.remove_reader(sock)
-            self._loop.remove_writer(sock)
+        if isinstance(sock := self._client.socket(), socket.socket):
+            self._unwatch(sock)
             sock.close()
 
     async def _reply(self) -> list[ReasonCode]:
@@ -150,11 +147,15 @@ class Link:
         while isinstance(sock, ssl.SSLSocket) and sock.pending():  # decrypted already, so the loop would not see it
             self._step(self._client.loop_read)
 
-    def _stop_writing(self, client: Client, userdata: None, sock: Any) -> None:
-        self._loop.remove_writer(sock)
+    def _write(self, sock: socket.socket) -> None:
+        self._step(self._client.loop_write)
+        if not self._client.want_write() and sock.fileno() >= 0:
+            self._loop.remove_writer(sock)
 
-    def _stop_reading(self, client: Client, userdata: None, sock: Any) -> None:
-        self._loop.remove_reader(sock)
+    def _unwatch(self, sock: socket.socket) -> None:
+        if sock.fileno() >= 0:
+            self._loop.remove_reader(sock)
+            self._loop.remove_writer(sock)
 
     def _keep_alive(self) -> None:
         if not self._failure:

@@ -10,6 +10,7 @@ import socket
 import stat
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -97,8 +98,10 @@ class StoreLimits(_Table, frozen=True):
 class InputTable(_Table, frozen=True):
     """A source's table. `daemon/sources.py` says which class collects from it."""
 
-    #: Whether its path is ours to make, and whether its cores' offsets go into `status`.
-    creates_path: ClassVar[bool] = False
+    #: What its path must be if it exists, and what to say otherwise.
+    file_type: ClassVar[int]
+    wrong_type: ClassVar[str]
+    #: Whether its cores' offsets go into `status`.
     polls_rings: ClassVar[bool] = False
 
     path: Path
@@ -113,39 +116,42 @@ class InputTable(_Table, frozen=True):
     def describe(self) -> str:
         raise NotImplementedError
 
-    def fault(self, file_type: int | None) -> str | None:
-        """What is wrong with its path, if anything, and the remedy. `file_type` is None while nothing is there."""
-        raise NotImplementedError
+    def check(self) -> None:
+        """A path that is missing or out of reach is fine: that may pass, and the source says so while it lasts."""
+        try:
+            with suppress(FileNotFoundError, PermissionError):
+                if stat.S_IFMT(self.path.stat().st_mode) != self.file_type:
+                    raise AscdumpError(f"{self.path} {self.wrong_type}")
+        except OSError as error:
+            raise AscdumpError(f"cannot use {self.path}: {error.strerror}; check the path") from None
 
 
 class Watch(InputTable, frozen=True):
+    file_type = stat.S_IFDIR
+    wrong_type = "is not a folder; watch the job's ASCEND_DUMP_PATH, or use 'ascdump decode'"
+
     #: Shell patterns of the files that are jobs' console text.
     logs: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
 
     def describe(self) -> str:
         return f"watching {self.path}" + (f", and the logs {', '.join(self.logs)} there" if self.logs else "")
 
-    def fault(self, file_type: int | None) -> str | None:
-        if file_type not in (None, stat.S_IFDIR):
-            return "is not a folder; watch the job's ASCEND_DUMP_PATH, or use 'ascdump decode'"
-        return None
-
 
 class Ring(InputTable, frozen=True):
+    file_type = stat.S_IFREG
+    wrong_type = "is not a workspace file; name the file itself, or use --watch for a folder"
     polls_rings = True
+
     mode: Literal["consume", "observe"] = "consume"
 
     def describe(self) -> str:
         return f"{'observing' if self.mode == 'observe' else 'consuming'} the rings in {self.path}"
 
-    def fault(self, file_type: int | None) -> str | None:
-        if file_type not in (None, stat.S_IFREG):
-            return "is not a workspace file; name the file itself, or use --watch for a folder"
-        return None
-
 
 class Listen(InputTable, frozen=True):
-    creates_path = True
+    file_type = stat.S_IFSOCK
+    wrong_type = "exists and is not a socket; listen on another path"
+
     mode: int = 0o660
 
     def __post_init__(self) -> None:
@@ -155,12 +161,11 @@ class Listen(InputTable, frozen=True):
     def describe(self) -> str:
         return f"listening on unix:{self.path}"
 
-    def fault(self, file_type: int | None) -> str | None:
-        if file_type not in (None, stat.S_IFSOCK):
-            return "exists and is not a socket; listen on another path"
+    def check(self) -> None:
+        super().check()
         if len(bytes(self.path)) > _MAX_SOCKET_PATH:
-            return f"is too long for a socket; choose a path of at most {_MAX_SOCKET_PATH} bytes"
-        return None
+            remedy = f"choose a path of at most {_MAX_SOCKET_PATH} bytes"
+            raise AscdumpError(f"{self.path} is too long for a socket; {remedy}")
 
 
 #: The fields of Config that hold inputs.

@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span:
+class StoredRange:
     """What is stored of a topic: `oldest` to `last`, which is nothing when `oldest` is the greater."""
 
     oldest: int
@@ -57,14 +57,15 @@ class Database:
     def __init__(self, state_dir: Path) -> None:
         self._sql = files.connect(state_dir)
         #: Replaced, never changed, so the event loop may keep one.
-        self.spans: dict[Topic, Span] = {}
+        self.spans: dict[Topic, StoredRange] = {}
         self.sent: dict[Topic, int] = {}
         try:
             self.epoch: str = self._one("SELECT epoch FROM store")
             topics = self._sql.execute("SELECT * FROM topics ORDER BY rowid").fetchall()
             self._check(topics)
             for topic, oldest, sent, *removed in topics:
-                self.spans[topic] = Span(oldest, self._one(f"SELECT max(seq) FROM {topic}") or oldest - 1, *removed)
+                last = self._one(f"SELECT max(seq) FROM {topic}") or oldest - 1
+                self.spans[topic] = StoredRange(oldest, last, *removed)
                 self.sent[topic] = sent
         except BaseException:
             self.close()
@@ -156,7 +157,7 @@ class Database:
                 unsent = [entry.records for entry in entries if entry.topic == topic and entry.seq > sent[topic]]
                 was = spans[topic]
                 dropped = (was.dropped + len(unsent), was.dropped_records + sum(unsent))
-                spans[topic] = Span(newest.seq + 1, was.last, newest.time_us, *dropped)
+                spans[topic] = StoredRange(newest.seq + 1, was.last, newest.time_us, *dropped)
                 self._sql.execute(f"DELETE FROM {topic} WHERE seq <= ?", (newest.seq,))
                 self._sql.execute(
                     "UPDATE topics SET oldest = ?, removed_us = ?, dropped = ?, dropped_records = ? WHERE topic = ?",

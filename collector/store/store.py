@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,10 +22,9 @@ from collector.model.messages import TOPICS, Topic
 from collector.model.records import Origin, notice
 from collector.settings.config import StoreLimits
 from collector.store import files
-from collector.store.database import Database, Message, Span
+from collector.store.database import Database, Entry, Message, StoredRange
 from collector.store.delivery import Delivery
 from collector.store.files import StoreDamaged, StoreFull
-from collector.store.retention import Sweep
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,6 +33,8 @@ T = TypeVar("T")
 OWN_SOURCE = "(store)"
 #: How long readers have to fetch a message after it was sent, before a full disk may take it.
 SETTLE_S = 60
+_SWEEP_MESSAGES, _SWEEP_BYTES = 2000, 16 << 20
+_ROW = 64  # what a row costs besides its payload
 
 
 class Store:
@@ -57,7 +59,7 @@ class Store:
         self._wanted = 0
         self.size, self._reusable = self._database.sizes()
         self.epoch = self._database.epoch
-        self.spans: dict[Topic, Span] = self._database.spans
+        self.spans: dict[Topic, StoredRange] = self._database.spans
         #: The broker has taken everything up to here. It is saved late, so a crash repeats a second's messages.
         self.sent = dict(self._database.sent)
         self._sent_before = deque([(time.monotonic(), dict.fromkeys(TOPICS, 0))])
@@ -210,11 +212,19 @@ class Store:
         return messages
 
     def _sweep(self, sent: dict[Topic, int], settled: dict[Topic, int]) -> bool:
+        """Removes some of the oldest messages of either topic. A full disk takes only those up to `settled`."""
         self.size, self._reusable = self._database.sizes()
-        before_us = int((time.time() - self.limits.max_age) * 1e6)
+        before_us, excess = (time.time() - self.limits.max_age) * 1e6, self.size - self.limits.max_size
         wanted = self._wanted and self._wanted - files.spare_bytes(self.state_dir) - self._reusable
+        chosen: list[Entry] = []
+        freed = 0
         with self._database.oldest_first() as entries:
-            chosen = Sweep(before_us, self.size - self.limits.max_size, wanted, settled).choose(entries)
+            for entry in islice(entries, _SWEEP_MESSAGES):
+                gives_way = freed < wanted and entry.seq <= settled[entry.topic]
+                if freed >= _SWEEP_BYTES or not (entry.time_us < before_us or freed < excess or gives_way):
+                    break
+                chosen.append(entry)
+                freed += entry.size + _ROW
         if chosen:
             self._database.remove(chosen, sent)
         return bool(chosen)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from collector.daemon.logs import ALWAYS, Lines, RateLimit
+from collector.daemon.logs import ALWAYS, LineFormatter, RateLimit
 
 
 class Log(logging.Logger):
@@ -13,7 +13,7 @@ class Log(logging.Logger):
         super().__init__("test")
         self.now, self._stream = 0, io.StringIO()
         handler = logging.StreamHandler(self._stream)
-        handler.setFormatter(Lines(journal))
+        handler.setFormatter(LineFormatter(journal))
         handler.addFilter(RateLimit(lambda: self.now))
         self.addHandler(handler)
 

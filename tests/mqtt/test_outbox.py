@@ -28,7 +28,7 @@ def test_a_64_mib_tensor_crosses_a_1_mib_limit_behind_a_later_assert(
     assert leaves[: len(leaves) - leaves[::-1].index("records")].count("data") < 10
     whole = reader.first(2) == sent
     assert whole
-    assert daemon.publisher.counts()["connections"] == 1
+    assert daemon.publisher.counts["connections"] == 1
 
 
 def test_messages_are_cut_to_a_limit_that_the_broker_announces(start_broker, collector):
@@ -63,7 +63,7 @@ def test_a_limit_that_the_broker_does_not_announce_is_configured(start_broker, c
     later = tensor(random.Random(0).randbytes(600_000), n=1)
     daemon.commit([later]).wait_sent()
     _, loss, *rest = history(broker.url, data=True)
-    assert (loss["reason"], rest == [later], daemon.publisher.counts()["connections"]) == ("oversize", True, 1)
+    assert (loss["reason"], rest == [later], daemon.publisher.counts["connections"]) == ("oversize", True, 1)
 
 
 def test_a_report_of_cores_beyond_an_unstated_limit_does_not_stop_the_outbox(start_broker, collector):
@@ -83,7 +83,7 @@ def test_a_refused_publish_is_kept_reported_and_sent_when_allowed(
     broker = start_broker(f"acl_file {rules}")
     plain = plain_subscriber(broker)
     daemon = collector(broker.url).commit([tensor(b"first")], [tensor(b"second", n=1)], numbered([2]))
-    wait_until(lambda: len(plain.records()) == 3 and daemon.publisher.counts()["refused"] > 3)
+    wait_until(lambda: len(plain.records()) == 3 and daemon.publisher.counts["refused"] > 3)
     assert "the broker refused a publish to ascdump/node/main/data (Not authorized)" in caplog.text
     assert (daemon.store.unsent("data"), plain.messages("data")) == (range(1, 3), [])
 

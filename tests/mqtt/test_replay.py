@@ -86,8 +86,8 @@ def test_live_messages_overtake_a_flood_of_requests(daemon, plain, broker, plain
     live = plain_subscriber(broker, "ascdump/node/main/records")
     for number in range(500):
         send(live, client=f"client{number}", **{"from": 1})
-    wait_until(lambda: daemon.publisher.counts()["replayed"])
+    wait_until(lambda: daemon.publisher.counts["replayed"])
     daemon.commit(numbered([200])).wait_sent()
-    replayed_by_then = daemon.publisher.counts()["replayed"]
+    replayed_by_then = daemon.publisher.counts["replayed"]
     assert wait_until(live.records)[0]["n"] == 200
     assert replayed_by_then < 64 * 200

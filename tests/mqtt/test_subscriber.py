@@ -59,7 +59,7 @@ def test_a_frozen_reader_gets_what_the_broker_dropped_up_to_the_last_message(sta
     sent = [[printf("x" * 50_000, n=2 * n), tensor(bytes([n]) * 50_000, n=2 * n + 1)] for n in range(100)]
     daemon.commit(*sent).wait_sent()
     assert reader.first(200) == [record for records in sent for record in records]
-    assert daemon.publisher.counts()["replayed"]
+    assert daemon.publisher.counts["replayed"]
 
 
 @pytest.mark.parametrize("seed", range(3))

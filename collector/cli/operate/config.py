@@ -1,6 +1,7 @@
 """`ascdump config check`"""
 
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import click
 
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
+from collector.mqtt import credentials
 from collector.settings import config
 from collector.settings.config import Config
 
@@ -26,14 +28,14 @@ def check(file: Path | None, flag: Path | None) -> None:
     Without FILE, it checks the one that 'ascdump run' would read. It reads the password and certificates too, but
     connects to nothing and changes nothing.
     """
-    from collector.daemon import preflight
-
     if file and flag:
         raise click.UsageError("give FILE or --config, not both")
     if not (path := config.find(file or flag)):
         raise AscdumpError(f"there is no ~/.config/ascdump/ascdump.toml or {config.SYSTEM_FILE}; name a file to check")
     loaded = config.load(path)
-    preflight.check(loaded)
+    for given in loaded.inputs:
+        given.check()
+    credentials.check(loaded.broker)
     click.echo(escape(f"{path} is valid"))
     for label, text in _summary(loaded):
         click.echo(escape(f"  {label:<8}{text}"))
@@ -44,7 +46,7 @@ def _summary(loaded: Config) -> Iterator[tuple[str, str]]:
     yield "broker", ", ".join(loaded.broker.urls) or f"embedded, on {loaded.broker.addresses[0]}"
     yield "http", loaded.http or f"{config.DEFAULT_HTTP}, if that is free"
     for given in loaded.inputs:
-        missing = not given.creates_path and not os.path.exists(given.path)  # noqa: PTH110 (never raises)
+        missing = given.file_type != stat.S_IFSOCK and not os.path.exists(given.path)  # noqa: PTH110 (never raises)
         yield "source", f"{given.name}: {given.describe()}{' (not there yet)' * missing}"
     if not loaded.inputs:
         yield "source", "none, so 'ascdump run' will need --watch, --ring or --listen"

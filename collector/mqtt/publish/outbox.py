@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from collector.model.messages import TOPICS, Topic, topic_of
-from collector.mqtt.publish.window import Window
+from collector.mqtt.publish.window import SendWindow
 from collector.store import Delivery, Message, Store
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _QUEUE_BYTES = 8 << 20
 
 
 @dataclass
-class _Lane:
+class _Outgoing:
     topic: Topic
     path: str
     #: The first seq that has not been queued.
@@ -44,14 +44,12 @@ class _Lane:
 
 
 class Outbox:
-    def __init__(self, store: Store, window: Window) -> None:
+    def __init__(self, store: Store, window: SendWindow) -> None:
         self._store = store
-        self._window = window
-        self._lanes = {
-            topic: _Lane(topic, topic_of(store.host, store.collector, topic), store.sent[topic] + 1) for topic in TOPICS
-        }
+        self.window = window
+        path_of = partial(topic_of, store.host, store.collector)
+        self._lanes = {topic: _Outgoing(topic, path_of(topic), store.sent[topic] + 1) for topic in TOPICS}
         self._committed = asyncio.Event()
-        self.oversize = 0
 
     def answered(self, topic: Topic) -> int:
         return self._lanes[topic].answered
@@ -74,7 +72,7 @@ class Outbox:
                 while lane.refused and await self._retry(lane):
                     pass
 
-    def _has_more(self, lane: _Lane) -> bool:
+    def _has_more(self, lane: _Outgoing) -> bool:
         return bool(lane.queue) or lane.next <= self._store.spans[lane.topic].last
 
     def _on_commit(self, _: Delivery, messages: dict[Topic, list[Message]]) -> None:
@@ -85,7 +83,7 @@ class Outbox:
                     lane.add(message)
         self._committed.set()
 
-    async def _fill(self, lane: _Lane) -> None:
+    async def _fill(self, lane: _Outgoing) -> None:
         last = self._store.spans[lane.topic].last
         messages, go_on = await self._store.read(lane.topic, lane.next, last, _READ_BYTES)
         for message in messages:
@@ -94,14 +92,14 @@ class Outbox:
         lane.next = max(lane.next, go_on)
         self._note_sent(lane)
 
-    async def _send_next(self, lane: _Lane) -> None:
+    async def _send_next(self, lane: _Outgoing) -> None:
         seq, payload = lane.queue.popleft()
         lane.queued_bytes -= len(payload)
-        if self._window.fits(payload):
+        if self.window.fits(payload):
             lane.in_flight.add(seq)
-            await self._window.send(lane.path, payload, partial(self._on_answer, lane, seq))
+            await self.window.send(lane.path, payload, partial(self._on_answer, lane, seq))
             return
-        self.oversize += 1
+        self.window.counts["oversize"] += 1
         self._note_sent(lane)
         log.error(
             "a message of %d bytes on %s is too large for the broker, and readers will see a loss; raise the "
@@ -110,20 +108,20 @@ class Outbox:
             lane.path,
         )
 
-    def _on_answer(self, lane: _Lane, seq: int, refusal: str | None) -> None:
+    def _on_answer(self, lane: _Outgoing, seq: int, refusal: str | None) -> None:
         lane.in_flight.remove(seq)
         if refusal:
             joins = lane.refused and lane.refused[-1].stop == seq
             lane.refused.append(range(lane.refused.pop().start if joins else seq, seq + 1))
         self._note_sent(lane)
 
-    async def _retry(self, lane: _Lane) -> bool:
+    async def _retry(self, lane: _Outgoing) -> bool:
         """Offers the oldest refused messages again. False if the broker still refuses."""
         oldest = lane.refused[0]
         messages, go_on = await self._store.read(lane.topic, oldest.start, oldest[-1], _READ_BYTES)
         taken = True
         for seq, payload in messages:
-            if self._window.fits(payload) and not (taken := await self._window.deliver(lane.path, payload)):
+            if self.window.fits(payload) and not (taken := await self.window.deliver(lane.path, payload)):
                 go_on = seq
                 break
         if rest := range(go_on, lane.refused.popleft().stop):
@@ -131,5 +129,5 @@ class Outbox:
         self._note_sent(lane)
         return taken
 
-    def _note_sent(self, lane: _Lane) -> None:
+    def _note_sent(self, lane: _Outgoing) -> None:
         self._store.sent[lane.topic] = min(lane.answered, lane.refused[0].start - 1) if lane.refused else lane.answered

@@ -16,28 +16,13 @@ from collector.mqtt.link import HungUp, Link, LinkError, SubscriptionRefused
 from collector.mqtt.publish.outbox import Outbox
 from collector.mqtt.publish.replay import Replay
 from collector.mqtt.publish.reporter import Reporter
-from collector.mqtt.publish.window import Window
+from collector.mqtt.publish.window import SendWindow
 from collector.settings.config import Address, Broker
 from collector.store import Store
 
 log = logging.getLogger(__name__)
 
 _FLUSH_S = 3.0
-_MAX_OFFERED = 1 << 20
-
-
-class Session:
-    """What lives as long as one connection."""
-
-    def __init__(self, store: Store, link: Link, hang_ups: Counter[int | str]) -> None:
-        self.link = link
-        self.window = Window(link, hang_ups)
-        self.outbox = Outbox(store, self.window)
-        self.replay = Replay(store, self.window)
-        self.offered_bytes = 0
-
-    def counts(self) -> Counter[str]:
-        return Counter(refused=self.window.refusals, oversize=self.outbox.oversize, replayed=self.replay.replayed)
 
 
 class Publisher:
@@ -45,8 +30,10 @@ class Publisher:
         """`rings` names the sources whose offsets belong in `status` too. It may change as we run."""
         self._store = store
         self._reporter = Reporter(store, cores, rings, self._sent)
-        self._session: Session | None = None
-        self._counts: Counter[str] = Counter()
+        #: That of the connection, while there is one.
+        self._outbox: Outbox | None = None
+        #: Of `connections`, and of messages `refused`, `oversize`, `replayed` and `shed` by `offer`.
+        self.counts: Counter[str] = Counter()
         self.use(broker)
 
     def use(self, broker: Broker) -> None:
@@ -55,36 +42,23 @@ class Publisher:
         self._hang_ups: Counter[int | str] = Counter()
         # With the epoch in it, two daemons that were given one name by mistake do not throw each other out.
         self._dialer = Dialer(broker, f"ascdump-{store.host}-{store.collector}-{store.epoch[:8]}")
-        if self._session:
-            self._session.link.abort(LinkError("the configuration changed"))
+        if self._outbox:
+            self._outbox.window.link.abort(LinkError("the configuration changed"))
 
     @property
     def address(self) -> Address | None:
         """Where we are connected, if we are."""
-        return self._session.link.address if self._session else None
-
-    def counts(self) -> Counter[str]:
-        """Of `connections`, and of messages `refused`, `oversize`, `replayed` and `shed` by `offer`."""
-        return self._counts + self._session.counts() if self._session else self._counts
+        return self._outbox.window.link.address if self._outbox else None
 
     def offer(self, leaf: str, payload: bytes, *, urgent: bool = False) -> bool:
         """Publishes under our topics at QoS 0, unless that could slow `records`: then it is dropped, and False.
 
         `urgent` is for the few small messages that must get through a backlog too.
         """
-        session = self._session
-        has_room = session and (session.window.fits if urgent else session.window.has_spare)(payload)
-        if not session or not has_room or session.offered_bytes > _MAX_OFFERED * (2 if urgent else 1):
-            self._counts["shed"] += 1
-            return False
-        cost = len(payload) + 1024  # which bounds their number too
-
-        def written(_: str | None) -> None:
-            session.offered_bytes -= cost
-
-        session.offered_bytes += cost
-        session.link.send(topic_of(self._store.host, self._store.collector, leaf), payload, written, qos=0)
-        return True
+        topic = topic_of(self._store.host, self._store.collector, leaf)
+        taken = self._outbox is not None and self._outbox.window.offer(topic, payload, urgent)
+        self.counts["shed"] += not taken
+        return taken
 
     async def run(self) -> None:
         while True:
@@ -103,48 +77,49 @@ class Publisher:
         """Gives the outbox a moment to empty, and leaves an offline `status` that is up to date."""
         with suppress(TimeoutError):
             async with timeout(_FLUSH_S):
-                while self._session and any(self._sent(topic) < self._store.spans[topic].last for topic in TOPICS):
+                while self._outbox and any(self._sent(topic) < self._store.spans[topic].last for topic in TOPICS):
                     await asyncio.sleep(0.01)
         self._reporter.online = False
         with suppress(TimeoutError):
             async with timeout(1):
-                if session := self._session:
-                    await self._reporter.report(session.window)
-                    await session.link.close()
+                if outbox := self._outbox:
+                    await self._reporter.report(outbox.window)
+                    await outbox.window.link.close()
 
     async def _serve(self, link: Link, dialer: Dialer) -> None:
-        session = self._session = Session(self._store, link, self._hang_ups)
-        self._store.broker_limit = session.window.limit
-        self._counts["connections"] += 1
-        link.on_message = session.replay.on_request
+        window = SendWindow(link, self._hang_ups, self.counts)
+        self._outbox = Outbox(self._store, window)
+        self._store.broker_limit = window.limit
+        self.counts["connections"] += 1
         try:
             if dialer is self._dialer:  # or the configuration changed while we connected
                 log.info("connected to the broker at %s (MQTT %s)", str(link.address), link.version)
-                await self._work(session)
+                await self._work(self._outbox, Replay(self._store, window))
         except ExceptionGroup as errors:
             if errors.split(LinkError)[1]:
                 raise
             if errors.subgroup(HungUp):
-                session.window.on_hang_up()
+                window.on_hang_up()
             if self._reporter.online:
                 log.warning("lost the broker at %s: %s", str(link.address), str(errors.exceptions[0]))
         finally:
-            self._session = None
-            self._counts += session.counts()
+            self._outbox = None
             link.abort()
 
-    async def _work(self, session: Session) -> None:
+    async def _work(self, outbox: Outbox, replay: Replay) -> None:
+        link = outbox.window.link
+        link.on_message = replay.on_request
         async with TaskGroup() as tasks:
-            tasks.create_task(session.link.until_lost())
+            tasks.create_task(link.until_lost())
             try:
-                await session.link.listen(session.replay.topic)
+                await link.listen(replay.topic)
             except SubscriptionRefused as error:
                 log.error("readers cannot have what they miss replayed: %s; check the broker's access rules", error)
             # Readers learn from this first `status` where the live messages will start.
-            await self._reporter.greet(session.window)
-            for job in (session.outbox.run, session.outbox.retry_refused, session.replay.run):
+            await self._reporter.greet(outbox.window)
+            for job in (outbox.run, outbox.retry_refused, replay.run):
                 tasks.create_task(job())
-            await self._reporter.run(session.window)
+            await self._reporter.run(outbox.window)
 
     def _sent(self, topic: Topic) -> int:
-        return self._session.outbox.answered(topic) if self._session else self._store.sent[topic]
+        return self._outbox.answered(topic) if self._outbox else self._store.sent[topic]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from collector.model.messages import MALFORMED, End, Gone, Request, decode_request, encode, topic_of
 from collector.mqtt.link import Incoming
-from collector.mqtt.publish.window import Window
+from collector.mqtt.publish.window import SendWindow
 from collector.store import Message, Store
 
 log = logging.getLogger(__name__)
@@ -24,14 +24,13 @@ _MAX_REQUEST = 1024
 
 
 class Replay:
-    def __init__(self, store: Store, window: Window) -> None:
+    def __init__(self, store: Store, window: SendWindow) -> None:
         self._store = store
         self._window = window
         self.topic = topic_of(store.host, store.collector, "replay")
         #: By client, in the order of their turns, and then by topic and start: asking again replaces a request.
         self._waiting: dict[str, dict[tuple[str, int | None], Request]] = {}
         self._asked = asyncio.Event()
-        self.replayed = 0
 
     def on_request(self, message: Incoming) -> None:
         if message.retained or message.topic != self.topic:
@@ -63,7 +62,7 @@ class Replay:
         for message in messages:
             await self._window.send(topic, message.payload)
         await self._window.send(topic, encode(end))
-        self.replayed += len(messages)
+        self._window.counts["replayed"] += len(messages)
         await asyncio.sleep(sum(len(message.payload) for message in messages) / _MAX_BYTES_A_SECOND)
 
     async def _look_up(self, request: Request) -> tuple[list[Message], End]:

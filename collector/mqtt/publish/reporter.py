@@ -21,7 +21,7 @@ from collector.model.messages import (
     topic_of,
 )
 from collector.mqtt.link import Will
-from collector.mqtt.publish.window import Window
+from collector.mqtt.publish.window import SendWindow
 from collector.store import Store
 
 _INTERVAL_S = HEARTBEAT_S / 2
@@ -40,17 +40,17 @@ class Reporter:
     def will(self) -> Will:
         return self._status_topic, encode(replace(self._status(self._cores()), online=False, rings={}))
 
-    async def greet(self, window: Window) -> None:
+    async def greet(self, window: SendWindow) -> None:
         """This broker may know nothing of us."""
         self._told_cores.clear()
         await self._send_status(window, self._status(self._cores()))
 
-    async def run(self, window: Window) -> None:
+    async def run(self, window: SendWindow) -> None:
         while True:
             await self.report(window)
             await asyncio.sleep(_INTERVAL_S)
 
-    async def report(self, window: Window) -> None:
+    async def report(self, window: SendWindow) -> None:
         cores = self._cores()
         for name, rows in cores.items():
             if rows != self._told_cores.get(name):
@@ -60,7 +60,7 @@ class Reporter:
         if replace(status, time_us=0) != self._told_status or time.monotonic() - self._told_at > 1.5 * _INTERVAL_S:
             await self._send_status(window, status)
 
-    async def _send_cores(self, window: Window, source: str, rows: list[CoreStatus]) -> None:
+    async def _send_cores(self, window: SendWindow, source: str, rows: list[CoreStatus]) -> None:
         host, collector = self._store.host, self._store.collector
         report = Cores(host=host, collector=collector, source=source, time_us=time.time_ns() // 1000, cores=rows)
         topic = topic_of(host, collector, f"cores/{source}")
@@ -68,13 +68,13 @@ class Reporter:
             report.cores = report.cores[: len(report.cores) // 2]
         await window.send(topic, payload, retain=True)
 
-    async def _send_status(self, window: Window, status: Status) -> None:
+    async def _send_status(self, window: SendWindow, status: Status) -> None:
         self._told_status, self._told_at = replace(status, time_us=0), time.monotonic()
         if not self._fits(window, self._status_topic, payload := encode(status)):
             payload = encode(replace(status, rings={}))
         await window.deliver(self._status_topic, payload, retain=True)
 
-    def _fits(self, window: Window, topic: str, payload: bytes) -> bool:
+    def _fits(self, window: SendWindow, topic: str, payload: bytes) -> bool:
         return window.fits(payload, topic) and len(payload) <= self._store.limits.max_message
 
     def _status(self, cores: Mapping[str, list[CoreStatus]]) -> Status:

@@ -4,15 +4,8 @@ No I/O and no clock. Memory is bounded: a message that finds no room is dropped,
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from collector.model.messages import Envelope
-
-
-class Gap(NamedTuple):
-    first: int
-    last: int
-    reason: str
+from collector.model.messages import Envelope, Gone
 
 
 @dataclass
@@ -31,7 +24,7 @@ class Lane:
         #: Whatever is missing up to here will not come by itself.
         self.due = 0
         self._held: dict[int, Envelope] = {}
-        self._gaps: list[Gap] = []
+        self._gaps: list[Gone] = []
         self._budget = budget
 
     @property
@@ -56,11 +49,11 @@ class Lane:
             self._held[message.seq] = message
             self._budget.used += message.size
 
-    def mark_gone(self, gap: Gap) -> None:
+    def mark_gone(self, gap: Gone) -> None:
         if gap.last >= self.next:
             self._gaps.append(gap)
 
-    def take(self) -> Envelope | Gap | None:
+    def take(self) -> Envelope | Gone | None:
         if self.next in self._held:
             self.next += 1
             return self._release(self.next - 1)
@@ -69,7 +62,7 @@ class Lane:
             if gap.first <= self.next:
                 # What the daemon no longer has may still have reached us.
                 first, self.next = self.next, min(gap.last + 1, self.first_held or gap.last + 1)
-                return Gap(first, self.next - 1, gap.reason)
+                return Gone(first, self.next - 1, gap.reason)
         return None
 
     def seek(self, seq: int) -> None:

@@ -17,6 +17,7 @@ from collector.model.messages import (
     TOPICS,
     End,
     Envelope,
+    Gone,
     Request,
     Status,
     Topic,
@@ -25,7 +26,7 @@ from collector.model.messages import (
 )
 from collector.model.records import Origin, Record, loss, notice
 from collector.mqtt.subscribe.join import Join
-from collector.mqtt.subscribe.lane import Budget, Gap, Lane
+from collector.mqtt.subscribe.lane import Budget, Lane
 
 ASK_EVERY_S = 1.0
 PATIENCE = 30
@@ -120,7 +121,7 @@ class Stream:
     def on_end(self, end: End) -> None:
         lane = self._lanes[end.topic]
         for gone in end.gone:
-            lane.mark_gone(Gap(gone.first, gone.last, gone.reason))
+            lane.mark_gone(gone)
         if end.id != self._request_id:
             return
         self._unanswered = False
@@ -156,7 +157,7 @@ class Stream:
         if not self._records.next or (self.caught_up and not self._subscription.follow):
             return None
         match self._records.take():
-            case Gap(first, last, reason):
+            case Gone(first, last, reason):
                 which = f"message {first} is" if first == last else f"messages {first} to {last} are"
                 self._remarks.append(loss(reason, f"{which} missing from {self._name}: {_CAUSES[reason]}"))
                 self._skip = 0
@@ -223,7 +224,7 @@ class Stream:
             self._subscription.skipped += 1
             self._records.seek(message.seq)
             if self._rejected == message.seq:
-                self._records.mark_gone(Gap(message.seq, message.seq, "corrupt"))
+                self._records.mark_gone(Gone(message.seq, message.seq, "corrupt"))
             self._rejected = message.seq
             return self.take()
         del records[: self._skip]
@@ -240,7 +241,7 @@ class Stream:
             match lane.take():
                 case None:
                     return None
-                case Gap(reason=reason):
+                case Gone(reason=reason):
                     join.reason = reason
                 case Envelope(pieces=pieces):
                     try:
@@ -272,7 +273,7 @@ class Stream:
                 text = f"the history of {self._name} cannot be read: {_CAUSES['unavailable']}"
                 self._remarks.append(loss("unavailable", text))
         elif blocking:
-            lane.mark_gone(Gap(*lane.hole, "unavailable"))
+            lane.mark_gone(Gone(*lane.hole, "unavailable"))
             self._ask_at = 0
         elif not was_unanswered and (lane.next or wants_history):
             text = f"{self._name} does not answer; what it still holds will follow when it is back"
