@@ -17,13 +17,14 @@ from collector.tensors.dtypes import BY_NAME, UNKNOWN
 
 Array = NDArray[Any]
 
-_ML_DTYPES_NAMES = {
-    "float8_e5m2": "float8_e5m2",
-    "float8_e4m3fn": "float8_e4m3fn",
-    "float8_e8m0": "float8_e8m0fnu",
-    "float6_e3m2": "float6_e3m2fn",
-    "float6_e2m3": "float6_e2m3fn",
-    "float4_e2m1": "float4_e2m1fn",
+#: The bits of exponent and mantissa after the sign.
+_SMALL_FLOATS = {
+    "float8_e5m2": (5, 2),
+    "float8_e4m3fn": (4, 3),
+    "float6_e3m2": (3, 2),
+    "float6_e2m3": (2, 3),
+    "float4_e2m1": (2, 1),
+    "float4_e1m2": (1, 2),
 }
 
 
@@ -56,7 +57,7 @@ def decode_values(data: bytes | memoryview, dtype_name: str) -> Array:
             return raw.view("<f2").astype(np.float32).view(np.complex64)
         case "int4" | "float4_e1m2" | "float4_e2m1":
             return _table(dtype.name)[np.stack([raw & 15, raw >> 4], axis=1).ravel()]
-        case name if name == "hifloat8" or name in _ML_DTYPES_NAMES:
+        case name if name in ("hifloat8", "float8_e8m0", *_SMALL_FLOATS):
             return _table(name)[raw]
         case name:
             return raw.view(name)
@@ -67,17 +68,24 @@ def _table(name: str) -> Array:
     """The value of every code of a type of at most 8 bits."""
     if name == "int4":
         return np.array([*range(8), *range(-8, 0)], np.int8)
-    if name == "float4_e1m2":
-        return np.array([sign * 0.25 * steps for sign in (1, -1) for steps in range(8)], np.float32)
+    if name == "float8_e8m0":
+        return np.array([*(2.0**power for power in range(-127, 128)), math.nan], np.float32)
     if name == "hifloat8":
         return np.array([_hifloat8(code) for code in range(256)], np.float32)
-    import ml_dtypes
+    return np.array([_small_float(name, code) for code in range(256)], np.float32)
 
-    narrow = getattr(ml_dtypes, _ML_DTYPES_NAMES[name])
-    bits = int(name.removeprefix("float")[0])
-    codes = np.arange(256, dtype=np.uint8) & ((1 << bits) - 1)
-    values: Array = codes.view(narrow).astype(np.float32)
-    return values
+
+def _small_float(name: str, code: int) -> float:
+    """ml_dtypes has these, but installing it would replace the numpy 1.26 that CANN's images pin."""
+    exponent_bits, mantissa_bits = _SMALL_FLOATS[name]
+    high, mantissa = divmod(code, 1 << mantissa_bits)
+    sign, exponent = -1.0 if high >> exponent_bits & 1 else 1.0, high % (1 << exponent_bits)
+    if name == "float8_e5m2" and exponent == 31:
+        return math.nan if mantissa else sign * math.inf
+    if name == "float8_e4m3fn" and code & 0x7F == 0x7F:
+        return math.nan
+    bias = max((1 << exponent_bits - 1) - 1, 1)
+    return sign * math.ldexp((exponent > 0) + mantissa / (1 << mantissa_bits), max(exponent, 1) - bias)
 
 
 def _hifloat8(code: int) -> float:

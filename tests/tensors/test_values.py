@@ -2,6 +2,7 @@ import json
 import math
 import struct
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -47,6 +48,15 @@ KNOWN = {
 def test_every_dtype_has_its_code_and_known_values():
     assert {dtype.name: code for code, dtype in BY_CODE.items()} | {"unknown": 42} == DTYPE_CODES
     assert KNOWN.keys() == DTYPE_CODES.keys() - {"unknown"} and len(KNOWN) == 27
+
+
+@pytest.mark.parametrize(
+    "name", ["float8_e5m2", "float8_e4m3fn", "float8_e8m0fnu", "float6_e3m2fn", "float6_e2m3fn", "float4_e2m1fn"]
+)
+def test_every_code_of_a_small_float_is_as_in_ml_dtypes(name):
+    dtype, codes = next(filter(name.startswith, KNOWN)), np.arange(1 << int(name[5]), dtype=np.uint8)
+    values = decode_values(codes.tobytes(), dtype)[:: 2 if "float4" in name else 1]
+    assert list(map(repr, values.tolist())) == [repr(float(it)) for it in codes.view(getattr(ml_dtypes, name))]
 
 
 @pytest.mark.parametrize("dtype", KNOWN)
