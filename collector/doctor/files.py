@@ -2,22 +2,22 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from collector.doctor.finding import Finding
+from collector.injob import console_file
 from collector.settings.watched import VARIABLE, dump_path, dump_variable
 from collector.sources.folder.access import open_file
 from collector.wire.head import HEAD_BYTES, find_head
-from collector.wire.names import core_in_name
+from collector.wire.names import core_in_name, is_log
 
 PRIVATE = (
     "the runtime makes its folders 0700 and its files 0600, so run the daemon as the job's user or with "
     "CAP_DAC_READ_SEARCH"
 )
-_CONSOLE_FILE = "ascdump_console.log"
 #: A second process's head is looked for in the start of the newest files.
 _FILES_SEARCHED, _BYTES_SEARCHED = 128, 2 << 20
 
@@ -37,12 +37,14 @@ class Survey(NamedTuple):
     consoles: int
 
 
-def survey(folder: Path) -> Survey:
+def survey(folder: Path, logs: Sequence[str]) -> Survey:
     files: list[StreamFile] = []
     errors: list[OSError] = []
     consoles = 0
     for parent, _, names in os.walk(folder, onerror=errors.append):
-        for path in (Path(parent, name) for name in names if core_in_name(name) or name == _CONSOLE_FILE):
+        for path in (Path(parent, name) for name in names):
+            if not (core_in_name(path.name) or is_log(str(path.relative_to(folder)), (console_file.NAME, *logs))):
+                continue
             try:
                 if stat.S_ISREG((status := path.lstat()).st_mode):
                     os.close(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))

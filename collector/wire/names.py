@@ -5,6 +5,8 @@ the first records can therefore be in an `aic` file, and the rest of the same ri
 """
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from collector.injob import console_file
 from collector.model.records import CoreType
@@ -33,3 +35,8 @@ def earlier_name(file_name: str) -> str | None:
 def other_name(file_name: str) -> str:
     """The name of this core's other file, if it has two."""
     return file_name.replace("_aiv_", "_aic_") if "_aiv_" in file_name else file_name.replace("_aic_", "_aiv_")
+
+
+def is_log(path: str, patterns: Iterable[str]) -> bool:
+    """A pattern with no slash is for the file's name, in any folder."""
+    return any(fnmatchcase(path if "/" in it else path.rpartition("/")[2], it) for it in patterns)

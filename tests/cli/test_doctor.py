@@ -133,6 +133,15 @@ def test_cann_8_is_sent_to_the_console_and_is_healthy_with_it(dumps, tmp_path, b
     assert not problems(broker.url)
 
 
+def test_a_log_that_the_configuration_names_counts_as_output(dumps, tmp_path):
+    (config := tmp_path / "ascdump.toml").write_text('[[watch]]\npath = "dumps"\nlogs = ["*.log"]\n')
+    (dumps / "job").mkdir(parents=True)
+    (dumps / "job/notes.txt").write_text("hello\n")
+    assert "no stream files" in problems(None, "--config", config)
+    (dumps / "job/out.log").write_text("hello\n")
+    assert "no stream files" not in problems(None, "--config", config)
+
+
 def test_the_work_path_counts_when_the_dump_path_is_not_set(dumps, tmp_path, monkeypatch):
     monkeypatch.setenv("ASCEND_WORK_PATH", str(work := tmp_path / "work"))
     assert "ASCEND_WORK_PATH" not in problems(None, "--watch", dumps)

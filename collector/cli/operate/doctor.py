@@ -40,7 +40,8 @@ def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]
     from collector.doctor.daemons import Daemons
 
     folders = watched or [*filter(None, [dump_path()])]
-    surveys, daemons = list(map(files.survey, folders)), Daemons(settings)
+    logs = {watch.path: watch.logs for watch in settings.watch}
+    surveys, daemons = [files.survey(folder, logs.get(folder, ())) for folder in folders], Daemons(settings)
     has_files, has_consoles = any(it.newest_first for it in surveys), any(it.consoles for it in surveys)
     silent = not (daemons.has_records or has_files or has_consoles)
     cann = host.find_cann()

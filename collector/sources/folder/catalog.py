@@ -8,7 +8,6 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
 
@@ -107,8 +106,7 @@ class Catalog:
         return name and join(follower.folder, name)
 
     def is_log(self, path: str) -> bool:
-        """A pattern with no slash is for the file's name, in any folder."""
-        return any(fnmatchcase(path if "/" in it else path.rpartition("/")[2], it) for it in self._logs)
+        return names.is_log(path, self._logs)
 
     def open(self, follower: Follower, file: FileView) -> Opened:
         def beside(name: str, stack: ExitStack) -> int | None:
