@@ -63,6 +63,8 @@ class Record(Origin, total=False):
     op: str
     #: The required fields that the input did not tell, and that hold the value in `STAND_INS`.
     stand_ins: list[str]
+    #: True if a stream file cannot tell it from the runtime's copy of another record. Otherwise absent.
+    doubtful: bool
 
     # printf and assert; a loss or a notice explains itself in `text` too
     text: str

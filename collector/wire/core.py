@@ -45,6 +45,8 @@ class CoreState(Stored):
     shape: list[int] | None = None
     assembly: Assembly | None = None
     damage: Damage | None = None
+    #: What `shape` is instead if doubtful records were repeats, the earliest first. An empty one stands for none.
+    other_shapes: list[list[int]] = []
 
     @property
     def key(self) -> str:
@@ -64,7 +66,7 @@ class CoreState(Stored):
         """Add a loss or a notice. A shape must not outlive a loss, which may have taken its tensor."""
         earlier = self.end_damage()
         if record["kind"] == "loss":
-            self.shape = None
+            self.shape, self.other_shapes = None, []
         return [*earlier, self.number(record)]
 
     def end_damage(self) -> list[Record]:

@@ -20,12 +20,14 @@ class Ending(IntEnum):
 
     #: More is likely, so whatever more bytes could decide waits.
     OPEN = 0
-    #: We have waited long enough: records in doubt go out, with a notice. Half a record still waits.
+    #: It has been still for a moment, so it ends where a write did. Half a record still waits.
     IDLE = 1
+    #: We have waited long enough: records that later bytes would have proved or refuted go out as doubtful.
+    OVERDUE = 2
     #: It is a complete copy, so what is cut off is lost. A later copy may still finish a half-written record.
-    SNAPSHOT = 2
+    SNAPSHOT = 3
     #: Nothing will follow, so half a record is a loss.
-    FINAL = 3
+    FINAL = 4
 
 
 class Decoded(NamedTuple):

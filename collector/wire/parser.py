@@ -4,6 +4,7 @@ A damaged record costs the bytes from its head to the next plausible head. They 
 calls they span.
 """
 
+import math
 from collections.abc import Iterator
 
 from collector.model.records import Record, loss
@@ -107,7 +108,7 @@ def _apply(core: CoreState, body: Body, records: list[Record], tensors: list[Rec
     if isinstance(body, Fragment):
         body = _assemble(core, body, records)
     elif isinstance(body, Shape):
-        core.shape = body.dims or None
+        core.shape, core.other_shapes = body.dims or None, []
         return
     elif body and body["kind"] == "tensor":
         if core.assembly:
@@ -116,13 +117,18 @@ def _apply(core: CoreState, body: Body, records: list[Record], tensors: list[Rec
     if body is None:
         return
     if body["kind"] == "loss":
-        core.shape = None
+        core.shape, core.other_shapes = None, []
     records.append(record := core.number(body))
     if record["kind"] == "tensor":
         tensors.append(record)
 
 
 def _take_shape(core: CoreState, tensor: Record) -> None:
+    if core.other_shapes:
+        shapes, core.other_shapes = [*core.other_shapes, core.shape or []], []
+        core.shape = next((it for it in shapes if it and math.prod(it) == tensor["count"]), shapes[0]) or None
+        if "shape" not in tensor:
+            tensor["doubtful"] = True
     if core.shape:
         tensor.setdefault("shape", core.shape)
         core.shape = None

@@ -69,7 +69,7 @@ class ConsoleDecoder(Decoder, tag="console"):
             yield from _as_one(decoded)
         if ending >= Ending.SNAPSHOT:
             yield from _as_one(self.finish())
-        elif ending is Ending.IDLE:
+        elif ending >= Ending.IDLE:
             yield from _as_one(self._after_each(Process.settle))
 
     def finish(self) -> list[Decoded]:
@@ -83,7 +83,7 @@ class ConsoleDecoder(Decoder, tag="console"):
     def _next_text(self, view: View, ending: Ending) -> bytes:
         raw = view.read(self.offset, BATCH_BYTES)
         at_end = self.offset + len(raw) >= view.size
-        if at_end and (ending >= Ending.SNAPSHOT or (ending is Ending.IDLE and self._can_show(raw))):
+        if at_end and (ending >= Ending.SNAPSHOT or (ending >= Ending.IDLE and self._can_show(raw))):
             return raw
         if end := raw.rfind(b"\n") + 1:
             # A line of dashes may be the start of a banner.
