@@ -30,6 +30,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python hatch_build.py --strict
 
 format: .venv/installed
 	$(BIN)/ruff check --fix
@@ -42,6 +43,7 @@ fuzz: .venv/installed
 
 bench: .venv/installed
 	tests/install-programs
+	$(BIN)/python hatch_build.py
 	$(BIN)/python -m benchmarks
 
 test-cluster: .venv/installed

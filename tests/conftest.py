@@ -12,9 +12,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import collector
+import hatch_build
 from tests.support.broker import Mosquitto, PlainSubscriber
 from tests.support.daemon import Daemon
 from tests.support.processes import ASCDUMP, Process
+
+hatch_build.build_in_place()  # before anything loads what it builds
 
 settings.register_profile(
     "steady", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
