@@ -9,6 +9,7 @@ from pkgutil import iter_modules
 import click
 
 from collector.cli import debug
+from collector.cli.shared import stdout
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 
@@ -52,8 +53,7 @@ def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread for each CPU of a host that belongs to the job.
     if sys.argv[1:2] != ["exec"]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if sys.stdout is None:  # closed by the caller
-        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    stdout.install()
     try:
         sys.exit(ascdump.main(prog_name="ascdump", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -64,6 +64,8 @@ def main() -> None:
         _fail(f"{error.format_message().rstrip('.')}; see '{command} --help'")
     except AscdumpError as error:
         _fail(str(error))
+    except stdout.ReaderLeft:
+        sys.exit(128 + signal.SIGPIPE)
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
 

@@ -57,7 +57,7 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
         try:
             if path == STDIN:
                 inputs.append(Input(path, ".", named, 0))
-            elif named or path.is_file():
+            elif named or path.is_file() or (_is_part_of_a_run(path.name) and not path.exists()):
                 inputs.append(Input(path, folder, named, path.stat().st_size))
         except OSError as error:
             report(error)
@@ -69,11 +69,10 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
         if not is_folder[path]:
             add(path, "." if one_place else str(path.parent), named=True)
             continue
-        for folder, folders, files in os.walk(path, onerror=report):
-            folders.sort(key=_natural)
-            name = os.path.relpath(folder, path) if one_place else os.path.normpath(folder)
+        for folder, files in _walk(path, report):
+            name = os.path.relpath(folder, path) if one_place else str(folder)
             for file in sorted(files, key=_natural):
-                add(Path(folder, file), name, named=False)
+                add(folder / file, name, named=False)
     return _earlier_siblings_first(inputs)
 
 
@@ -181,6 +180,29 @@ def _open_file(path: Path, stack: ExitStack) -> int:
             f"{path} is not a regular file: save its content to one first, or give it as - on standard input"
         )
     return fd
+
+
+def _walk(top: Path, on_error: Callable[[OSError], None]) -> list[tuple[Path, list[str]]]:
+    """Each folder with its files, by name. Links are followed, but not upwards, and no folder comes twice."""
+    found: list[tuple[Path, list[str]]] = []
+    seen: set[Path] = set()
+    trees = [top]
+    for tree in trees:
+        for name, subfolders, files in os.walk(tree, onerror=on_error):
+            if (real := (folder := Path(name)).resolve()) in seen:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            found.append((folder, files))
+            links = [folder / it for it in sorted(subfolders, key=_natural) if os.path.islink(folder / it)]  # noqa: PTH114
+            above = {*real.parents, *top.resolve().parents}
+            trees += [link for link in links if link.resolve() not in above]
+    return sorted(found, key=lambda it: list(map(_natural, it[0].parts)))
+
+
+def _is_part_of_a_run(name: str) -> bool:
+    """A broken link of such a name is an error, or a rank would be missing without a word."""
+    return "rank" in origin_of(name) or names.is_appended_by_job(name)
 
 
 def _earlier_siblings_first(inputs: list[Input]) -> list[Input]:

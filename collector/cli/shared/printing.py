@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from collector.cli.shared.options import Command, labels_option
-from collector.common.errors import AscdumpError
+from collector.cli.shared.stdout import ReaderLeft, write_all
 from collector.model.labels import Labels
 from collector.output.base import Data, Formatter
 from collector.output.jsonl import JsonLines
@@ -75,17 +75,11 @@ def wants_colour() -> bool:
 
 
 def write(data: bytes) -> None:
-    """Unbuffered, so that a pipe sees each line as soon as a terminal would."""
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(sys.stdout.fileno(), rest) :]
-        except BlockingIOError:
-            select.select([], [sys.stdout], [])
-        except BrokenPipeError:
-            _reader_left()
-        except OSError as error:
-            raise AscdumpError(f"cannot write the output ({error.strerror}): send it somewhere with room") from None
+    """Records are no verdict, so `| head` is a success."""
+    try:
+        write_all(sys.stdout.fileno(), data)
+    except ReaderLeft:
+        _reader_left()
 
 
 def exit_if_reader_left() -> None:

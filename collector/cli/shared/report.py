@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -27,7 +28,8 @@ def say(line: str = "", colour: str | None = None) -> None:
 
 def tell(message: str) -> None:
     """One line on stderr, under our name."""
-    click.echo(f"ascdump: {escape(message)}", err=True)
+    with suppress(OSError):  # there is nowhere left to say so
+        click.echo(f"ascdump: {escape(message)}", err=True)
 
 
 def say_json(document: object) -> None:
