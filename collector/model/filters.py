@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 
 from collector.common.errors import AscdumpError
 from collector.model.cores import Writer, block_of, writer_of
+from collector.model.labels import Labels
 from collector.model.records import CoreType, Kind, Origin, Record
 
 
@@ -28,7 +29,7 @@ class CoreRange(NamedTuple):
 class Filter:
     """A record must pass every test that is set, and passes one by matching any of its values.
 
-    Losses and notices pass the tests on content (kind, desc, pattern), since what was lost might have matched.
+    Losses and notices pass the tests on content (kind, desc, launch, pattern), since what was lost might have matched.
     So they do those on a core or block that they do not name.
     """
 
@@ -40,6 +41,12 @@ class Filter:
     pattern: re.Pattern[str] | None = None
     blocks: tuple[range, ...] = ()
     no_host_lines: bool = False
+    ranks: tuple[range, ...] = ()
+    launches: tuple[range, ...] = ()
+    #: Tensors and timestamps number their descs apart, so a desc that was chosen by name is not the other kind's.
+    other_kinds: frozenset[tuple[str, int]] = frozenset()
+    #: No test, but what `launches` are numbered by where the data does not tell.
+    launch_pattern: re.Pattern[str] | None = None
 
     @classmethod
     def parse(
@@ -53,6 +60,10 @@ class Filter:
         grep: str | None = None,
         block: Sequence[str] = (),
         no_host_lines: bool = False,
+        rank: Sequence[str] = (),
+        launch: Sequence[str] = (),
+        launch_pattern: str | None = None,
+        labels: Labels | None = None,
     ) -> "Filter":
         """From what a user types. Hosts and runs are shell patterns; cores, kinds and descs may be lists."""
         if unknown := set(_items(kind)) - set(get_args(Kind)):
@@ -62,15 +73,19 @@ class Filter:
         except re.error as error:
             raise AscdumpError(f"{grep!r} is no regular expression ({error}): put \\ before special signs") from None
         cores = tuple(found for text in core for found in _cores(text))
-        descs = tuple(_numbers(item, "desc", "7, 0x30 or 100-110") for item in _items(desc))
+        descs, other_kinds = _descs(_items(desc), labels := labels or Labels())
         runs = tuple(pattern for name in run for pattern in _generations(name))
         blocks = tuple(_numbers(item, "block", "2 or 0-7") for item in _items(block))
-        return cls(tuple(host), runs, cores, frozenset(_items(kind)), descs, pattern, blocks, no_host_lines)
+        ranks = tuple(_numbers(item, "rank", "13 or 0-7") for item in _items(rank))
+        launches = tuple(_numbers(item, "launch", "37 or 30-40") for item in _items(launch))
+        numbering = labels.launch if launch_pattern is None else launch_pattern
+        within_runs = cores, frozenset(_items(kind)), descs, pattern, blocks, no_host_lines
+        return cls(tuple(host), runs, *within_runs, ranks, launches, other_kinds, _launch_pattern(numbering))
 
     @cached_property
     def narrows_runs(self) -> bool:
         """Whether it leaves out a part of a run."""
-        return self != Filter(self.hosts, self.runs)
+        return self != Filter(self.hosts, self.runs, ranks=self.ranks, launch_pattern=self.launch_pattern)
 
     def matches(self, record: Record) -> bool:
         """For a record of a run that matches."""
@@ -84,6 +99,8 @@ class Filter:
     def matches_origin(self, origin: Origin) -> bool:
         host, run = origin.get("host"), origin.get("run")
         if self.hosts and host is not None and not any(fnmatchcase(host, pattern) for pattern in self.hosts):
+            return False
+        if self.ranks and run is not None and not any(origin.get("rank", -1) in ranks for ranks in self.ranks):
             return False
         # A run is a path, and any whole parts of it will do: `myjob` finds `myjob/rank-0/printf/20260101120000`.
         return not (self.runs and run) or any(fnmatchcase(f"/{run}/", f"*/{it.strip('/')}/*") for it in self.runs)
@@ -111,6 +128,10 @@ class Filter:
             return False
         if self.descs and not ("desc" in record and any(record["desc"] in descs for descs in self.descs)):
             return False
+        if self.other_kinds and (record["kind"], record.get("desc")) in self.other_kinds:
+            return False
+        if self.launches and not any(record.get("launch", -1) in launches for launches in self.launches):
+            return False
         return self.pattern is None or ("text" in record and self.pattern.search(record["text"]) is not None)
 
 
@@ -119,6 +140,25 @@ EVERYTHING = Filter()
 
 def _items(texts: Iterable[str]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
+
+
+def _descs(items: list[str], labels: Labels) -> tuple[tuple[range, ...], frozenset[tuple[str, int]]]:
+    named = {found for item in items for found in labels.descs_named(item)}
+    examples = "7, 0x30 or 100-110, or as a name from --labels"
+    numbers = [_numbers(item, "desc", examples) for item in items if not labels.descs_named(item)]
+    only_named = sorted({desc for _, desc in named if not any(desc in it for it in numbers)})
+    other_kinds = {(kind, desc) for kind in ("tensor", "timestamp") for desc in only_named} - named
+    return (*numbers, *(range(desc, desc + 1) for desc in only_named)), frozenset(other_kinds)
+
+
+def _launch_pattern(text: str | None) -> re.Pattern[str] | None:
+    try:
+        pattern = None if text is None else re.compile(text)
+    except re.error as error:
+        raise AscdumpError(f"the launch pattern '{text}' is no regular expression ({error})") from None
+    if pattern and not pattern.groups:
+        raise AscdumpError(rf"the launch pattern '{text}' has no group for the number; write it as in 'step (\d+)'")
+    return pattern
 
 
 def _generations(run: str) -> tuple[str, ...]:

@@ -45,6 +45,7 @@ class TensorLabel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     tensors: dict[str, object] = {}
     timestamps: dict[str, object] = {}
+    launch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,16 @@ class Labels:
     timestamps: dict[int, str] = field(default_factory=dict)
     #: Fields that every tensor's label takes instead of its own.
     overrides: dict[str, object] = field(default_factory=dict)
+    #: A pattern for the user's own line that numbers the launches.
+    launch: str | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
             file = msgspec.convert(read_toml(path, "labels file"), _File)
             tensors = {key: {"name": value} if isinstance(value, str) else value for key, value in file.tensors.items()}
-            return cls(_by_desc("tensors", tensors, TensorLabel), _by_desc("timestamps", file.timestamps, str))
+            timestamps = _by_desc("timestamps", file.timestamps, str)
+            return cls(_by_desc("tensors", tensors, TensorLabel), timestamps, launch=file.launch)
         except msgspec.ValidationError as error:
             usage = 'write 1 = "x" under [tensors] or [timestamps], or 1 = { layout = "NZ", shape = [4, 8] }'
             raise AscdumpError(f"labels file {path}: {explain(error, _File)}; {usage}") from error
@@ -93,6 +97,13 @@ class Labels:
     def desc_named(self, text: str) -> int | None:
         """The tensor desc that `text` stands for, as a label's name or as a number."""
         return next((desc for desc, label in self.tensors.items() if label.name == text), _parse_desc(text))
+
+    def descs_named(self, name: str) -> list[tuple[Kind, int]]:
+        """Every tensor and timestamp that has this name."""
+        tensors: list[tuple[Kind, int]] = [("tensor", desc) for desc, it in self.tensors.items() if it.name == name]
+        return tensors + [
+            ("timestamp", desc) for desc, it in (_BUILT_IN_TIMESTAMPS | self.timestamps).items() if it == name
+        ]
 
     def overridden(self, **fields: object) -> Self:
         """With those of `fields` that are not None in every tensor's label, as flags go over a file."""

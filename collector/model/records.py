@@ -60,6 +60,8 @@ class Record(Origin, total=False):
     n: int
     block_idx: int
     sub_block: int
+    #: Counts the launches of its run and device from 0. Readers add it, where it can be known.
+    launch: int
     op: str
     #: The required fields that the input did not tell, and that hold the value in `STAND_INS`.
     stand_ins: list[str]
@@ -82,6 +84,8 @@ class Record(Origin, total=False):
     shape: list[int]
     count: int
     stats: Stats
+    #: How many of the infinities in `stats` are -inf, if any.
+    neg_inf: int
     data: bytes
     # a tensor whose values were rounded in text
     decimals: int

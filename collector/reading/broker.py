@@ -1,15 +1,17 @@
 """Reads what the collectors on a broker have stored, and what they go on to collect."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
 from typing import Any, NamedTuple
 
 from collector.common.backports import Runner
 from collector.model.batch import Batch
 from collector.model.filters import Filter
 from collector.model.records import Origin, Record
-from collector.mqtt.subscribe.subscriber import Event, Start, Subscriber
+from collector.mqtt.subscribe.subscriber import CaughtUp, Event, Start, Subscriber
+from collector.reading.launches import Launches
 from collector.reading.reader import Reader
 from collector.settings.config import NAME, Broker
 
@@ -27,8 +29,44 @@ class BrokerReader(Reader, Subscriber):
         Subscriber.__init__(self, broker, host=host, **options)
         self._hosts = Filter(hosts)
 
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return _with_launches(super().__aiter__(), self._subscription.follow)
+
     def __iter__(self) -> Iterator[Batch]:
         return (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))
+
+
+async def _with_launches(source: AsyncIterator[Event], follow: bool) -> AsyncIterator[Event]:
+    """`CaughtUp` waits for the batches before it, while other events pass them."""
+    launches, is_live = Launches(), False
+    caught_up_after: int | None = None
+    coming: asyncio.Future[Event | None] | None = None
+    try:
+        while True:
+            if coming or (is_live and launches.given < launches.taken):
+                coming = coming or asyncio.ensure_future(anext(source, None))
+                await asyncio.wait([coming], timeout=_IDLE_S / 2)
+            if not coming or coming.done():
+                event, coming = await (coming or anext(source, None)), None
+                if isinstance(event, Batch):
+                    for batch in launches.add(event, time.monotonic()):
+                        yield batch
+                elif isinstance(event, CaughtUp):
+                    is_live, caught_up_after = True, launches.taken
+                elif event is None:
+                    return
+                else:
+                    yield event
+            due = launches.stored() if not is_live else launches.live(time.monotonic()) if follow else launches.all()
+            for batch in due:
+                yield batch
+            if caught_up_after is not None and launches.given >= caught_up_after:
+                caught_up_after = None
+                yield CaughtUp()
+    finally:
+        launches.close()
+        if coming:
+            coming.cancel()
 
 
 def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:

@@ -9,6 +9,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.runs import origin_of
 from collector.reading.holes import Holes
+from collector.reading.launches import with_launches
 from collector.sources.offline import FileReader, list_inputs, stop
 from collector.wire.names import core_in_name
 
@@ -40,7 +41,7 @@ class Files(Reader):
         self.paths = paths
 
     def __iter__(self) -> Iterator[Batch]:
-        return starmap(Batch, FileReader(list_inputs(self.paths), stop))
+        return with_launches(starmap(Batch, FileReader(list_inputs(self.paths), stop)))
 
     def holds_dumps(self) -> bool:
         reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)

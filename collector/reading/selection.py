@@ -8,6 +8,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
 from collector.model.filters import Filter
 from collector.model.labels import in_both_bases
+from collector.model.launches import PrintedLaunches
 from collector.model.records import Kind, is_told
 from collector.reading.reader import Reader
 
@@ -26,10 +27,12 @@ class Selection:
 
     def feed(self, question: Consumer) -> None:
         """Gives it whole runs, since launches and occurrences are told by records that the filter leaves out."""
+        printed = PrintedLaunches(self.filter.launch_pattern)
         for batch in self.reader.by_run():
             if (run := run_of(batch.origin)) not in self._runs:
                 self._runs[run] = self._named.matches_origin({"run": run}) and self.filter.matches_origin(batch.origin)
             if self._runs[run]:
+                printed.number(batch)
                 self._census.add(batch)
                 self._matched.update(record["kind"] for record in self.filter.select(*batch))
                 question.add(batch)

@@ -28,6 +28,18 @@ def add_stats(tensors: Iterable[Record]) -> None:
             rows = decode_values(b"".join([tensor["data"] for tensor in group]), dtype).reshape(len(group), count)
             for tensor, stats in zip(group, _of_rows(rows), strict=True):
                 tensor["stats"] = stats
+        for tensor in group:
+            if tensor["stats"]["inf"] and (negative := _count_neg_inf(tensor["data"], dtype, count)):
+                tensor["neg_inf"] = negative
+
+
+def _count_neg_inf(data: bytes, dtype: str, count: int) -> int:
+    total = 0
+    for start in range(0, len(data), _SLICE_BYTES):
+        values = decode_values(data[start : start + _SLICE_BYTES], dtype)[:count]
+        count -= values.size
+        total += int(np.isneginf(values).sum()) if values.dtype.kind == "f" else 0
+    return total
 
 
 def _in_slices(data: bytes, dtype: str, count: int) -> Stats:

@@ -2,6 +2,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 
 import click
@@ -10,8 +11,11 @@ from collector.cli.shared.options import filter_options
 from collector.cli.shared.printing import output_options, write
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.filters import Filter
+from collector.model.launches import PrintedLaunches
 from collector.output.base import Formatter
+from collector.reading.launches import with_launches
 from collector.sources.offline import NO_KERNEL_OUTPUT, STDIN, FileReader, list_inputs
 
 #: Less than this takes about a second.
@@ -38,9 +42,10 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
     errors: list[AscdumpError] = []
     inputs = list_inputs(paths, errors.append)
     reader = FileReader(inputs, errors.append)
-    is_live = STDIN in paths
+    is_live, printed = STDIN in paths, PrintedLaunches(record_filter.launch_pattern)
     with _progress_bar(None if is_live else sum(item.size for item in inputs)) as show:
-        for origin, records in reader:
+        for origin, records in with_launches(starmap(Batch, reader)):
+            printed.number(Batch(origin, records))
             now = time.monotonic() if is_live else 0
             selected = record_filter.select(origin, records)
             step = _TENSORS_AT_ONCE if formatter.needs_data else len(records)

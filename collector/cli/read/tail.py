@@ -8,6 +8,7 @@ from collector.cli.shared.options import broker_options, filter_options
 from collector.cli.shared.printing import exit_if_reader_left, output_options, write
 from collector.cli.shared.report import tell
 from collector.model.filters import Filter
+from collector.model.launches import PrintedLaunches
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
 from collector.output.base import Formatter
 from collector.reading.broker import BrokerReader, events, latest
@@ -65,13 +66,14 @@ def command(
 def _print(reader: BrokerReader, formatter: Formatter, record_filter: Filter, news: "_News") -> None:
     # Only waiting counts as idle: the rest of a line is not late because a pager kept us from reading it.
     waited_s = tick_at = 0.0
-    live = False
+    live, printed = False, PrintedLaunches(record_filter.launch_pattern)
     with closing(events(reader)) as stream:
         waiting_since = time.monotonic()
         for event in stream:
             waited_s += time.monotonic() - waiting_since
             match event:
                 case Batch(origin, records):
+                    printed.number(event)
                     write(formatter.format(origin, record_filter.select(origin, records), waited_s))
                 case Connection():
                     news.on_connection(event)

@@ -15,10 +15,12 @@ Command = Callable[..., Any]
 _FILTERS = {
     "host": ("NAME", "Only this host; * matches anything."),
     "run": ("NAME", "Only runs with this in their path, such as myjob or 'myjob/rank-*'."),
+    "rank": ("RANKS", "Only these ranks, such as 13 or 0-7."),
+    "launch": ("LAUNCHES", "Only these launches, counted from 0, such as 37 or 30-40."),
     "core": ("CORES", "Only these cores, such as aiv:0-7, aic or 17."),
     "block": ("BLOCKS", "Only these logical blocks, such as 2 or 0-7."),
     "kind": ("KINDS", "Only printf, assert, tensor, timestamp or meta. Losses and notices always show."),
-    "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30 or 100-110."),
+    "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30, 100-110 or a label's name."),
 }
 
 no_host_lines_option = click.option(
@@ -39,12 +41,18 @@ def filter_options(command: Command) -> Command:
     """Gives the command a `record_filter` argument."""
 
     @wraps(command)
-    def with_filter(*args: Any, grep: str | None, no_host_lines: bool, **kwargs: Any) -> Any:
-        chosen = {name: kwargs.pop(name) for name in _FILTERS}
-        return command(*args, record_filter=Filter.parse(**chosen, grep=grep, no_host_lines=no_host_lines), **kwargs)
+    def with_filter(*args: Any, **kwargs: Any) -> Any:
+        chosen = {name: kwargs.pop(name) for name in (*_FILTERS, "grep", "no_host_lines", "launch_pattern")}
+        labels = click.get_current_context().params.get("labels")
+        return command(*args, record_filter=Filter.parse(**chosen, labels=labels), **kwargs)
 
+    decorated = click.option(
+        "--launch-pattern",
+        metavar="REGEX",
+        help=r"Your own line that numbers the launches, such as 'step (\d+)', for output with no timestamps or heads.",
+    )(no_host_lines_option(with_filter))
     decorated = click.option("--grep", metavar="REGEX", help="Only text that matches this regular expression.")(
-        no_host_lines_option(with_filter)
+        decorated
     )
     for name, (metavar, help_) in reversed(_FILTERS.items()):
         decorated = click.option(f"--{name}", metavar=metavar, multiple=True, help=help_)(decorated)

@@ -1,0 +1,53 @@
+"""Whether a tensor's NaN or infinity is a finding.
+
+These are not: -inf, of which attention masks are made; whatever lies in a layout's padding; the indices of sort
+records; and a record that is in doubt.
+"""
+
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from collector.common.errors import AscdumpError
+from collector.model.labels import Labels, TensorLabel
+from collector.model.records import Record, is_nonfinite
+
+
+class Nonfinite(NamedTuple):
+    #: How many values count. `inf` leaves out -inf.
+    nan: int
+    inf: int
+
+    @property
+    def kind(self) -> Literal["nan", "inf"]:
+        return "nan" if self.nan else "inf"
+
+
+def finding_in(record: Record, labels: Labels) -> Nonfinite | None:
+    """For any record. Padding can be told only if the tensor has its bytes; see `needs_bytes`."""
+    if not is_nonfinite(record) or "doubtful" in record or not _counts(record):
+        return None
+    label = labels.tensor(record["desc"])
+    if "data" in record and (label.layout or label.records or "layout" in record):
+        with suppress(AscdumpError):  # a label that does not fit excuses nothing
+            return _counts(_meaningful(record, label))
+    return _counts(record)
+
+
+def needs_bytes(labels: Labels) -> bool:
+    return any(label.layout or label.records for label in labels.tensors.values())
+
+
+def _counts(tensor: Record) -> Nonfinite | None:
+    found = Nonfinite(tensor["stats"]["nan"], tensor["stats"]["inf"] - tensor.get("neg_inf", 0))
+    return found if any(found) else None
+
+
+def _meaningful(record: Record, label: TensorLabel) -> Record:
+    from collector.analysis.arrange import arrange, label_for, sort_records
+    from collector.tensors.stats import add_stats
+
+    label = label_for(record, label)
+    values = sort_records(record, label.records)["score"] if label.records else arrange(record, label).values
+    part: Record = {"kind": "tensor", "dtype": values.dtype.name, "count": values.size, "data": values.tobytes()}
+    add_stats([part])
+    return part

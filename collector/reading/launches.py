@@ -1,0 +1,151 @@
+"""Gives every reader's records their `launch`.
+
+A stamped launch has a number only once the other cores have told of the launches before it, and input comes a core at a
+time. So from a launch's first stamp on, batches are held back, in order, in a temporary database. Output with no
+timestamps never is.
+"""
+
+import marshal
+import sqlite3
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple, cast
+
+from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
+from collector.model.launches import DeviceLaunches, device_key, forget_oldest
+from collector.model.records import notice
+from collector.model.timeline import IDLE, Visit
+
+#: The runtime polls every 200 ms, so by then the other cores have had their turn.
+LIVE_WAIT_S = 0.5
+#: A daemon that starts late reads one core's file after the other.
+_STORED_WAIT_US = 60_000_000
+#: SQLite's integers are signed, and a cycle is not.
+_SIGN = 1 << 63
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    CREATE TABLE held (id INTEGER PRIMARY KEY, batch);
+    CREATE TABLE visit (device, entry, last, core_id, core_type, block, after_loss);
+    CREATE INDEX by_entry ON visit (device, entry, core_id);
+"""
+_RENUMBERED = "a core has told late of an earlier launch, so the launch numbers just before this were too low"
+
+
+class _Held(NamedTuple):
+    row: int
+    device: DeviceLaunches
+    #: The latest entry among its visits, or -1.
+    entry: int
+    epoch: str
+    time_us: int
+    arrived: float
+
+
+class Launches:
+    def __init__(self) -> None:
+        self._devices: dict[tuple[str, int | None], DeviceLaunches] = {}
+        self._held: deque[_Held] = deque()
+        self._latest_us: dict[str, int] = {}
+        self._new_core_at = 0.0
+        #: How many batches it has taken, and how many it has given back.
+        self.taken = self.given = 0
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        database = sqlite3.connect("", check_same_thread=False)
+        database.executescript(_SCHEMA)
+        return database
+
+    def close(self) -> None:
+        if "_database" in vars(self):
+            self._database.close()
+
+    def add(self, batch: Batch, now: float = 0) -> list[Batch]:
+        """The batch, unless it has to wait."""
+        key = device_key(batch)
+        device = self._devices[key] = self._devices.pop(key) if key in self._devices else DeviceLaunches()
+        forget_oldest(self._devices)
+        self.taken, cores = self.taken + 1, device.cores
+        if not (visits := device.survey(batch)) and not self._held:
+            device.number(batch)
+            self.given += 1
+            return [batch]
+        if device.cores > cores:
+            self._new_core_at = now
+        epoch, time_us = batch.origin.get("epoch", ""), batch.origin.get("time_us", 0)
+        self._latest_us[epoch] = time_us
+        self._held.append(_Held(self.taken, device, max(visits)[0] if visits else -1, epoch, time_us, now))
+        rows = [(id(device), entry - _SIGN, end - _SIGN, *rest) for entry, end, *rest in visits]
+        with _on_disk():
+            self._database.execute(
+                "INSERT INTO held VALUES (?, ?)", (self.taken, marshal.dumps(cast(Any, tuple(batch))))
+            )
+            self._database.executemany("INSERT INTO visit VALUES (?,?,?,?,?,?,?)", rows)
+        return []
+
+    def all(self) -> Iterator[Batch]:
+        return self._release(list(self._held))
+
+    def stored(self) -> Iterator[Batch]:
+        """Those that their daemon collected long before its latest."""
+        latest = self._latest_us
+        return self._release(list(takewhile(lambda it: latest[it.epoch] - it.time_us > _STORED_WAIT_US, self._held)))
+
+    def live(self, now: float) -> Iterator[Batch]:
+        """Those that have waited long enough. While new cores keep turning up, more are to be expected."""
+        before = now - LIVE_WAIT_S
+        return self._release(list(takewhile(lambda it: max(it.arrived, self._new_core_at) <= before, self._held)))
+
+    def _release(self, due: list[_Held]) -> Iterator[Batch]:
+        horizons: dict[DeviceLaunches, int] = {}
+        for held in due:
+            horizons[held.device] = max(horizons.get(held.device, -1), held.entry)
+        with _on_disk():
+            renumbered = {device for device, entry in horizons.items() if entry >= 0 and self._settle(device, entry)}
+            for held in due:
+                [(packed,)] = self._database.execute("SELECT batch FROM held WHERE id = ?", (held.row,))
+                self._database.execute("DELETE FROM held WHERE id = ?", (self._held.popleft().row,))
+                held.device.number(batch := Batch(*marshal.loads(packed)))
+                if held.device in renumbered:
+                    renumbered.remove(held.device)
+                    origin = batch.origin.copy()
+                    origin.pop("seq", None)
+                    yield Batch(origin, [notice("renumbered", _RENUMBERED)])
+                self.given += 1
+                yield batch
+
+    def _settle(self, device: DeviceLaunches, horizon: int) -> bool:
+        """Adds the visits up to the launch at `horizon` to the timeline. Returns whether numbers have changed."""
+        which, bounds = (
+            "FROM visit WHERE device = ? AND entry <= ?",
+            (id(device), min(horizon + IDLE - _SIGN, _SIGN - 1)),
+        )
+        changed = False
+        query = f"SELECT entry, max(last), core_id, core_type, block, after_loss {which} GROUP BY entry, core_id"
+        for entry, end, *rest in self._database.execute(f"{query} ORDER BY entry, core_id", bounds):
+            changed |= device.timeline.add(Visit(entry + _SIGN, end + _SIGN, *rest))
+        self._database.execute(f"DELETE {which}", bounds)
+        return changed
+
+
+def with_launches(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """For input that ends, and in which each run comes in one piece. Records that have a `launch` keep it."""
+    with closing(Launches()) as launches:
+        run = None
+        for batch in batches:
+            if run != (run := batch.origin.get("run")):
+                yield from launches.all()
+            yield from launches.add(batch)
+        yield from launches.all()
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise AscdumpError(f"cannot keep records on disk ({error}); set TMPDIR to a folder with room") from error
