@@ -19,6 +19,7 @@ _STYLES = {"detail": "\x1b[2m", "notice": _WARNING, "tensor": _WARNING, "assert"
 _CORE_COLOURS = (33, 35, 37, 99, 70, 133, 31, 105, 29, 169, 67, 140)
 _CORE_WIDTH, _BLOCK_WIDTH = 8, 12
 _MOST_RUNS = 256
+_PRINTABLE = bytes(range(0x20, 0x7F))
 
 
 class Text(Formatter):
@@ -44,6 +45,7 @@ class Text(Formatter):
             lines = self._collapser.add(lines, now)
         shown: list[str] = []
         last_place, last_writer, tag, margin, colour = None, None, "", "", self._colour
+        is_plain = _is_plain("".join([line[-1] for line in lines]))
         for place, writer, block, style, text in lines:
             if place is not last_place:
                 last_place, last_writer, tag = place, None, self._tag(place)
@@ -54,7 +56,7 @@ class Text(Formatter):
                 text = f"[block {block}] {text}"
             if colour and style != "printf":
                 text = f"{_STYLES[style]}{escape(text)}{_RESET}"
-            elif not text.isprintable():
+            elif not is_plain:
                 text = escape(text)
             shown.append(f"{margin}{text}\n")
         return "".join(shown).encode()
@@ -80,6 +82,11 @@ class Text(Formatter):
         self._headed[tag] = place
         heading = escape(f"== run {place.run}{f' on {place.host}' if place.host else ''} ==")
         return [f"\x1b[1m{heading}{_RESET}\n" if self._colour else f"{heading}\n"]
+
+
+def _is_plain(text: str) -> bool:
+    """Several times faster than `isprintable`."""
+    return text.isascii() and not text.encode().translate(None, _PRINTABLE)
 
 
 @lru_cache(maxsize=4096)

@@ -19,6 +19,7 @@ let missed = false;
 let fetching = false;
 let sampledAt = -Infinity;
 let scrolledTo = 0;
+let whoWidth = 7;
 
 export function startLog(ask) {
   askAgain = ask;
@@ -39,6 +40,7 @@ export function takeLines(page, run) {
   if (page.more && !page.fresh) sampledAt = performance.now();
   if (page.fresh || page.more || page.forgotten) {
     lines.replaceChildren();
+    whoWidth = 7;
     before = page;
   }
   [shown, missed] = [subject, false];
@@ -105,6 +107,8 @@ function line([number, timeUs, core, block, kind, text]) {
     h("span.who", { "data-go": filter || null }, core, block !== null && h("span.faint", null, ` block ${block}`)),
     h("span", null, highlighted(visible(text))),
   );
+  whoWidth = Math.max(whoWidth, element.children[1].textContent.length);
+  lines.style.setProperty("--who", `${whoWidth}ch`);
   element.number = number;
   return element;
 }
