@@ -39,6 +39,7 @@ def redirect_stdout(file: int, environment: dict[str, str]) -> list[str]:
     """
     stdbuf = None if os.isatty(_STDOUT) else shutil.which("stdbuf")
     ours, theirs = os.pipe() if stdbuf else _terminal()
+    ready, until_ready = os.pipe()
     if (child := os.fork()) == 0:
         try:
             os.close(theirs)
@@ -47,6 +48,8 @@ def redirect_stdout(file: int, environment: dict[str, str]) -> list[str]:
                 _copy(ours, file)
         finally:
             os._exit(0)
+    os.close(until_ready)
+    os.read(ready, 1)  # or a short job could end before the copier has started, and its output come late
     with suppress(ChildProcessError):  # if SIGCHLD is ignored
         os.waitpid(child, 0)
     os.dup2(theirs, _STDOUT)

@@ -8,23 +8,25 @@ import re
 #: Stands before a line that `screen` has found to be the host's. No decoded text holds a lone surrogate.
 HOST_LINE = "\ud800"
 _COUNT, _WORD, _OP = r"\d{1,9}", r"\d{1,20}", r"opType=([^\s,]{0,256}), "
+#: It stops at the next assert, so that a line full of them takes linear time.
+_WITHIN_ASSERT = r"(?:(?!\[ASSERT\] ).){1,8192}?"
 
 _PATTERNS = {
     "printf": rf"\[(AI[CV]) Block ({_COUNT})/{_COUNT}\] (\[ASSERT\] )?",
-    "assertion": r"\[ASSERT\] (?=.{1,4096}?:\d+: .{0,4096}?Assertion )",
+    "assertion": rf"\[ASSERT\] (?={_WITHIN_ASSERT}:\d+: )(?={_WITHIN_ASSERT}Assertion )",
     "tensor": rf"(?:\[(AI[CV]) Block ({_COUNT})\] )?DumpTensor: desc=({_WORD}), addr=(0x)?([0-9a-fA-F]{{1,16}}), "
     rf"data_type=(\w{{1,32}}), position=(\w{{1,32}})(?:, dump_size=(\d{{1,10}}))?\.? *\n",
     "timestamp": rf"descId is ({_WORD}), rsv is \d+, timeStamp is ({_WORD}), pcPtr is ({_WORD})"
-    rf"(?:, entry is ({_WORD}))?\.\n?",
+    rf"(?:, entry is ({_WORD}))?\.(?: *\n)?",
     "head": rf"(?:{_OP})?DumpHead: (AI[CV]-|block_id=)(\d{{1,5}})((?:, [\w ]{{1,32}}=\w{{1,16}}){{1,16}}),? *\n",
-    "thread": rf"{_OP}blockId=({_COUNT}), threadId=({_COUNT})\n",
+    "thread": rf"{_OP}blockId=({_COUNT}), threadId=({_COUNT}) *\n",
     "full": rf"(?:{_OP})?Remain block space is not enough[^\n]*\n",
-    "banner": r"-{3,200}HiIPU Print-*\n",
+    "banner": r"-{3,200}HiIPU Print-* *\n",
     "cce_block": rf"==> (?:Logical )?Block ({_COUNT}) *\n",
     "cce_part": rf"=> (?:Physical (Cube |Vector )?Block(?: ({_COUNT}))?|Vec ({_COUNT})) *\n",
-    "tile": r"=== \[TPRINT (?:Tile|(GlobalTensor))\] Data Type: (\w{1,32}), Layout: \w+(?:, TileType: (\w+))? ===\n",
+    "tile": r"=== \[TPRINT (?:Tile|(GlobalTensor))\] Data Type: (\w{1,32}), Layout: \w+(?:, TileType: (\w+))? === *\n",
     "tile_desc": rf"=== DumpTensor \[desc=({_WORD})\] (?:UB tile|GM tensor, dtype=(\w{{1,32}})), dumpSize=(\d{{1,10}})"
-    r"(?:, dim=(\d{1,3}))? ===\n",
+    r"(?:, dim=(\d{1,3}))? === *\n",
     "unsaved": r"\[ascdump: (\d{1,18}) bytes of the output could not be saved\]\n",
     # The start of one of the above, whose line was cut short.
     "cut": rf"(?:\[AI[CV] Block \d+\] )?DumpTensor: desc=|(?:{_OP})?(DumpHead): |descId is \d+, rsv|=== \[TPRINT ",

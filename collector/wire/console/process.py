@@ -71,7 +71,7 @@ class Process(Stored):
             self.add(loss("corrupt", f"{why}; give each process its own log, or a prefix"))
         if self.section and text:
             if self.section.is_cce and self.section.is_empty:
-                text = text if self.section.owner.keys() - {"kind"} else re.sub(r"\A-+\n", "", text)
+                text = text if self.section.owner.keys() - {"kind"} else re.sub(r"\A-+ *\n", "", text)
             self._keep_in_section(self.section.claim(text))
             if len(self.section.held) > SLOT_BYTES:
                 self.enter(None)
@@ -122,8 +122,8 @@ class Process(Stored):
     def drop_rule(self) -> None:
         """Takes back the line before, if it is the dashes that open a banner."""
         if self.section and self.section.held:
-            self.section.held = re.sub(r"(?m)^-+\n\Z", "", self.section.held)
-        elif self.out and re.fullmatch(r"-+\n", self.out[-1].get("text", "")):
+            self.section.held = re.sub(r"(?m)^-+ *\n\Z", "", self.section.held)
+        elif self.out and re.fullmatch(r"-+ *\n", self.out[-1].get("text", "")):
             self._core_of(self.out.pop()).n -= 1
 
     def add(self, record: Record) -> None:

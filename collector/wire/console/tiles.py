@@ -15,7 +15,7 @@ from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, Malformed
 
 _SIZES = rf"\[((?:\d{{1,9}}, ){{0,{MAX_DIMS - 1}}}\d{{1,9}})\]"
 _SHAPE = re.compile(rf" *(?:Logical |Source )?Shape: {_SIZES}(?:, Valid Shape: \[(\d{{1,9}}), (\d{{1,9}})\])? *\n")
-_FRAME = re.compile(r" *Batch \[[\d, ]*\]:\n|--[-| ]*\n")
+_FRAME = re.compile(r" *Batch \[[\d, ]*\]: *\n|--[-| ]*\n")
 _ROW = re.compile(r" *-?(?:\d|nan|inf)[-\d.| naif]*\n", re.ASCII)
 
 

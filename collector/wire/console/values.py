@@ -32,6 +32,7 @@ _HALF_A_NUMBER = re.compile(r"(?!\d{4}[-/]\d\d[-/]|\d\d:\d\d:)[-\d]", re.ASCII)
 _NO_BRACKETS = str.maketrans("[]", "  ")
 _NOT_DUMPED = re.compile(r"-\s*(?:,|\Z)")
 _ALL_DECIMALS = re.compile(r"\.\d{6}")
+_SPACED = re.compile(r", [^ \n]")
 _DECIMALS = 6
 
 
@@ -136,7 +137,7 @@ class Values(OpenTensor, tag="values"):
         numbers = text.translate(_NO_BRACKETS)
         count = self.add((_NOT_DUMPED.sub("", numbers) if "shape" in self.tensor else numbers).strip(", \n"))
         if self.depth is None:
-            self.depth, self.closed, self.spaced = depth, [0] * depth, ", " in text
+            self.depth, self.closed, self.spaced = depth, [0] * depth, bool(_SPACED.search(text))
         if not self.spaced:
             self.closed = [before + text.count("]" * level + ",") for level, before in enumerate(self.closed, 1)]
         self.in_row = not text[-8:].rstrip().endswith("],")

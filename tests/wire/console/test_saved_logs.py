@@ -53,6 +53,17 @@ def test_line_ends_and_a_byte_order_mark(save):
     assert decode_text(save(job(1))) == decode_text(job(1))
 
 
+def test_lines_that_a_terminal_padded_with_spaces_keep_their_tensors_and_stamps():
+    padded, clean = (decode_text(text) for text in (job(1).replace("\n", "  \n"), job(1)))
+    assert unnumbered(it for it in padded if "text" not in it) == unnumbered(it for it in clean if "text" not in it)
+    assert not reasons(padded)
+
+
+def test_a_line_full_of_asserts_that_are_none_is_one_line():
+    line = "[ASSERT] a.h:1: " * 1000 + "\n"
+    assert [(it["kind"], it["text"]) for it in decode_text(line)] == [("printf", line)]
+
+
 PREFIXES = {
     "[default{}]:": "rank-{}",
     "[rank{}]: ": "rank-{}",
