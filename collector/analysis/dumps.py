@@ -10,23 +10,23 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from collector.analysis.arrange import reinterpret
 from collector.analysis.gaps import Gaps
 from collector.analysis.hints import CubeDumps
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_numbers, run_of, writer_of
 from collector.model.filters import EVERYTHING, Filter
+from collector.model.jobs import Job, jobs_of
 from collector.model.labels import Labels
-from collector.model.records import Record, is_told, launched_blocks, with_origin
+from collector.model.records import Origin, Record, is_told, launched_blocks, with_origin
 from collector.tensors.dtypes import bits_of
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     CREATE TABLE dump (
-        id INTEGER PRIMARY KEY, rank, device, core_type, block, tag, run, core,
+        id INTEGER PRIMARY KEY, rank, device, core_type, block, tag, run, core, n,
         called,  -- its core's type at the time, which is all that console text has
-        launch,  -- the cycle at which the core's latest stamped launch began
+        launch,  -- the cycle at which the core's latest stamped launch began, or else the launch's number
         dated,   -- whether that launch ran this block, and so is the dump's own
         size, form, selected,
         kept     -- whether its bytes are there
@@ -38,6 +38,10 @@ _IN_ORDER = """
         row_number() OVER (PARTITION BY run, device, core_type, block, tag ORDER BY launch, id) - 1 AS occurrence,
         row_number() OVER (PARTITION BY run, device, core_type, block ORDER BY launch, id), id, selected, kept
     FROM dump ORDER BY rank, device, run, core_type, block, tag, occurrence
+"""
+_OCCURRENCE = """
+    SELECT count(*) - 1 FROM (SELECT * FROM dump WHERE (run, device, core, n) IS (?, ?, ?, ?) AND tag = ?) AS it
+    JOIN dump USING (run, device, core_type, block, tag) WHERE (dump.launch, dump.id) <= (it.launch, it.id)
 """
 _UNORDERED = """
     SELECT block FROM dump GROUP BY run, device, core_type, block, tag HAVING min(core) < max(core) AND NOT min(dated)
@@ -107,6 +111,9 @@ class Dumps(ExitStack):
     Tensors of a chosen desc that are not `chosen` are kept and marked, as they count among the occurrences.
     """
 
+    #: Without them, only their places can be asked for.
+    keeps_tensors = True
+
     def __init__(self, labels: Labels, chosen: Filter) -> None:
         super().__init__()
         self.labels, self.chosen = labels, chosen
@@ -120,6 +127,9 @@ class Dumps(ExitStack):
         self._gaps, self._descs = Gaps(EVERYTHING), Filter(descs=chosen.descs)
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
         self._launches: dict[tuple[str, Writer], tuple[int, int]] = {}
+        #: Each core's highest launch number, where it has no stamps.
+        self._numbered: dict[tuple[str, Writer], int] = {}
+        self._origins: dict[str, Origin] = {}
         self._slots: defaultdict[str, set[int]] = defaultdict(set)
         self._block_counts: dict[str, int] = {}
         self._dumped_as_aic: set[tuple[str, Writer]] = set()
@@ -127,15 +137,17 @@ class Dumps(ExitStack):
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
+        self._origins.setdefault(run := run_of(batch.origin), batch.origin)
         for record in with_origin(*batch):
-            self._add(record)
+            if "doubtful" not in record:
+                self._add(run, record)
 
-    def _add(self, record: Record) -> None:
+    def _add(self, run: str, record: Record) -> None:
         core_type = record.get("core_type", "")
         if core_type == "aiv" and self._dumped_as_aic:
             self._correct_core_type(record)
         if record["kind"] == "tensor" and self._descs.matches_content(record):
-            self._add_tensor(record)
+            self._add_tensor(run, record)
         elif record["kind"] == "meta":
             self._slots[core_type].add(block_of(record))
             if core_type == "aic" and "core_id" in record and "slot" in record:
@@ -143,7 +155,7 @@ class Dumps(ExitStack):
         elif record["kind"] == "printf" and (launched := launched_blocks(record)):
             self._block_counts[core_type] = launched
         elif record["kind"] == "timestamp" and "entry" in record and "core_id" in record:
-            core = run_of(record), writer_of(record).key
+            core = run, writer_of(record).key
             # Never backwards, so that sorting by launch cannot reorder what one core wrote.
             self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
 
@@ -156,21 +168,37 @@ class Dumps(ExitStack):
                 (ascii(core[0]), record.get("device", -1), record["core_id"]),
             )
 
-    def _add_tensor(self, record: Record) -> None:
+    def _add_tensor(self, run: str, record: Record) -> None:
         """One whose bytes the store has dropped still counts among the occurrences."""
-        run, block = run_of(record), block_of(record)
+        block, core = block_of(record), (run, writer_of(record).key)
         self._untagged |= not is_told(record, "desc")
         if record.get("core_type") == "aic" and "core_id" in record:
-            self._dumped_as_aic.add((run, writer_of(record).key))
-        launch, launched_block = self._launches.get((run, writer_of(record).key), (0, None))
+            self._dumped_as_aic.add(core)
+        launch, launched_block = self._launches.get(core, (0, None))
+        if "launch" in record and core not in self._launches:
+            launch, launched_block = max(record["launch"], self._numbered.get(core, 0)), block
+            self._numbered[core] = launch
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
-        order = ascii(run), record.get("core_id"), place[2], float(launch), launched_block == block
+        order = ascii(run), record.get("core_id"), record.get("n"), place[2], float(launch), launched_block == block
         self._database.execute(
-            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             (*place, *order, record["count"], form_of(record), self.chosen.matches(record), "data" in record),
         )
-        fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
-        self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))
+        if self.keeps_tensors:
+            fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})
+            self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))
+
+    def occurrence_of(self, run: str, writer: Writer, tensor: Record) -> int:
+        which = ascii(run), writer.device, tensor.get("core_id"), tensor.get("n"), tensor["desc"]
+        return int(self._database.execute(_OCCURRENCE, which).fetchone()[0])
+
+    def jobs(self) -> list[Job]:
+        return jobs_of(self._origins.values())
+
+    def occurrences(self) -> dict[int, bool]:
+        """Those of the chosen dumps, and whether the store still has the bytes of any."""
+        query = f"SELECT occurrence, max(kept) FROM ({_IN_ORDER}) WHERE selected GROUP BY 1 ORDER BY 1"
+        return dict(self._database.execute(query))
 
     def __iter__(self) -> Iterator[Dump]:
         """In the order of their places, run by run."""
@@ -186,7 +214,11 @@ class Dumps(ExitStack):
         record: Record = marshal.loads(fields)
         record["data"] = data
         dtype = self._assumed.get(record["desc"])
-        return reinterpret(record, dtype) if dtype and data is not None and record["dtype"] == "unknown" else record
+        if dtype and data is not None and record["dtype"] == "unknown":
+            from collector.analysis.arrange import reinterpret
+
+            return reinterpret(record, dtype)
+        return record
 
     def assume(self, desc: int, dtype: str) -> None:
         """Reads the dumps of `desc` that have no known dtype as this one."""

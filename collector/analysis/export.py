@@ -31,7 +31,7 @@ _ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"
 _INDEX_COLUMNS = f"file {_ORIGIN_COLUMNS} occurrence dtype position addr count shape layout min max mean nan inf zero"
 #: Only an index with a tensor that has one of these has them.
 _FURTHER_COLUMNS = "op operand decimals digits"
-_TIMESTAMP_COLUMNS = f"{_ORIGIN_COLUMNS} cycle pc entry"
+_TIMESTAMP_COLUMNS = f"{_ORIGIN_COLUMNS} cycle pc entry launch"
 _MOST_CAVEATS = 10
 _MOST_BUFFERED_TEXT = 1 << 20
 _WriteRow = Callable[[dict[str, object]], None]
@@ -77,27 +77,31 @@ class Export(Dumps):
         self._text: defaultdict[tuple[Path, Writer], list[str]] = defaultdict(list)
         self._text_size = 0
         self._caveats: dict[int, list[str]] = {}
-        self._columns = _INDEX_COLUMNS
+        self._columns, self._has_launches = _INDEX_COLUMNS, False
 
     def add(self, batch: Batch) -> None:
         super().add(batch)
         for record in batch.records:
-            if record["kind"] in ("loss", "notice") or self.chosen.matches(record):
+            if record["kind"] in ("loss", "notice") or ("doubtful" not in record and self.chosen.matches(record)):
                 self._counts[record["kind"]] += 1
                 if record["kind"] == "timestamp":
                     self._write_stamp({**record, "name": self.labels.name(record["desc"], "timestamp")})
                 elif record["kind"] in ("printf", "assert", "loss", "notice"):
                     self._add_text(record)
-                elif record["kind"] == "tensor" and record.keys() & _FURTHER_COLUMNS.split():
-                    self._columns = f"{_INDEX_COLUMNS} {_FURTHER_COLUMNS}"
+                elif record["kind"] == "tensor":
+                    self._has_launches |= "launch" in record
+                    if record.keys() & _FURTHER_COLUMNS.split():
+                        self._columns = f"{_INDEX_COLUMNS} {_FURTHER_COLUMNS}"
 
     def result(self) -> ExportResult:
         self._flush_text()
         tensors, counts = 0, self._counts
-        with _csv(self._root / _INDEX, self._columns) as write_row:
+        jobs = {run: job.name for job in self.jobs() for run in job.runs}
+        columns = self._columns + " launch" * self._has_launches + " job" * (len(set(jobs.values())) > 1)
+        with _csv(self._root / _INDEX, columns) as write_row:
             for dump in self:
                 if dump.selected:
-                    write_row(self._write_tensor(dump))
+                    write_row(self._write_tensor(dump) | {"job": jobs[run_of(dump.record)]})
                     tensors += 1
         texts = counts["printf"] + counts["assert"]
         warnings = self.warnings() + [text for texts in self._caveats.values() for text in texts][:_MOST_CAVEATS]

@@ -17,6 +17,8 @@ class Gaps:
 
     def add(self, batch: Batch) -> None:
         origin = batch.origin
+        for record in filter(self._chosen.matches_core, [it for it in batch.records if "doubtful" in it]):
+            self._cores["records marked doubtful were left out"].add(writer_of(record, origin.get("device", -1)))
         for record in filter(self._chosen.matches_core, batch.of_kind("loss", "notice")):
             writer = writer_of(record, origin.get("device", -1))
             if record["kind"] == "loss" and "host" in origin and "seq" not in origin:

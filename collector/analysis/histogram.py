@@ -18,7 +18,15 @@ class Histogram:
         self.count += len(values)
         self.max = max(self.max, *values)
         self._counts.update(values if self.exact else map(_rounded, values))
-        if self.exact and len(self._counts) > _MOST_EXACT_VALUES:
+        self._bound(self.exact and len(self._counts) > _MOST_EXACT_VALUES)
+
+    def merge(self, other: "Histogram") -> None:
+        self.count, self.max = self.count + other.count, max(self.max, other.max)
+        self._counts.update(other._counts)
+        self._bound(not (self.exact and other.exact) or len(self._counts) > _MOST_EXACT_VALUES)
+
+    def _bound(self, needed: bool) -> None:
+        if needed:
             self.exact = False
             precise, self._counts = self._counts, Counter()
             for seen, times in precise.items():

@@ -60,7 +60,9 @@ class Intervals:
         device, select = batch.origin.get("device", -1), self._chosen.narrows_runs
         for record in batch.of_kind("timestamp", "meta", "loss", "notice"):
             writer = writer_of(record, device)
-            if record["kind"] == "timestamp":
+            if record["kind"] == "timestamp" and "doubtful" in record:
+                self._launches.pop(writer.key, None)  # if it is real, a stage across it is not
+            elif record["kind"] == "timestamp":
                 launch = self._of_unnamed(record) if writer.is_nobody else self._of_writer(writer.key, record)
                 if launch and (not select or self._chosen.matches(record)):
                     self._cut(launch, writer, record, intervals)

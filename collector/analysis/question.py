@@ -6,6 +6,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from collector.model.batch import Batch
 from collector.model.cores import run_of
+from collector.model.jobs import Job, jobs_of
+from collector.model.records import Origin
 
 OfRun = TypeVar("OfRun", bound="Question")
 
@@ -23,9 +25,15 @@ class EachRun(Generic[OfRun]):
 
     def __init__(self, question: Callable[[], OfRun]) -> None:
         self.runs = defaultdict[str, OfRun](question)
+        #: The first of each run.
+        self.origins: dict[str, Origin] = {}
 
     def add(self, batch: Batch) -> None:
-        self.runs[run_of(batch.origin)].add(batch)
+        self.origins.setdefault(run := run_of(batch.origin), batch.origin)
+        self.runs[run].add(batch)
+
+    def jobs(self) -> list[Job]:
+        return jobs_of(self.origins.values())
 
     def result(self, **options: Any) -> dict[str, Any]:
         return {run: question.result(**options) for run, question in self.runs.items()}

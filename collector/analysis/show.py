@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from collector.analysis.arrange import (
     Arranged,
     arrange,
@@ -13,9 +15,14 @@ from collector.analysis.arrange import (
     sort_records,
     without_padding,
 )
+from collector.analysis.culprit import earliest_of_each_kind
 from collector.analysis.dumps import Dump, Dumps
+from collector.analysis.job_where import onsets_in
+from collector.analysis.question import EachRun
+from collector.analysis.where import Where
 from collector.common.errors import AscdumpError
-from collector.model.cores import name_numbers
+from collector.model.batch import Batch
+from collector.model.cores import name_numbers, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
@@ -24,6 +31,9 @@ from collector.tensors.sorting import DEFAULT_RUN_LENGTHS, out_of_order
 from collector.tensors.stats import add_stats
 from collector.tensors.values import Array
 
+#: Without a slice, a tensor is printed only so far.
+MOST_VALUES = 2048
+_MOST_CHOICES = 64
 #: For each width, a type whose values are the bit patterns.
 _CODE_TYPES = {1: "uint1", 4: "int4", 8: "uint8", 16: "uint16", 32: "uint32", 64: "uint64"}
 
@@ -34,6 +44,8 @@ class View(NamedTuple):
     #: A slice as in numpy, such as `0:4,7,::2`.
     part: str | None
     in_hex: bool
+    #: Whether to go to the tensor that `where` names as the first NaN.
+    first_nan: bool = False
 
 
 @dataclass
@@ -56,6 +68,10 @@ class Shown:
     #: For sort records: the length of a run, and which records of the whole tensor break its order.
     run_length: int | None
     out_of_order: list[int]
+    #: Its job, where the input holds several.
+    job: str | None
+    #: The index of its first NaN, if that was asked for.
+    first_nan: list[int] | None
 
     def cell(self, value: Any) -> str:
         return f"{value:0{min(bits_of(self.record['dtype']) // 4, 16)}x}" if self.in_hex else str(value)
@@ -63,9 +79,14 @@ class Shown:
     def document(self) -> dict[str, object]:
         """The record's fields but its bytes, and the values as nested lists."""
         fields = {field: value for field, value in self.record.items() if field != "data"}
-        place = {"name": self.name, "block_idx": self.dump.place.told_block, "occurrence": self.dump.place.occurrence}
+        place: dict[str, object] = {
+            "name": self.name,
+            "block_idx": self.dump.place.told_block,
+            "occurrence": self.dump.place.occurrence,
+        }
         order = {} if self.run_length is None else {"run_length": self.run_length, "out_of_order": self.out_of_order}
         values = {"shape": self.shape, "axes": self.axes, "values": self._plain(self.values.tolist())}
+        place |= {} if self.first_nan is None else {"first_nan": self.first_nan}
         return fields | place | values | order | {"matching": self.matching, "warnings": self.warnings}
 
     def _plain(self, value: Any) -> object:
@@ -82,6 +103,12 @@ class Show(Dumps):
     def __init__(self, labels: Labels, chosen: Filter, view: View, **label_flags: object) -> None:
         super().__init__(labels, chosen)
         self._view, self._label_flags = view, label_flags
+        self._each = EachRun(lambda: Where(labels.overridden(**label_flags), chosen))
+
+    def add(self, batch: Batch) -> None:
+        if self._view.first_nan:
+            self._each.add(batch)
+        super().add(batch)
 
     def require_block(self) -> None:
         """If only the choice of block leaves nothing to show, says which blocks there are."""
@@ -92,8 +119,8 @@ class Show(Dumps):
                 raise AscdumpError(f"block {asked} has no matching tensor; choose from {name_numbers(blocks)}")
 
     def result(self) -> Shown:
-        (dump, matching), labels = self._choose(), self.labels
-        _, dtype, part, in_hex = self._view
+        _, dtype, part, in_hex, first_nan = self._view
+        (dump, matching), labels = (self._first_nan(), 1) if first_nan else self._choose(), self.labels
         record, axes, run_length, wrong = dump.record, None, None, []
         if dtype:
             if record["dtype"] != "unknown" and bits_of(dtype) != bits_of(record["dtype"]):
@@ -112,22 +139,42 @@ class Show(Dumps):
             whole, axes = _arrange_hex(record, label) if in_hex else arrange(record, label)
             record = without_padding(record, label)
         about = dump, matching, record, label.name, list(whole.shape), axes
-        return Shown(*about, *_cut(whole, part), part is not None, in_hex, warnings, run_length, wrong)
+        jobs, nan_at = self.jobs(), _first_nan_in(whole) if first_nan else None
+        job = next(it.name for it in jobs if run_of(record) in it.runs) if len(jobs) > 1 else None
+        cut = _cut(whole, part) if part or not nan_at else _from(whole, nan_at)
+        return Shown(*about, *cut, part is not None, in_hex, warnings, run_length, wrong, job, nan_at)
+
+    def _first_nan(self) -> Dump:
+        """Of the last job that has one."""
+        nans = ([it for it in onsets_in(job, self._each) if it.kind == "nan"] for job in reversed(self.jobs()))
+        if not (onsets := next(filter(None, nans), None)):
+            raise AscdumpError("no matching tensor has a NaN, outside any padding; leave out --first-nan")
+        [[onset, *_]] = earliest_of_each_kind(onsets)
+        wanted = onset.run, onset.writer.key, onset.record.get("n")
+        for dump in self:
+            if dump.record.get("n") == wanted[-1] and (run_of(dump.record), writer_of(dump.record).key) == wanted[:2]:
+                return dump
+        raise AscdumpError("the bytes of the first tensor with a NaN are no longer stored; read the dump files instead")
 
     def _choose(self) -> tuple[Dump, int]:
         """The first dump that matches, and how many do."""
-        first, matching, last_occurrence, wanted = None, 0, -1, self._view.occurrence
+        first, matching, wanted = None, 0, self._view.occurrence
         for dump in self:
-            if dump.selected:
-                last_occurrence = max(last_occurrence, dump.place.occurrence)
-                if wanted in (None, dump.place.occurrence):
-                    first = min(first or dump, dump, key=lambda dump: (dump.place[:4], dump.step))
-                    matching += 1
+            if dump.selected and wanted in (None, dump.place.occurrence):
+                first = min(first or dump, dump, key=lambda dump: (dump.place[:4], dump.step))
+                matching += 1
         if first:
             return first, matching
-        if last_occurrence < 0:
+        occurrences = self.occurrences()
+        if not (kept := [occurrence for occurrence, is_kept in occurrences.items() if is_kept]):
             raise AscdumpError("the bytes of the matching tensors are no longer stored; read the dump files instead")
-        raise AscdumpError(f"there is no occurrence {wanted}; choose from 0 to {last_occurrence}")
+        choices = f"{kept[0]} to {kept[-1]}" if len(kept) > kept[-1] - kept[0] else name_numbers(kept[:_MOST_CHOICES])
+        if wanted in occurrences:
+            raise AscdumpError(
+                f"the bytes of occurrence {wanted} are no longer stored; choose from {choices}, or read the dump files"
+            )
+        among = " among the matching tensors" * self.chosen.narrows_runs * ((wanted or 0) < kept[-1])
+        raise AscdumpError(f"there is no occurrence {wanted}{among}; choose from {choices}")
 
 
 def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
@@ -137,6 +184,21 @@ def _arrange_hex(record: Record, label: TensorLabel) -> Arranged:
         return _arrange_hex(reinterpret(record, "uint64"), TensorLabel())
     codes, axes = arrange(reinterpret(record, _CODE_TYPES[bits]), label)
     return Arranged(codes & 15 if bits == 4 else codes, axes)
+
+
+def _first_nan_in(values: Array) -> list[int] | None:
+    found = np.isnan(values["score"] if values.dtype.names else values)
+    return [int(index) for index in np.unravel_index(found.argmax(), found.shape)] if found.any() else None
+
+
+def _from(values: Array, index: list[int]) -> tuple[Array, list[range]]:
+    """A part that begins near `index`, if the tensor is too long to be printed that far."""
+    if np.ravel_multi_index(index, values.shape) < MOST_VALUES // 8:
+        return _cut(values, None)
+    *outer, column = index
+    is_long = values.shape[-1] > MOST_VALUES // 8
+    rows = [*map(str, outer[:-1]), *(f"{row}" if is_long else f"{row}:" for row in outer[-1:])]
+    return _cut(values, ",".join([*rows, f"{column - column % 16}:" if is_long else ":"]))
 
 
 def _cut(values: Array, spec: str | None) -> tuple[Array, list[range]]:

@@ -1,7 +1,8 @@
 """How long each stage of a kernel takes, and on which core. A stage is a pair of consecutive timestamp descs."""
 
 from collections import Counter, defaultdict
-from statistics import median
+from collections.abc import Iterable
+from statistics import fmean
 
 from typing_extensions import NotRequired, TypedDict
 
@@ -59,7 +60,10 @@ class Stage(TypedDict):
     slowest: CoreTime
     #: The cores that stand out, slowest first.
     outliers: list[CoreTime]
-    cores: list[CoreShare]
+    #: Of a run.
+    cores: NotRequired[list[CoreShare]]
+    #: Of a job: each rank, such as `rank 13`, against the typical one, slowest first.
+    ranks: NotRequired[list[CoreTime]]
 
 
 class TimingResult(TypedDict):
@@ -70,15 +74,25 @@ class TimingResult(TypedDict):
     warnings: list[str]
 
 
-def _stands_out(core: CoreTime) -> bool:
-    return core.get("ratio", 0) >= _OUTLIER_RATIO and core["mean_cycles"] > _FEW_CYCLES
+def stands_out(time: CoreTime) -> bool:
+    return time.get("ratio", 0) >= _OUTLIER_RATIO and time["mean_cycles"] > _FEW_CYCLES
 
 
-def _are_peers(one: Writer, other: Writer) -> bool:
-    return one.core_type == other.core_type and not (one.is_nobody or other.is_nobody)
+def slowest_first(means: Iterable[tuple[str, str | None, float]]) -> list[CoreTime]:
+    """From each one's name, the kind of its peers if it has any, and its mean."""
+    times, peers = [], defaultdict(list)
+    for name, kind, mean in sorted(means, key=lambda it: -it[2]):
+        times.append(time := CoreTime(core=name, mean_cycles=mean))
+        peers[kind].append(time)
+    for alike in (alike for kind, alike in peers.items() if kind is not None and len(alike) > 1):
+        middle = {(len(alike) - 2) // 2, (len(alike) - 1) // 2}  # of the others
+        for index, time in enumerate(alike):
+            typical = fmean(alike[at + (at >= index)]["mean_cycles"] for at in middle)
+            time["ratio"] = max(time["mean_cycles"], 1) / max(typical, 1)  # a stage can be shorter than one tick
+    return times
 
 
-class _StageTimes:
+class StageTimes:
     def __init__(self) -> None:
         self.histogram = Histogram()
         self.shares: dict[Writer, CoreShare] = {}
@@ -98,16 +112,12 @@ class _StageTimes:
             if waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
                 self.waits[core] += 1
 
-    def slowest_first(self) -> list[CoreTime]:
-        means = {core: share["total_cycles"] / share["count"] for core, share in self.shares.items()}
-        times = []
-        for core in sorted(means, key=lambda core: (-means[core], core)):
-            time: CoreTime = {"core": str(core), "mean_cycles": means[core]}
-            peers = [mean for other, mean in means.items() if other != core and _are_peers(other, core)]
-            if peers:  # a stage can be shorter than one tick
-                time["ratio"] = max(means[core], 1) / max(median(peers), 1)
-            times.append(time)
-        return times
+    def means(self) -> list[tuple[str, str | None, float]]:
+        """For `slowest_first`."""
+        return [
+            (share["core"], None if core.is_nobody else core.core_type, share["total_cycles"] / share["count"])
+            for core, share in sorted(self.shares.items())
+        ]
 
 
 class Timing:
@@ -118,7 +128,7 @@ class Timing:
     ) -> None:
         self._labels, self._hz, self._trace = labels, hz, trace
         self._intervals, self._gaps = Intervals(labels, chosen), Gaps(chosen)
-        self._stages: dict[int, dict[tuple[int, int], _StageTimes]] = {OWN: {}, BUILT_IN: {}}
+        self._stages: dict[int, dict[tuple[int, int], StageTimes]] = {OWN: {}, BUILT_IN: {}}
         self._left_out: Counter[int] = Counter()
 
     def add(self, batch: Batch) -> None:
@@ -131,7 +141,7 @@ class Timing:
         for (key, writer, cuts), durations in alike.items():
             for cut, stages in [(cut, stages) for cut, stages in self._stages.items() if cut & cuts]:
                 if key not in stages and len(stages) < _MOST_STAGES:
-                    stages[key] = _StageTimes()
+                    stages[key] = StageTimes()
                 if key in stages:
                     stages[key].add(writer, durations)
                 else:
@@ -140,6 +150,9 @@ class Timing:
     def cut(self, built_in: bool) -> int:
         """A kernel with no stamps of its own is timed by the built-in ones."""
         return BUILT_IN if built_in or not self._stages[OWN] else OWN
+
+    def stages(self, built_in: bool) -> dict[tuple[int, int], StageTimes]:
+        return self._stages[self.cut(built_in)]
 
     def result(self, built_in: bool = False) -> TimingResult:
         stages = self._stages[cut := self.cut(built_in)]
@@ -158,8 +171,13 @@ class Timing:
             "warnings": warnings,
         }
 
-    def _stage(self, start: int, end: int, times: _StageTimes) -> Stage:
-        histogram, cores = times.histogram, times.slowest_first()
+    def _stage(self, start: int, end: int, times: StageTimes) -> Stage:
+        shares = [times.shares[core].copy() for core in sorted(times.shares, key=lambda core: core[2:])]
+        return self.describe(start, end, times.histogram, times.max_on, slowest_first(times.means())) | {
+            "cores": shares
+        }
+
+    def describe(self, start: int, end: int, histogram: Histogram, max_on: str, cores: list[CoreTime]) -> Stage:
         p50, p99, longest = histogram.percentile(50), histogram.percentile(99), histogram.max
         stage: Stage = {
             "name": stage_name(start, end, self._labels),
@@ -169,10 +187,9 @@ class Timing:
             "count": histogram.count,
             "cycles": {"p50": p50, "p99": p99, "max": longest},
             "exact": histogram.exact,
-            "max_on": times.max_on,
+            "max_on": max_on,
             "slowest": cores[0],
-            "outliers": list(filter(_stands_out, cores)),
-            "cores": [times.shares[core].copy() for core in sorted(times.shares, key=lambda core: core[2:])],
+            "outliers": list(filter(stands_out, cores)),
         }
         if hz := self._hz:
             stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}
@@ -181,7 +198,7 @@ class Timing:
     def _title(self, start: int, end: int) -> str:
         return " -> ".join(self._labels.name(desc, "timestamp") or in_both_bases(desc) for desc in (start, end))
 
-    def _wait_warning(self, start: int, end: int, times: _StageTimes) -> str:
+    def _wait_warning(self, start: int, end: int, times: StageTimes) -> str:
         wait = f"{_WAIT_CYCLES:,} cycles (300 ms on A2 and A3, 15 ms on 950)"
         if self._hz:
             wait = f"{_WAIT_CYCLES * 1e3 / self._hz:.4g} ms ({_WAIT_CYCLES:,} cycles)"

@@ -8,15 +8,17 @@ from itertools import compress
 
 from typing_extensions import NotRequired, TypedDict
 
+from collector.analysis.culprit import Onset, Trouble
 from collector.analysis.gaps import Gaps
 from collector.analysis.hints import CubeDumps
+from collector.analysis.nonfinite import Nonfinite, finding_in
 from collector.model.batch import Batch
 from collector.model.cores import MOST_BLOCKS, Writer, counted, name_numbers, name_writers
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_nonfinite, is_told, launched_blocks
+from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_told, launched_blocks
 
-_NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
+NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
 #: Different asserts that are kept, of one core or block, and of all that the data does not name.
 _MOST_ASSERTS, _MOST_UNNAMED_ASSERTS = 16, 256
@@ -32,6 +34,7 @@ class Sighting(TypedDict):
     #: The last line before a record that is no line.
     printed: NotRequired[str]
     block: NotRequired[int]
+    launch: NotRequired[int]
     thread: NotRequired[list[int]]
     #: What tells one tensor, timestamp or assert from another.
     desc: NotRequired[int]
@@ -64,11 +67,13 @@ class Group(TypedDict):
 
 
 class WhereResult(TypedDict):
-    #: Each core's first assert, and its first tensor with a NaN or an infinity.
+    #: Each core's first assert, and its first tensor with a NaN or an infinity that is a finding.
     asserts: list[Sighting]
     nonfinite: list[Sighting]
     #: Those whose text differs from that of their core's first.
     later_asserts: list[Sighting]
+    #: The first NaN of each core whose first was an infinity.
+    later_nans: list[Sighting]
     #: Odd ones first.
     groups: list[Group]
     #: Blocks that were launched and wrote nothing though most did, such as `aiv block 17 of 75`.
@@ -99,14 +104,35 @@ class _CoreState:
     asserts: dict[str, Record] = field(default_factory=dict)
     times: Counter[str] = field(default_factory=Counter)
     unlisted_asserts: int = 0
-    first_nonfinite: Record | None = None
+    #: In the order in which they came.
+    onsets: dict[Trouble, Onset] = field(default_factory=dict)
+    records: int = 0
+    #: How many tensors it has dumped, in all and in `launch`.
+    dumps: int = 0
+    launch: int | None = None
+    dumps_in_launch: int = 0
+    is_whole: bool = True
 
-    def add_problems(self, records: list[Record], origin: Origin) -> None:
+    def add_problems(self, records: list[Record], origin: Origin, labels: Labels) -> None:
         for record in records:
+            if record["kind"] not in ("tensor", "assert"):
+                continue
+            if record.get("launch") != self.launch:
+                self.launch, self.dumps_in_launch = record.get("launch"), 0
             if record["kind"] == "assert":
                 self._add_assert(record, origin)
-            elif not self.first_nonfinite and is_nonfinite(record):
-                self.first_nonfinite = _kept(record, origin)
+                self._note("assert", record, origin)
+                continue
+            if "nan" not in self.onsets and (found := finding_in(record, labels)):
+                self._note(found.kind, record, origin, found)
+            self.dumps, self.dumps_in_launch = self.dumps + 1, self.dumps_in_launch + 1
+
+    def _note(self, kind: Trouble, record: Record, origin: Origin, found: Nonfinite | None = None) -> None:
+        if kind not in self.onsets:
+            dumps, values = self.dumps if self.is_whole else None, found.nan or found.inf if found else 0
+            self.onsets[kind] = Onset(
+                kind, self.writer, _kept(record, origin, found), dumps, self.dumps_in_launch, values
+            )
 
     def _add_assert(self, record: Record, origin: Origin) -> None:
         text = BLOCK_HEAD.sub("", record["text"]).strip()
@@ -143,22 +169,35 @@ class Where:
         #: By core type: the blocks that wrote, and how many the latest line says were launched.
         self._blocks: defaultdict[str, set[int]] = defaultdict(set)
         self._launched: dict[str, int] = {}
+        #: Whether each core was seen from its first record on.
+        self._whole: dict[Writer, bool] = {}
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
+        is_plain = not self._chosen.narrows_runs and batch.kinds <= _SIGHTED
         for writer, records in batch.by_writer.items():
-            if self._chosen.narrows_runs or not batch.kinds <= _SIGHTED:
-                records = [record for record in records if record["kind"] in _SIGHTED and self._chosen.matches(record)]
+            if writer.is_core and writer.key not in self._whole:
+                self._whole[writer.key] = not records[0].get("n")
+            records = [
+                record
+                for record in records
+                if "doubtful" not in record
+                and (is_plain or (record["kind"] in _SIGHTED and self._chosen.matches(record)))
+            ]
             if records:
                 self._add(writer, records, batch)
 
     def _add(self, writer: Writer, records: list[Record], batch: Batch) -> None:
-        state = self._cores.get(writer.key) or self._cores.setdefault(writer.key, _CoreState(writer, records[-1]))
-        state.writer, state.last = writer, _kept(records[-1], batch.origin)
+        if not (state := self._cores.get(writer.key)):
+            state = self._cores[writer.key] = _CoreState(
+                writer, records[-1], is_whole=self._whole.get(writer.key, True)
+            )
+        state.writer, state.records = writer, state.records + len(records)
+        state.last = _kept(records[-1], batch.origin, finding_in(records[-1], self._labels))
         state.add_text(records)
         if not batch.kinds.isdisjoint(("assert", "tensor")):
-            state.add_problems(records, batch.origin)
+            state.add_problems(records, batch.origin, self._labels)
         blocks = self._blocks[writer.core_type]
         if len(blocks) < MOST_BLOCKS:
             blocks.update({record["block_idx"] for record in records if "block_idx" in record})
@@ -172,6 +211,18 @@ class Where:
         if state := self._cores.get(core.key):
             state.last["time_us"] = time_us
 
+    def onsets(self) -> list[Onset]:
+        states = sorted(self._cores.values(), key=lambda state: state.writer)
+        return [it._replace(writer=state.writer) for state in states for it in state.onsets.values()]
+
+    def written(self) -> int:
+        """How many records its cores and blocks have written, as far as their last."""
+        return sum(
+            it.last.get("n", 0) + 1 if it.writer.is_core else it.records
+            for it in self._cores.values()
+            if not it.writer.is_nobody
+        )
+
     def result(self) -> WhereResult:
         states = sorted(self._cores.values(), key=lambda state: state.writer)
         groups_of: defaultdict[tuple[object, ...], list[_CoreState]] = defaultdict(list)
@@ -183,15 +234,16 @@ class Where:
             largest |= _core_types(members)
         groups = [self._group(members, largest) for members in groups_of.values()]
         asserts = [self._asserts(state) for state in states if state.asserts]
+        tensors = ((state, [it for it in state.onsets.values() if it.kind != "assert"]) for state in states)
+        nonfinite = [[self._sighting(state.writer, it.record) for it in onsets] for state, onsets in tensors if onsets]
         warnings = self._gaps.warnings() + list(self._cube_dumps.hints().values())
         if unlisted := sum(state.unlisted_asserts for state in states):
             warnings.append(f"{counted(unlisted, 'more assert')} with other texts left out; tail --kind assert has all")
         return {
             "asserts": [first for first, *_ in asserts],
             "later_asserts": [sighting for _, *later in asserts for sighting in later],
-            "nonfinite": [
-                self._sighting(state.writer, state.first_nonfinite) for state in states if state.first_nonfinite
-            ],
+            "nonfinite": [first for first, *_ in nonfinite],
+            "later_nans": [sighting for _, *later in nonfinite for sighting in later],
             "groups": sorted(groups, key=lambda group: (not group["odd"], group["count"])),
             "silent": list(self._silent()),
             "unnamed": [self._sighting(it.writer, it.last, it.line) for it in states if it.writer.is_nobody],
@@ -237,7 +289,7 @@ class Where:
             sighting["printed"] = line
         if "block_idx" in record:
             sighting["block"] = record["block_idx"]
-        for name in ("thread", "desc", "file", "line", "n", "time_us", "op"):
+        for name in ("thread", "launch", "desc", "file", "line", "n", "time_us", "op"):
             if name in record and is_told(record, name):
                 sighting[name] = record[name]
         return sighting
@@ -247,9 +299,8 @@ class Where:
             return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
         text = self._labels.describe(record["desc"], record["kind"], record)
         text = text if is_told(record, "desc") else f"a tensor {text}"
-        if is_nonfinite(record):
-            stats = record["stats"]
-            text += f" with {stats['nan']} NaN and {stats['inf']} Inf in {record['count']} values"
+        if found := finding_in(record, self._labels):
+            text += f" with {found.nan} NaN and {found.inf} Inf in {record['count']} values"
         return text
 
 
@@ -258,23 +309,27 @@ def findings(sightings: Iterable[Sighting]) -> list[Finding]:
     places: defaultdict[object, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
     for it in sightings:
         text = it["text"] if it["kind"] == "assert" else ""
-        places[it.get("desc"), it.get("file"), it.get("line"), _NUMBER.sub("#", text)][text].append(it)
+        places[it.get("desc"), it.get("file"), it.get("line"), NUMBER.sub("#", text)][text].append(it)
     found: list[Finding] = []
     for by_text in sorted(places.values(), key=lambda by_text: sum(map(len, by_text.values()))):
         variants = sorted(by_text.values(), key=len)
-        differing = [len(set(column)) > 1 for column in zip(*map(_NUMBER.findall, by_text), strict=False)]
+        differing = [len(set(column)) > 1 for column in zip(*map(NUMBER.findall, by_text), strict=False)]
         found += [{"first": first, "likewise": rest, "numbers": []} for first, *rest in variants[:_MOST_SPELLED_OUT]]
         found[-1]["numbers"] = [
-            (it["core"], " ".join(compress(_NUMBER.findall(it["text"]), differing)))
+            (it["core"], " ".join(compress(NUMBER.findall(it["text"]), differing)))
             for variant in variants[_MOST_SPELLED_OUT:]
             for it in variant
         ]
     return found
 
 
-def _kept(record: Record, origin: Origin) -> Record:
+def _kept(record: Record, origin: Origin, found: Nonfinite | None = None) -> Record:
+    """Without its bytes, so a tensor's statistics are cut down to what was `found`."""
     kept = record | {"time_us": origin["time_us"]} if "time_us" in origin else record.copy()
     kept.pop("data", None)
+    kept.pop("neg_inf", None)
+    if "stats" in kept:
+        kept["stats"] = {"nan": found.nan, "inf": found.inf, "zero": 0} if found else {"nan": 0, "inf": 0, "zero": 0}
     return kept
 
 
@@ -284,7 +339,7 @@ def words_of(sighting: Sighting) -> tuple[str, str | None]:
 
 def _likeness(state: _CoreState) -> tuple[object, ...]:
     last = state.last
-    return last["kind"], *map(last.get, ("op", "desc", "file", "line")), _NUMBER.sub("#", state.line)
+    return last["kind"], *map(last.get, ("op", "desc", "file", "line")), NUMBER.sub("#", state.line)
 
 
 def _core_types(states: list[_CoreState]) -> Counter[str]:

@@ -67,7 +67,7 @@ def test_against_a_dump_that_has_the_dtype(cli):
 
 
 def test_where_gives_the_failure_and_the_operator(cli):
-    assert cli.text("where", write()).splitlines()[:3] == [
+    assert cli.text("where", write()).splitlines()[2:5] == [
         "Failed asserts:",
         "    an unnamed core (in RowNormalise): out of range",
         "        at pc 0x40",

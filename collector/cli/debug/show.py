@@ -14,6 +14,7 @@ from collector.tensors.dtypes import BY_NAME
 
 @click.command()
 @click.option("--occurrence", type=click.IntRange(min=0), metavar="N", help="Which of the block's dumps, from 0.")
+@click.option("--first-nan", is_flag=True, help="Go to the first NaN, which `where` names.")
 @click.option("--slice", "part", metavar="SPEC", help="Part of the tensor, as in numpy: 0:4,7,::2.")
 @click.option("--dtype", type=click.Choice(list(BY_NAME)), metavar="TYPE", help="Read the bytes as this type.")
 @click.option("--hex", "in_hex", is_flag=True, help="Show each element's bits.")
@@ -31,6 +32,7 @@ def command(
     labels: Labels,
     output_format: str,
     occurrence: int | None,
+    first_nan: bool,
     part: str | None,
     dtype: str | None,
     in_hex: bool,
@@ -38,12 +40,14 @@ def command(
 ) -> int:
     """Print one tensor: sliced, as another dtype, in hex, or as sort records.
 
-    Of several that match, it shows the lowest block's first. Exits 1 if sort records are out of order.
+    Of several that match, it shows the first of the lowest rank and block. Exits 1 if sort records are out of order.
     """
     from collector.analysis.show import Show, View
     from collector.output.reports.show import report
 
-    with Show(labels, selection.filter, View(occurrence, dtype, part, in_hex), **label_flags) as question:
+    if first_nan and occurrence is not None:
+        raise click.UsageError("--first-nan and --occurrence each choose the tensor, so give only one")
+    with Show(labels, selection.filter, View(occurrence, dtype, part, in_hex, first_nan), **label_flags) as question:
         selection.feed(question)
         question.require_block()
         selection.require_match("tensor")

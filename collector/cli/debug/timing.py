@@ -8,10 +8,11 @@ from tempfile import TemporaryFile
 import click
 
 from collector.analysis.intervals import SOC_HZ
+from collector.analysis.job_timing import timing_of_jobs
 from collector.analysis.question import EachRun
 from collector.analysis.timing import Timing
 from collector.analysis.trace import OPENING, Trace
-from collector.cli.shared.report import answer_each_run, say
+from collector.cli.shared.report import answer, say
 from collector.cli.shared.sources import question_options
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels
@@ -38,7 +39,7 @@ def command(
     trace: Path | None,
     built_in: bool,
 ) -> None:
-    """Time each stage between two timestamps, and name the slow cores.
+    """Time each stage between two timestamps, and name the slow ranks and cores.
 
     Stages run between the kernel's own timestamps, or with --desc between the chosen ones.
     """
@@ -49,7 +50,8 @@ def command(
         selection.feed(question)
         selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")
         cuts |= {run: timing.cut(built_in) for run, timing in question.runs.items()}
-    answer_each_run(output_format, question.result(built_in=built_in), report, hz=rate)
+    result = timing_of_jobs(question, built_in)
+    answer(output_format, {"hz": rate, **result}, report(result))
     if not rate and output_format == "text":
         say("For microseconds, give --soc or --hz.")
 

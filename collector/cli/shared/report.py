@@ -2,9 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
 import click
 
@@ -42,19 +40,3 @@ def answer(output_format: str, document: object, report: Report) -> None:
     else:
         for line in report:
             say(*([line] if isinstance(line, str) else line))
-
-
-def answer_each_run(
-    output_format: str, results: Mapping[str, Any], report: Callable[[Any], Report], **about: object
-) -> None:
-    """Each run's report stands under the run's name, if there are several."""
-
-    def reports() -> Report:
-        for index, (run, result) in enumerate(results.items()):
-            if index:
-                yield ""
-            if len(results) > 1:
-                yield f"Run {run}", "cyan"
-            yield from report(result)
-
-    answer(output_format, {**about, "runs": [{"run": run, **result} for run, result in results.items()]}, reports())

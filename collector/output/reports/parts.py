@@ -1,9 +1,15 @@
 """What reports are made of."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
 
 from collector.common.text import escape
+from collector.model.cores import name_numbers
+
+_MOST_WARNINGS, _LONGEST_LIST, _LONGEST_QUOTE = 4, 40, 200
 
 #: Lines, some with a colour.
 Report = Iterable[str | tuple[str, str]]
@@ -11,6 +17,44 @@ Report = Iterable[str | tuple[str, str]]
 
 def warnings(texts: Iterable[str]) -> Report:
     return ((f"warning: {text}", "yellow") for text in texts)
+
+
+def each_job(jobs: Sequence[Any], report: Callable[[Any], Report]) -> Report:
+    """Each one's report stands under its name, if there are several."""
+    for index, job in enumerate(jobs):
+        if len(jobs) > 1:
+            yield from [""] * bool(index)
+            yield f"{'Job' if len(job['runs']) > 1 else 'Run'} {job['job']}", "cyan"
+        yield from report(job)
+
+
+def warnings_of_ranks(of_rank: Mapping[int, list[str]]) -> Report:
+    """Each text once, with the ranks that it is about."""
+    ranks = defaultdict(list)
+    for rank, texts in of_rank.items():
+        for text in texts:
+            ranks[text].append(rank)
+    yield from warnings(f"{name_ranks(its)}: {text}" for text, its in islice(ranks.items(), _MOST_WARNINGS))
+    if rest := list(ranks.values())[_MOST_WARNINGS:]:
+        yield from warnings([f"{len(rest)} more, about {name_ranks(chain(*rest))}"])
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """Such as `ranks 0-12, 14-15`."""
+    ranks = sorted(set(ranks))
+    if len(numbers := name_numbers(ranks)) > _LONGEST_LIST:
+        return f"{len(ranks)} ranks ({numbers[:_LONGEST_LIST].rpartition(',')[0]}, ...)"
+    return f"rank{'s' * (len(ranks) > 1)} {numbers}"
+
+
+def told(**numbers: int | None) -> list[str]:
+    """Such as `rank 13`, for each that is known."""
+    return [f"{name} {number}" for name, number in numbers.items() if number is not None]
+
+
+def shortened(text: str) -> str:
+    line = text.partition("\n")[0][:_LONGEST_QUOTE]
+    return line if line == text else f"{line} ..."
 
 
 def ago(time_us: int) -> str:

@@ -3,27 +3,31 @@
 import shutil
 from itertools import islice, product
 
-from collector.analysis.show import Shown
+from collector.analysis.show import MOST_VALUES, Shown
 from collector.model.cores import counted, writer_of
 from collector.model.labels import Labels
 from collector.model.records import is_told
-from collector.output.reports.parts import Report, table_lines, warnings
+from collector.output.reports.parts import Report, table_lines, told, warnings
 
-#: Without --slice, a tensor is cut short after this many values, or records.
-_MOST_VALUES, _MOST_RECORDS = 2048, 256
+#: Without --slice, sort records are cut short after so many.
+_MOST_RECORDS = 256
 
 
 def report(shown: Shown, labels: Labels) -> Report:
     record, place = shown.record, shown.dump.place
-    block = "" if place.told_block is None else f", block {place.block}"
-    yield f"{labels.describe(place.desc, 'tensor', record)}{block}, occurrence {place.occurrence}", "cyan"
+    where = told(
+        rank=record.get("rank"), device=record.get("device"), block=place.told_block, occurrence=place.occurrence
+    )
+    yield ", ".join([labels.describe(place.desc, "tensor", record), *where]), "cyan"
     axes = f" ({', '.join(shown.axes)})" if shown.axes else ""
     at = [record["position"]] * is_told(record, "position") + [f"{record['addr']:#x}"] * is_told(record, "addr")
     about = [
         f"{record['dtype']} {shown.shape}{axes}" + f" at {' '.join(at)}" * bool(at),
         f"stored as {record['layout']} {record.get('shape', '')}".rstrip() if "layout" in record else "",
         writer_of(record).name and f"from {writer_of(record)}",
+        *told(launch=record.get("launch")),
         f"operator {record['op']}" if "op" in record else "",
+        f"job {shown.job}" if shown.job else "",
     ]
     yield ", ".join(filter(None, about))
     if stats := record.get("stats"):
@@ -33,15 +37,18 @@ def report(shown: Shown, labels: Labels) -> Report:
                 for name, value in stats.items()
             )
         )
+    if shown.first_nan:
+        yield f"The first NaN is at {shown.first_nan}.", "red"
     yield ""
-    most = shown.values.size if shown.sliced else _MOST_RECORDS if shown.values.dtype.names else _MOST_VALUES
+    most = shown.values.size if shown.sliced else _MOST_RECORDS if shown.values.dtype.names else MOST_VALUES
     yield from _records(shown, most) if shown.values.dtype.names else _values(shown, most)
     if most < shown.values.size:
         yield f"and {shown.values.size - most} more; choose with --slice, or see them all with --slice :"
     if shown.run_length is not None:
         yield _order(shown)
     if shown.matching > 1:
-        yield f"This is the first of {shown.matching} matching tensors; choose with --desc, --block and --occurrence."
+        flags = "--run, " * bool(shown.job) + "--rank, " * ("rank" in record) + "--desc, --block and --occurrence"
+        yield f"This is the first of {shown.matching} matching tensors; choose with {flags}."
     yield from warnings(shown.warnings)
 
 

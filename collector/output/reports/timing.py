@@ -1,38 +1,60 @@
-"""The readable form of a run's stages."""
+"""The readable form of each job's stages."""
 
-from collector.analysis.timing import CoreTime, Stage, TimingResult
-from collector.output.reports.parts import Report, table_lines, warnings
+from collector.analysis.job_timing import JobsTiming, JobTiming
+from collector.analysis.timing import CoreTime, Stage, stands_out
+from collector.output.reports.parts import Report, each_job, table_lines, warnings, warnings_of_ranks
 
 _MOST_OUTLIERS = 5
 
 
-def report(result: TimingResult) -> Report:
-    stages = result["stages"]
+def report(result: JobsTiming) -> Report:
+    runs = {it["run"]: it for it in result["runs"]}
+
+    def of_job(job: JobTiming) -> Report:
+        yield from _stages(job["stages"], job["passed_over"])
+        own = {runs[run]["rank"] or 0: runs[run]["warnings"] for run in job["runs"]}
+        yield from warnings_of_ranks(own) if len(own) > 1 else warnings(*own.values())
+
+    return each_job(result["jobs"], of_job)
+
+
+def _stages(stages: list[Stage], passed_over: list[str]) -> Report:
     if stages:
         times = ["p50", "p99", "max"]
         head = ["stage", "count", "cycles p50", *times[1:], *(["us p50", *times[1:]] if "us" in stages[0] else [])]
-        yield from table_lines([*head, "max on", "slowest core"], map(_row, stages), right=range(1, len(head)))
+        slowest = ["slowest rank"] * ("ranks" in stages[0]) + ["slowest core"]
+        yield from table_lines([*head, "max on", *slowest], map(_row, stages), right=range(1, len(head)))
     else:
         yield "No launch has two timestamps on one core, so there is nothing to time."
     if any("ratio" in stage["slowest"] for stage in stages):
         yield ""
-        if not any(stage["outliers"] for stage in stages):
+        if not any(stage["outliers"] or _slow_ranks(stage) for stage in stages):
             yield "No core stands out."
     for stage in stages:
-        if outliers := stage["outliers"]:
+        for what, outliers in (("rank", _slow_ranks(stage)), ("core", stage["outliers"])):
             more = f" and {len(outliers) - _MOST_OUTLIERS} more" if len(outliers) > _MOST_OUTLIERS else ""
-            cores = ", ".join(map(_core, outliers[:_MOST_OUTLIERS]))
-            yield f"{stage['title']} is slow on {cores}{more}, against the typical core's mean.", "yellow"
-    if result["passed_over"]:
-        yield f"Built-in stamps are passed over: {', '.join(result['passed_over'])}. To time them too, give --built-in."
-    yield from warnings(result["warnings"])
+            if names := ", ".join(map(_core, outliers[:_MOST_OUTLIERS])):
+                yield f"{stage['title']} is slow on {names}{more}, against the typical {what}'s mean.", "yellow"
+    if passed_over:
+        yield f"Built-in stamps are passed over: {', '.join(passed_over)}. To time them too, give --built-in."
+
+
+def _slow_ranks(stage: Stage) -> list[CoreTime]:
+    return list(filter(stands_out, stage.get("ranks", [])))
 
 
 def _row(stage: Stage) -> list[object]:
     cycles, about = stage["cycles"], "" if stage["exact"] else "~"
     us = [f"{value:.2f}" for value in stage.get("us", {}).values()]
     cells = [f"{about}{cycles['p50']}", f"{about}{cycles['p99']}", cycles["max"], *us]
-    return [stage["title"], stage["count"], *cells, stage["max_on"], _core(stage["slowest"])]
+    return [
+        stage["title"],
+        stage["count"],
+        *cells,
+        stage["max_on"],
+        *map(_core, stage.get("ranks", [])[:1]),
+        _core(stage["slowest"]),
+    ]
 
 
 def _core(time: CoreTime) -> str:

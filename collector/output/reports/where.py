@@ -14,9 +14,20 @@ _VERBS = {"printf": "printed", "assert": "failed", "tensor": "dumped", "timestam
 def report(result: WhereResult) -> Report:
     yield from _list("Failed asserts", result["asserts"] + result["later_asserts"])
     yield from _list("First NaN or Inf", result["nonfinite"])
+    yield from _list("NaN after an Inf", result["later_nans"])
     yield "Last seen:" if result["groups"] else "No record names its core or block, so none can be told from another."
+    yield from last_seen(result)
+    match result["groups"], result["silent"]:
+        case [{"count": count, "varies": False}], [] if count != 1:
+            yield "Every core was last seen at the same place."
+        case [{"varies": True, "exceptions": []}], []:
+            yield "The cores differ only in their numbers; --format json has each core's own."
+    yield from warnings(result["warnings"])
+
+
+def last_seen(result: WhereResult) -> Report:
     for group in result["groups"]:
-        yield f"    {_sentence(group)}", "yellow" if group["odd"] else ""
+        yield f"    {sentence(group)}", "yellow" if group["odd"] else ""
         if "printed" in group:
             yield f"        after printing `{group['printed']}`"
         yield from _list_exceptions(group["exceptions"])
@@ -25,12 +36,6 @@ def report(result: WhereResult) -> Report:
     for sighting in result["unnamed"]:
         whose = ", which may be the host's" * (sighting["kind"] == "printf")
         yield f"The last record that names no core{whose}: `{sighting['text'][:_LONGEST_QUOTE]}`"
-    match result["groups"], result["silent"]:
-        case [{"count": count, "varies": False}], [] if count != 1:
-            yield "Every core was last seen at the same place."
-        case [{"varies": True, "exceptions": []}], []:
-            yield "The cores differ only in their numbers; --format json has each core's own."
-    yield from warnings(result["warnings"])
 
 
 def _list(title: str, sightings: list[Sighting]) -> Report:
@@ -65,7 +70,7 @@ def _some(sightings: list[Sighting]) -> str:
     )
 
 
-def _sentence(group: Group) -> str:
+def sentence(group: Group) -> str:
     first, cores = group["members"][0], _count([member["core"] for member in group["members"]])
     who = _who(first) if group["count"] == 1 else f"{cores} ({'; '.join([group['cores'], *_op(first)])})"
     what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
