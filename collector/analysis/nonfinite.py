@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels, TensorLabel
-from collector.model.records import Record, is_nonfinite
+from collector.model.records import Record, is_nonfinite, nonfinite_counts
 
 
 class Nonfinite(NamedTuple):
@@ -24,7 +24,7 @@ class Nonfinite(NamedTuple):
 
 def finding_in(record: Record, labels: Labels) -> Nonfinite | None:
     """For any record. Padding can be told only if the tensor has its bytes; see `needs_bytes`."""
-    if not is_nonfinite(record) or "doubtful" in record or not _counts(record):
+    if not is_nonfinite(record) or not _counts(record):
         return None
     label = labels.tensor(record["desc"])
     if "data" in record and (label.layout or label.records or "layout" in record):
@@ -38,7 +38,7 @@ def needs_bytes(labels: Labels) -> bool:
 
 
 def _counts(tensor: Record) -> Nonfinite | None:
-    found = Nonfinite(tensor["stats"]["nan"], tensor["stats"]["inf"] - tensor.get("neg_inf", 0))
+    found = Nonfinite(*nonfinite_counts(tensor))
     return found if any(found) else None
 
 

@@ -13,13 +13,13 @@ from collector.cli.shared import stdout
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 
-_QUESTIONS = ("diff", "where", "timing", "show", "export", "check-sort")
+_QUESTIONS = ("diff", "where", "timing", "show", "export", "check", "check-sort")
 #: A module in debug/ is a command even if it is not named above.
 _FOUND = {module.name.replace("_", "-") for module in iter_modules(debug.__path__)}
 #: By title, in the order of the help. A section's folder is the first word of its title.
 _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
-    "Read": ("tail", "decode", "web"),
+    "Read": ("tail", "decode", "web", "runs", "pack"),
     "Debug a kernel": (*_QUESTIONS, *sorted(_FOUND - set(_QUESTIONS))),
     "Operate": ("status", "doctor", "config"),
 }

@@ -3,3 +3,7 @@
 
 class AscdumpError(Exception):
     """Its message is one line that names the cause and the remedy."""
+
+
+class NoOutput(AscdumpError):
+    """The input could be read, and holds nothing that was asked for. To `check` that is a verdict."""

@@ -1,6 +1,7 @@
 """The running sources, kept in step with the configuration."""
 
 import asyncio
+import time
 from collections.abc import Collection
 
 from collector.common.backports import TaskGroup
@@ -20,6 +21,7 @@ class Sources:
         #: These two are changed in place, so others may keep them.
         self.by_name: dict[str, Source] = {}
         self.rings: set[str] = set()
+        store.behind_s = self._behind_s
 
     async def use(self, inputs: Collection[InputTable], tasks: TaskGroup) -> None:
         """A source whose settings have not changed is not disturbed."""
@@ -47,6 +49,10 @@ class Sources:
     def idle_since(self, moment: float) -> list[str]:
         """The sources whose loop has not come round since `moment`, by `time.monotonic()`."""
         return [name for name, source in self.by_name.items() if source.turned_at <= moment]
+
+    def _behind_s(self) -> float:
+        now = time.monotonic()
+        return now - min([now, *(source.behind_since for source in self.by_name.values())])
 
     async def _stop(self, inputs: list[InputTable]) -> None:
         if tasks := [self._running.pop(given) for given in inputs]:

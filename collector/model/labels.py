@@ -58,17 +58,23 @@ class Labels:
     overrides: dict[str, object] = field(default_factory=dict)
     #: A pattern for the user's own line that numbers the launches.
     launch: str | None = None
+    #: What the file held.
+    document: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        return cls.parse(read_toml(path, "labels file"), f"labels file {path}")
+
+    @classmethod
+    def parse(cls, document: dict[str, Any], name: str) -> Self:
         try:
-            file = msgspec.convert(read_toml(path, "labels file"), _File)
+            file = msgspec.convert(document, _File)
             tensors = {key: {"name": value} if isinstance(value, str) else value for key, value in file.tensors.items()}
             timestamps = _by_desc("timestamps", file.timestamps, str)
-            return cls(_by_desc("tensors", tensors, TensorLabel), timestamps, launch=file.launch)
+            return cls(_by_desc("tensors", tensors, TensorLabel), timestamps, launch=file.launch, document=document)
         except msgspec.ValidationError as error:
             usage = 'write 1 = "x" under [tensors] or [timestamps], or 1 = { layout = "NZ", shape = [4, 8] }'
-            raise AscdumpError(f"labels file {path}: {explain(error, _File)}; {usage}") from error
+            raise AscdumpError(f"{name}: {explain(error, _File)}; {usage}") from error
 
     def name(self, desc: int, kind: Kind) -> str | None:
         """Tensors and timestamps number their descs apart, so the record's kind is needed too."""

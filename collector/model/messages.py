@@ -4,14 +4,14 @@ Anyone can publish, so whatever arrives is checked against these types. A fleet 
 that we do not know, and fields that we do not know, are passed on.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, cast
 
 import msgspec
-from msgspec import Meta, Raw, Struct, field
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from typing_extensions import NotRequired, TypedDict
 
-from collector.model.records import REQUIRED_FIELDS, CoreType, Origin, Record
+from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record, nonfinite_counts
 
 Topic = Literal["records", "data"]
 TOPICS: tuple[Topic, ...] = ("records", "data")
@@ -109,7 +109,40 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     last: Annotated[int, Meta(ge=0)] | None = field(default=None, name="to")
     age_s: Annotated[float, Meta(ge=0, le=1e10)] | None = None
     records: Count | None = None
+    #: Asks for the index of runs too: 0, and then the `more_runs` of each answer.
+    runs: Count | None = None
     id: Count = 0
+
+
+class RunSummary(Struct, gc=False):
+    """A row of a store's index. It counts all that was collected, whatever retention has taken since."""
+
+    source: str
+    run: str
+    rank: int | None
+    #: Its first `records` message; 0 if retention may have taken that before the store had an index.
+    first_seq: Count
+    last_seq: Seq
+    first_us: Count
+    last_us: Count
+    records: Count = 0
+    #: Of its messages on both topics.
+    bytes: Count = 0
+    asserts: Count = 0
+    #: Tensors with a NaN, and with an Inf other than -inf.
+    nan: Count = 0
+    inf: Count = 0
+    losses: Count = 0
+
+    def count(self, kinds: Mapping[Kind, int], records: Iterable[Record], size: int) -> None:
+        """Adds a batch, of whose `records` only the tensors with a NaN or an infinity are needed."""
+        self.records += sum(kinds.values())
+        self.bytes += size
+        self.asserts += kinds.get("assert", 0)
+        self.losses += kinds.get("loss", 0)
+        for nan, inf in map(nonfinite_counts, records):
+            self.nan += bool(nan)
+            self.inf += bool(inf)
 
 
 class Gone(Struct):
@@ -131,6 +164,11 @@ class End(Struct, kw_only=True):
     #: When a start was located by `records`: so many records of message `next` come before it.
     skip: Count = 0
     gone: list[Gone] = []
+    #: For so long, some input has been waiting to reach the store.
+    behind_s: float | UnsetType = UNSET
+    oldest: Seq | UnsetType = UNSET
+    runs: list[RunSummary] | UnsetType = UNSET
+    more_runs: Count | UnsetType = UNSET
 
 
 class Envelope(Struct, kw_only=True):

@@ -162,6 +162,13 @@ def is_nonfinite(record: Record) -> bool:
     return record["kind"] == "tensor" and "stats" in record and bool(record["stats"]["nan"] or record["stats"]["inf"])
 
 
+def nonfinite_counts(tensor: Record) -> tuple[int, int]:
+    """Its NaN and its Inf that may be findings, as far as statistics tell: no -inf is, nor a record in doubt."""
+    if "doubtful" in tensor or "stats" not in tensor:
+        return 0, 0
+    return tensor["stats"]["nan"], tensor["stats"]["inf"] - tensor.get("neg_inf", 0)
+
+
 def opens_launch(record: Record) -> bool:
     """A slot's head does, and the stamp with desc 0, which in a linear workspace has no `entry` to confirm it."""
     if record["kind"] == "timestamp":

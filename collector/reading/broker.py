@@ -2,38 +2,61 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Generator, Iterator
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from typing import Any
 
 from collector.common.backports import Runner
 from collector.model.batch import Batch
 from collector.model.filters import Filter
-from collector.model.records import Origin, Record
+from collector.model.index import BACKLOG_S, Index
+from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import CaughtUp, Event, Start, Subscriber
 from collector.reading.launches import Launches
 from collector.reading.reader import Reader
 from collector.settings.config import NAME, Broker
 
 _IDLE_S = 0.1
-_WIDEN_BY = 16
+
+
+class Daemons:
+    """Those on a broker whose hosts match."""
+
+    name, why_empty = "the broker", "is 'ascdump run' running?"
+
+    def __init__(self, broker: Broker, hosts: tuple[str, ...] = ()) -> None:
+        self._broker, self._hosts = broker, hosts
+
+    def indexes(self, backlog_s: float | None = BACKLOG_S) -> list[Index]:
+        asking = BrokerReader(self._broker, self._hosts, follow=False, index=True, backlog_s=backlog_s)
+        deque(asking, maxlen=0)
+        return [index for index in asking.indexes if Filter(self._hosts).matches_origin(index.origin)]
+
+    def reader(self, start: Start, *, follow: bool = False, **options: Any) -> "BrokerReader":
+        return BrokerReader(self._broker, self._hosts, start=start, follow=follow, **options)
 
 
 class BrokerReader(Reader, Subscriber):
     """Those who follow it live iterate asynchronously, or over `events`, and get the subscriber's other events too."""
 
-    def __init__(self, broker: Broker, hosts: tuple[str, ...] = (), **options: Any) -> None:
-        Reader.__init__(self, "the broker", "is 'ascdump run' running?")
+    def __init__(
+        self, broker: Broker, hosts: tuple[str, ...] = (), wanted: Callable[[Origin], bool] = bool, **options: Any
+    ) -> None:
+        Reader.__init__(self, Daemons.name, Daemons.why_empty)
         # One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us.
         host = hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
         Subscriber.__init__(self, broker, host=host, **options)
-        self._hosts = Filter(hosts)
+        self._hosts, self._wanted = Filter(hosts), wanted
 
     def __aiter__(self) -> AsyncIterator[Event]:
         return _with_launches(super().__aiter__(), self._subscription.follow)
 
     def __iter__(self) -> Iterator[Batch]:
-        return (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))
+        batches = (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))
+        return (batch for batch in batches if self._wanted(batch.origin))
+
+    def events(self) -> Generator[Event | None, None, None]:
+        return events(self)
 
 
 async def _with_launches(source: AsyncIterator[Event], follow: bool) -> AsyncIterator[Event]:
@@ -103,51 +126,3 @@ def events(subscriber: Subscriber) -> Generator[Event | None, None, None]:
                 runner.run(turn())
             yield ready.popleft() if ready else None
         pumping.result()
-
-
-class Latest(NamedTuple):
-    records: list[tuple[Origin, Record]]
-    #: For each epoch, the last seq that was looked at.
-    read_to: dict[str, int]
-
-
-def latest(broker: Broker, record_filter: Filter, data: bool, count: int) -> Latest:
-    """The last `count` records that pass the filter. The daemon cannot filter, so we look ever further back."""
-    depth = count
-    while True:
-        search, start = _Search(record_filter, count), Start(last_records=depth)
-        for batch in BrokerReader(broker, record_filter.hosts, start=start, follow=False, data=data):
-            search.add(*batch)
-        if not search.may_find_more(depth):
-            return search.result()
-        depth *= _WIDEN_BY
-
-
-class _Search:
-    def __init__(self, record_filter: Filter, count: int) -> None:
-        self._filter, self._count = record_filter, count
-        self._found: defaultdict[str, deque[tuple[int, Origin, Record]]] = defaultdict(lambda: deque(maxlen=count))
-        self._unanswered: list[tuple[Origin, Record]] = []
-        self._seen: Counter[str] = Counter()
-        self._read_to: dict[str, int] = {}
-        self._time_us: dict[str, int] = {}
-
-    def add(self, origin: Origin, records: list[Record]) -> None:
-        epoch = origin["epoch"]
-        # A collector's order holds even where its clock stepped back.
-        time_us = self._time_us[epoch] = max(origin.get("time_us", 0), self._time_us.get(epoch, 0))
-        if "seq" in origin:
-            self._read_to[epoch] = origin["seq"]
-        self._seen[epoch] += len(records)
-        for record in self._filter.select(origin, records)[-self._count :]:
-            if record.get("reason") == "unavailable":  # it may stand for the very latest
-                self._unanswered.append((origin, record))
-            else:
-                self._found[epoch].append((time_us, origin, record))
-
-    def may_find_more(self, depth: int) -> bool:
-        return any(seen >= depth and len(self._found[epoch]) < self._count for epoch, seen in self._seen.items())
-
-    def result(self) -> Latest:
-        found = sorted((item for items in self._found.values() for item in items), key=lambda item: item[0])
-        return Latest([item[1:] for item in found[-self._count :]] + self._unanswered, self._read_to)

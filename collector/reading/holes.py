@@ -2,7 +2,8 @@
 
 A core whose `n` skips has lost records for certain. Otherwise the hole may hold the end of any run seen before it, or
 whole cores of a run that is first seen just after it. A run that starts later than that is taken to be whole, or a
-store that is at its limit would cast doubt on every answer.
+store that is at its limit would cast doubt on every answer. Where the store's index tells a run's first message, that
+decides whether retention took its start.
 """
 
 from collections import defaultdict
@@ -12,11 +13,9 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from collector.model.batch import Batch
-from collector.model.cores import NOBODY, Writer
-from collector.model.records import Origin, Record
-
-#: A run first seen this soon after a hole may have begun in it.
-_JUST_AFTER_US = 60_000_000
+from collector.model.cores import NOBODY, Writer, run_of
+from collector.model.index import JUST_AFTER_US
+from collector.model.records import Origin, Record, loss
 
 
 @dataclass
@@ -34,13 +33,20 @@ class _History:
     #: The latest hole, and when the first message after it was collected.
     hole: Record | None = None
     resumed_us: int | None = None
+    resumed_seq: int = 0
+    #: That it had input still to read.
+    behind: Record | None = None
 
-    def add(self, batch: Batch) -> Iterator[Batch]:
+    def add(self, batch: Batch, first_seqs: dict[str, int]) -> Iterator[Batch]:
         origin = cast(Origin, {name: value for name, value in batch.origin.items() if name != "seq"})
         if self.resumed_us is None:
-            self.resumed_us = origin["time_us"]
-        if self.hole and _key(origin) not in self.runs and origin["time_us"] - self.resumed_us < _JUST_AFTER_US:
-            yield Batch(origin, [self.hole.copy()])
+            self.resumed_us, self.resumed_seq = origin.get("time_us", 0), batch.origin.get("seq", 0)
+        if self.hole and _key(origin) not in self.runs:
+            may_have_begun = origin.get("time_us", 0) - self.resumed_us < JUST_AFTER_US
+            if self.hole["reason"] == "retention" and (first_seq := first_seqs.get(run_of(origin))) is not None:
+                may_have_begun = first_seq < self.resumed_seq
+            if may_have_begun:
+                yield Batch(origin, [self.hole.copy()])
         seen = self.runs.setdefault(_key(origin), _Seen(origin))
         seen.origin, checked = origin, set()
         # The writers that are no cores share one count, so the earliest of them tells whether it skips.
@@ -57,17 +63,21 @@ class _History:
 class Holes:
     def __init__(self) -> None:
         self._histories: defaultdict[tuple[str, str], _History] = defaultdict(_History)
+        #: By `run_of`, from the indexes.
+        self.first_seqs: dict[str, int] = {}
 
     def place(self, batch: Batch) -> Iterator[Batch]:
         """The batch if it names a run, and each loss that names none in the runs that it may belong to."""
         if "host" not in batch.origin:
             yield batch
         elif "run" in batch.origin:
-            yield from self._history(batch.origin).add(batch)
+            yield from self._history(batch.origin).add(batch, self.first_seqs)
         elif losses := [record for record in batch.records if record["kind"] == "loss"]:
             history = self._history(batch.origin)
             history.hole, history.resumed_us = losses[-1], None
             yield from [Batch(seen.origin, deepcopy(losses)) for seen in history.runs.values()]
+        elif behind := [record for record in batch.records if record.get("reason") == "behind"]:
+            self._history(batch.origin).behind = loss("unavailable", behind[0]["text"])
 
     def at_end(self) -> list[Batch]:
         """A job can span hosts, so a daemon that gave nothing may hold a part of any run."""
@@ -77,15 +87,16 @@ class Holes:
         ]
 
     def unread(self) -> list[Record]:
-        """The loss of each daemon that gave no records at all."""
-        return [history.hole for history in self._histories.values() if history.hole and not history.runs]
+        """The loss of each daemon that gave no records at all, or was still reading."""
+        losses = (it.behind or (None if it.runs else it.hole) for it in self._histories.values())
+        return list(filter(None, losses))
 
     def forget(self, origin: Origin) -> None:
         self._history(origin).runs.pop(_key(origin), None)
 
     def _history(self, origin: Origin) -> _History:
-        return self._histories[origin["host"], origin["collector"]]
+        return self._histories[origin["host"], origin.get("collector", "")]
 
 
 def _key(origin: Origin) -> object:
-    return origin["source"], origin["run"], origin.get("device")
+    return origin.get("source"), origin["run"], origin.get("device")

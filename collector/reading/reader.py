@@ -1,4 +1,4 @@
-"""What every source of records offers. The broker's reader is in `broker`, and a stopped daemon's in `store`."""
+"""What every source of records offers. The broker's reader is in `broker`, and a state folder's in `store`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -7,11 +7,9 @@ from pathlib import Path
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
-from collector.model.runs import origin_of
 from collector.reading.holes import Holes
 from collector.reading.launches import with_launches
 from collector.sources.offline import FileReader, list_inputs, stop
-from collector.wire.names import core_in_name
 
 
 class Reader(ABC):
@@ -19,6 +17,8 @@ class Reader(ABC):
         self.name, self.why_empty = name, why_empty
         #: After `by_run`, it knows what could not be read at all.
         self.holes = Holes()
+        #: The runs that it left out because others were named, by `run_of`.
+        self.passed_over: dict[str, None] = {}
 
     @abstractmethod
     def __iter__(self) -> Iterator[Batch]:
@@ -31,7 +31,7 @@ class Reader(ABC):
         yield from self.holes.at_end()
 
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
-        """When each core of a run last wrote, oldest first, where the batches have no `time_us`."""
+        """Once it is read: when each core of a run last wrote, oldest first, where the batches have no `time_us`."""
         return iter(())
 
 
@@ -39,9 +39,12 @@ class Files(Reader):
     def __init__(self, paths: list[Path]) -> None:
         super().__init__(", ".join(map(str, paths)), "was ASCEND_DUMP_PATH set before the job started?")
         self.paths = paths
+        self._last_writes: list[tuple[str, Writer, int]] = []
 
     def __iter__(self) -> Iterator[Batch]:
-        return with_launches(starmap(Batch, FileReader(list_inputs(self.paths), stop)))
+        reader = FileReader(list_inputs(self.paths), stop)
+        yield from with_launches(starmap(Batch, reader))
+        self._last_writes = reader.last_writes
 
     def holds_dumps(self) -> bool:
         reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
@@ -49,6 +52,4 @@ class Files(Reader):
         return reader.recognised > 0
 
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
-        named = [(item, core) for item in list_inputs(self.paths) if (core := core_in_name(item.path.name))]
-        for time_ns, item, core in sorted((item.path.stat().st_mtime_ns, item, core) for item, core in named):
-            yield origin_of(item.folder)["run"], Writer(-1, *core), time_ns // 1000
+        return iter(sorted(self._last_writes, key=lambda it: it[2]))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from collector.analysis.question import Consumer
-from collector.common.errors import AscdumpError
+from collector.common.errors import AscdumpError, NoOutput
 from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
 from collector.model.filters import Filter
@@ -16,51 +16,70 @@ _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
 
 
 class Selection:
-    """`runs` are names that may begin with the host, collector and source, which tell runs of one name apart."""
-
-    def __init__(self, reader: Reader, record_filter: Filter, runs: tuple[str, ...] = ()) -> None:
-        self.reader, self.filter, self._named = reader, record_filter, Filter(runs=runs)
+    def __init__(self, reader: Reader, record_filter: Filter) -> None:
+        self.reader, self.filter = reader, record_filter
         self._census = _Census()
         self._matched: set[Kind] = set()
         #: Every run that was read, and whether it is among the chosen.
         self._runs: dict[str, bool] = {}
+        self._doubt: str | None = None
+        self._has_bytes = False
 
-    def feed(self, question: Consumer) -> None:
-        """Gives it whole runs, since launches and occurrences are told by records that the filter leaves out."""
+    def feed(self, *questions: Consumer) -> None:
+        """Gives them whole runs, since launches and occurrences are told by records that the filter leaves out."""
         printed = PrintedLaunches(self.filter.launch_pattern)
         for batch in self.reader.by_run():
             if (run := run_of(batch.origin)) not in self._runs:
-                self._runs[run] = self._named.matches_origin({"run": run}) and self.filter.matches_origin(batch.origin)
+                self._runs[run] = self.filter.matches_origin(batch.origin)
             if self._runs[run]:
                 printed.number(batch)
                 self._census.add(batch)
-                self._matched.update(record["kind"] for record in self.filter.select(*batch))
-                question.add(batch)
+                self._matched |= (chosen := Batch(batch.origin, self.filter.select(*batch))).kinds
+                self._has_bytes = self._has_bytes or any("data" in tensor for tensor in chosen.of_kind("tensor"))
+                for question in questions:
+                    question.add(batch)
+                if "host" in batch.origin and "seq" not in batch.origin:
+                    self._doubt = self._doubt or next((it.get("text") for it in batch.of_kind("loss")), None)
 
     def matched(self, kind: Kind | None = None) -> bool:
         return kind in self._matched if kind else bool(self._matched - {"loss", "notice"})
 
     def require_run(self) -> None:
         """After `feed`."""
-        if not any(self._runs.values()) and (unread := self.reader.holes.unread()):
-            remedy = "check the name and that its daemon runs, or read the dump files"
-            raise AscdumpError(f"no run was found, and {unread[0].get('text', 'records were lost')}; {remedy}")
-        if not self._runs:
-            raise AscdumpError(f"{self.reader.name} holds no records; {self.reader.why_empty}")
         if not any(self._runs.values()):
-            latest = ", ".join(list(self._runs)[-_MOST_RUNS_LISTED:])
-            runs = counted(len(self._runs), "run") + (", such as" if len(self._runs) > _MOST_RUNS_LISTED else ":")
-            raise AscdumpError(f"no run matches: {self.reader.name} holds {runs} {latest}; check the name and --host")
+            raise no_run(self.reader, [*self.reader.passed_over, *self._runs])
+
+    def require_bytes(self) -> None:
+        """After `feed`. Bytes that were lost are a `loss`, which the question reports."""
+        if self.matched("tensor") and not (self._has_bytes or self.matched("loss")):
+            raise AscdumpError(f"{self.reader.name} has no tensor's bytes; save jsonl with --data hex, or use a pack")
 
     def require_match(self, kind: Kind | None = None, why_none: str = "") -> None:
         """After `feed`: an answer about nothing is no answer, so say what there was instead."""
+        if kind == "tensor":
+            self.require_bytes()
         if self.matched(kind):
             return
         self.require_run()
-        holds = f"{self.reader.name if all(self._runs.values()) else 'the chosen run'} holds {self._census}"
+        is_all = all(self._runs.values()) and not self.reader.passed_over
+        holds = f"{self.reader.name if is_all else 'the chosen run'} holds {self._census}"
+        if self._doubt:
+            holds += f", and may be incomplete, as {self._doubt}"
         if kind and not self._census.kinds[kind]:
-            raise AscdumpError(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
-        raise AscdumpError(f"no {kind or 'record'} matches: {holds}; widen the filters")
+            raise NoOutput(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
+        raise NoOutput(f"no {kind or 'record'} matches: {holds}; widen the filters")
+
+
+def no_run(reader: Reader, others: list[str]) -> NoOutput:
+    """Why none of the runs that were asked for came. `others` are those that there were."""
+    if unread := reader.holes.unread():
+        remedy = "check the name and that its daemon runs, or read the dump files"
+        return NoOutput(f"no run was found, and {unread[0].get('text', 'records were lost')}; {remedy}")
+    if not others:
+        return NoOutput(f"{reader.name} holds no records; {reader.why_empty}")
+    runs = counted(len(others), "run") + (", such as" if len(others) > _MOST_RUNS_LISTED else ":")
+    latest = ", ".join(others[-_MOST_RUNS_LISTED:])
+    return NoOutput(f"no run matches: {reader.name} holds {runs} {latest}; check the name and --host")
 
 
 class _Census:

@@ -15,6 +15,10 @@ class Source(Protocol):
     def turned_at(self) -> float:
         """`time.monotonic()` when its loop last came round: every second or so, also when idle or waiting for room."""
 
+    @property
+    def behind_since(self) -> float:
+        """`time.monotonic()` when the oldest input appeared that it knows of and has not committed, or infinity."""
+
     async def run(self) -> None:
         """Collect until cancelled."""
 

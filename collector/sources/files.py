@@ -1,6 +1,7 @@
 """Files as views."""
 
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from typing import NamedTuple
 from collector.common.errors import AscdumpError
 
 _CHUNK = 1 << 20
-#: A sparse workspace shrinks a thousandfold, so a gzip file may always expand to this much...
+#: A sparse workspace shrinks a thousandfold, so a packed file may always expand to this much...
 _FREE_EXPANSION = 1 << 30
 #: ...and beyond that, to this many times its size.
 _MAX_RATIO = 100
+#: How zip and tar begin, and the packers that a tar file may be in.
+ARCHIVE = re.compile(rb"PK\x03\x04|\x1f\x8b\x08|BZh.1AY&SY|\xfd7zXZ\0|.{257}ustar(\0|  \0)", re.DOTALL)
 
 
 class Shrank(Exception):
@@ -69,7 +72,7 @@ class Unpacked:
 
     def fill(self, view: FileView, name: str) -> Iterator[None]:
         """Yields after each MiB or so, for a caller that has other things to do."""
-        limit, file, zeros = max(_FREE_EXPANSION, _MAX_RATIO * view.size), self.file, bytes(_CHUNK)
+        limit, file, zeros = expansion_limit(view.size), self.file, bytes(_CHUNK)
         pause_at = _CHUNK
         try:
             for chunk in _inflate(view):
@@ -85,6 +88,10 @@ class Unpacked:
             self.whole = False
         file.truncate()
         file.flush()
+
+
+def expansion_limit(packed_size: int) -> int:
+    return max(_FREE_EXPANSION, _MAX_RATIO * packed_size)
 
 
 def is_gzip(view: FileView) -> bool:

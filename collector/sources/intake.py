@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -29,6 +30,8 @@ class Intake:
         self._changed: dict[str, object] = {}
         self._committing: asyncio.Task[None] | None = None
         self.turned_at = self._taken_at = time.monotonic()
+        #: When the oldest input appeared that is read and not yet taken, and that is being committed.
+        self._read_since = self._committing_since = math.inf
 
     @property
     def size(self) -> int:
@@ -38,6 +41,16 @@ class Intake:
     def is_due(self) -> bool:
         """Whether to commit although there is more to read."""
         return self.size >= _COMMIT_BYTES or time.monotonic() - self._taken_at > _COMMIT_S
+
+    @property
+    def uncommitted_since(self) -> float:
+        """The earliest time given to `has_read` whose records are not in the store yet, or else infinity."""
+        is_committing = self._committing and not self._committing.done()
+        return min(self._read_since, self._committing_since if is_committing else math.inf)
+
+    def has_read(self, since: float) -> None:
+        """Input that has waited since then is now added."""
+        self._read_since = min(self._read_since, since)
 
     def load(self, state_type: Any, wanted: Callable[[str], bool] = bool) -> dict[str, Any]:
         """The saved states of the `wanted` keys. One that cannot be read is dropped, with a notice."""
@@ -66,6 +79,7 @@ class Intake:
         if self._committing:
             await self._committing
             self._committing = None
+        self._committing_since, self._read_since = self._read_since, math.inf
         if self._changed or self._delivery.batches:
             self._committing = asyncio.create_task(self._commit_when_there_is_room(self._take()))
 

@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, NoReturn
 
-from collector.common.errors import AscdumpError
+from collector.common.errors import AscdumpError, NoOutput
+from collector.model.cores import Writer
 from collector.model.records import Origin, Record, loss
 from collector.model.runs import origin_of
-from collector.sources.files import FileView, Shrank
+from collector.sources.files import ARCHIVE, FileView, Shrank
+from collector.sources.jsonl import HEAD_BYTES, is_jsonl, read_jsonl
 from collector.sources.opener import Opened, number_on
+from collector.sources.pack import PackReader, is_pack
 from collector.sources.pipe import Pipe
 from collector.wire import CoreState, Decoded, Decoder, Ending, names
 from collector.wire.console.decoder import ConsoleDecoder, holds_kernel_output, is_text
@@ -23,6 +27,7 @@ from collector.wire.view import View
 
 Batches = Iterator[tuple[Origin, list[Record]]]
 STDIN = Path("-")
+_CHUNK = 256 << 10
 NO_KERNEL_OUTPUT = (
     "holds no kernel output that can be told from the host's, such as a line with DumpHead:, DumpTensor: or "
     "[AIV Block 0/8]; kernels print to the job's stdout, and 'ascdump doctor' lists why they may not"
@@ -82,12 +87,17 @@ class FileReader:
     def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None]) -> None:
         self._inputs, self._on_error = inputs, on_error
         self.recognised = 0
+        self._is_in_archive = False
         self._bytes_before = 0
         self._reading: _Metered | None = None
         #: By run, the cores of the files that were read.
         self._cores: defaultdict[str, list[CoreState]] = defaultdict(list)
         #: Snapshots that the user names are of one workspace, as are those of one folder.
         self._workspaces: dict[str | None, tuple[str, Decoder]] = {}
+        #: Which pack, archive or jsonl file each run came from first.
+        self._holders: dict[str, Input] = {}
+        #: When each core of a run last wrote, as far as the input has been read.
+        self.last_writes: list[tuple[str, Writer, int]] = []
 
     @property
     def bytes_done(self) -> int:
@@ -101,6 +111,9 @@ class FileReader:
                 else:
                     with open_path(item.path) as opened:
                         yield from self._read(item, opened, holds_kernel_output if item.named else lambda _: False)
+                    if core := names.core_in_name(item.path.name):
+                        time_us = item.path.stat().st_mtime_ns // 1000
+                        self.last_writes.append((origin_of(item.folder)["run"], Writer(-1, *core), time_us))
             except (OSError, Shrank) as error:
                 self._on_error(unreadable(item.path, error))
             except AscdumpError as error:
@@ -115,11 +128,19 @@ class FileReader:
             with pipe.saved(item.name) as opened:
                 yield from self._read(item, opened, is_text)
             return
+        if is_jsonl(pipe.read(0, HEAD_BYTES)):
+            yield from self._read_collection(item, read_jsonl(pipe.chunks(), item.name), list)
+            return
         for records, _, part in pipe.decode(decoder := ConsoleDecoder()):
             yield origin_of(item.name, part=part), records
         self.recognised += decoder.saw_kernel
 
     def _read(self, item: Input, opened: Opened, is_log: Callable[[View], bool]) -> Batches:
+        if item.named and (batches := self._as_collection(item, opened.content)):
+            yield from batches
+            if damage := opened.damage().records:
+                yield from ((origin_of(run), damage) for run, holder in self._holders.items() if holder is item)
+            return
         decoder: Decoder | None = opened.detect(is_log)
         size, is_jobs = opened.content.size, names.is_appended_by_job(item.path.name)
         if decoder is None and size and not is_jobs:
@@ -140,6 +161,54 @@ class FileReader:
             self._cores[run] += decoder.cores
         self._reading = _Metered(opened.view_for(decoder), item.size)
         yield from _with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
+
+    def _as_collection(self, item: Input, content: FileView) -> Batches | None:
+        """Its batches, if it is a file that holds whole runs."""
+        view = self._reading = _Metered(content, item.size)
+        if is_pack(content):
+            pack = PackReader(view, item.name)
+            return self._read_collection(item, pack, lambda: pack.last_writes)
+        if is_jsonl(content.read(0, HEAD_BYTES)):
+            chunks = (view.read(offset, _CHUNK) for offset in range(0, content.size, _CHUNK))
+            return self._read_collection(item, read_jsonl(chunks, item.name), list)
+        return self._read_archive(item, content) if ARCHIVE.match(content.read(0, HEAD_BYTES)) else None
+
+    def _read_archive(self, item: Input, content: FileView) -> Batches:
+        from collector.sources.archive import unpack
+
+        def with_losses() -> Batches:
+            runs: dict[str, Origin] = {}
+            for origin, records in reader:
+                runs[origin["run"]] = origin
+                yield origin, records
+            for place, lost in losses:
+                origins = [origin_of(os.path.relpath(place, top))] if place else [*runs.values()]
+                yield from ((origin, [lost.copy()]) for origin in origins or [origin_of(item.name)])
+
+        if self._is_in_archive:
+            raise AscdumpError(f"{item.name} is an archive within an archive: unpack the outer one")
+        with TemporaryDirectory(prefix="ascdump-") as folder:
+            top, losses = unpack(content, item.name, Path(folder).resolve())
+            reader = FileReader(list_inputs([top], self._on_error), self._on_error)
+            reader._is_in_archive = True
+            yield from self._read_collection(item, with_losses(), lambda: reader.last_writes)
+            self.recognised -= not (reader.recognised or losses)
+
+    def _read_collection(
+        self,
+        item: Input,
+        batches: Iterable[tuple[Origin, list[Record]]],
+        last_writes: Callable[[], list[tuple[str, Writer, int]]],
+    ) -> Batches:
+        """A run whose name an earlier file had too gets this file's name in front."""
+
+        def named(run: str) -> str:
+            return run if self._holders.setdefault(run, item) is item else f"{item.name}/{run}"
+
+        self.recognised += 1
+        for origin, records in batches:
+            yield (origin | {"run": named(origin["run"])} if "run" in origin else origin), records
+        self.last_writes += [(named(run), core, time_us) for run, core, time_us in last_writes()]
 
 
 def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
@@ -223,9 +292,9 @@ def _unrecognised(path: Path, content: View) -> AscdumpError:
     if content.read(0, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return AscdumpError(f"{path} is UTF-16 text; save it as UTF-8")
     if is_text(content):
-        return AscdumpError(f"{path} {NO_KERNEL_OUTPUT}. To read its lines all the same, pipe it to 'ascdump decode -'")
+        return NoOutput(f"{path} {NO_KERNEL_OUTPUT}. To read its lines all the same, pipe it to 'ascdump decode -'")
     return AscdumpError(
-        f"{path} is no log, stream file, workspace, VF buffer or operator dump: "
+        f"{path} is no log, stream file, workspace, VF buffer, operator dump, pack or archive: "
         "give the folder that ASCEND_DUMP_PATH named, or a file from it"
     )
 

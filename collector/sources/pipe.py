@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from collector.sources.files import FileView
+from collector.sources.files import ARCHIVE, FileView
 from collector.sources.opener import Opened
 from collector.wire import Decoded, Ending
 from collector.wire.console.decoder import ConsoleDecoder
 
 _CHUNK = 256 << 10
 _IDLE_S = 0.3
-#: Every binary format has a zero among its first bytes, or is gzip.
+#: Every binary format has a zero among its first bytes, or is gzip or an archive.
 _ENOUGH_TO_TELL = 16
 
 
@@ -25,7 +25,7 @@ class Pipe:
         self._fd, self._held, self.size, self._ended = fd, b"", 0, False
         while not self._ended and self.size < _ENOUGH_TO_TELL and b"\n" not in self._held[1:]:
             self._fill(None)
-        self.is_text = b"\0" not in self._held[:_ENOUGH_TO_TELL] and not self._held.startswith(b"\x1f\x8b")
+        self.is_text = b"\0" not in self._held[:_ENOUGH_TO_TELL] and not ARCHIVE.match(self._held)
 
     def read(self, offset: int, count: int) -> bytes:
         start = offset - (self.size - len(self._held))
@@ -43,13 +43,16 @@ class Pipe:
             self._fill(_IDLE_S)
         yield from decoder.read(self, Ending.FINAL)
 
+    def chunks(self) -> Iterator[bytes]:
+        while self._held or not self._ended:
+            yield self._held
+            self._held = b""
+            self._fill(None)
+
     @contextmanager
     def saved(self, name: str) -> Iterator[Opened]:
         with tempfile.TemporaryFile() as file:
-            while self._held or not self._ended:
-                file.write(self._held)
-                self._held = b""
-                self._fill(None)
+            file.writelines(self.chunks())
             file.flush()
             with Opened(FileView.of(file.fileno()), name) as opened:
                 yield opened.unpacked()

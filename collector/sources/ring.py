@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import stat
 import time
@@ -34,6 +35,8 @@ class Polled(Stored):
 
 
 class RingSource:
+    behind_since = math.inf  # each poll takes all there is
+
     def __init__(self, name: str, path: Path, store: Store, observe: bool) -> None:
         self.name = name
         self._path, self._observe = path, observe

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from collector.common.errors import AscdumpError
+from collector.store import index, progress
 
-_FILE = "store.sqlite"
+FILE = "store.sqlite"
 
 #: Step i takes the schema from version i to i + 1, in one transaction. Add steps; never edit one that was released.
 MIGRATIONS = (
@@ -30,11 +31,10 @@ MIGRATIONS = (
     CREATE TABLE data (seq INTEGER PRIMARY KEY, run TEXT, time_us INTEGER, count INTEGER, crc INTEGER, payload BLOB);
     CREATE TABLE cursors (source TEXT, key BLOB, value BLOB, crc INTEGER, PRIMARY KEY (source, key));
     """,
-    "SELECT 'cursors may be of version 2'",  # no table changes, but a release that knows only 1 must keep out
+    index.TABLE,  # from here on, cursors may be of version 2
 )
 
 _PRAGMAS = """
-    PRAGMA locking_mode = EXCLUSIVE;  -- so there is no mapped index file, which on a full disk is a SIGBUS
     PRAGMA page_size = 8192;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;  -- or a power cut would reuse a seq that was published
@@ -79,7 +79,7 @@ def lock(state_dir: Path) -> BinaryIO:
     """The folder is ours until the result is closed, or the process ends in any way."""
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = (state_dir / "lock").open("ab")
+        file = os.fdopen(os.open(state_dir / progress.FILE, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
     except OSError as error:
         raise unusable(state_dir, error.strerror) from None
     try:
@@ -98,10 +98,20 @@ def unusable(state_dir: Path, cause: object) -> AscdumpError:
 
 
 def connect(state_dir: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(state_dir / _FILE, isolation_level=None, check_same_thread=False)
+    """Sharing it with readers takes a file of 32 KiB, and a full disk must not keep the daemon from making room."""
+    try:
+        with disk_errors():
+            return _connect(state_dir, "NORMAL")
+    except StoreFull:
+        (state_dir / f"{FILE}-shm").unlink(missing_ok=True)  # or readers would take it to be shared
+        return _connect(state_dir, "EXCLUSIVE")
+
+
+def _connect(state_dir: Path, locking: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(state_dir / FILE, isolation_level=None, check_same_thread=False)
     try:
         connection.text_factory = partial(bytes.decode, errors="replace")
-        connection.executescript(_PRAGMAS)
+        connection.executescript(f"PRAGMA locking_mode = {locking}; {_PRAGMAS}")
         _migrate(connection, state_dir)
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as fresh:
             _migrate(fresh, state_dir)
@@ -113,23 +123,31 @@ def connect(state_dir: Path) -> sqlite3.Connection:
     return connection
 
 
-def _migrate(connection: sqlite3.Connection, state_dir: Path) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
+def version_of(connection: sqlite3.Connection, state_dir: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         raise AscdumpError(
             f"the store in {state_dir} has schema {version} and this ascdump knows up to {len(MIGRATIONS)}; "
             "upgrade ascdump, or choose another --state-dir"
         )
+    return version
+
+
+def _migrate(connection: sqlite3.Connection, state_dir: Path) -> None:
+    version = version_of(connection, state_dir)
     connection.create_function("new_epoch", 0, lambda: secrets.token_hex(8))
     for reached, step in enumerate(MIGRATIONS[version:], version + 1):
-        connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {reached}; COMMIT")
+        connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {reached}")
+        if step is index.TABLE:
+            index.from_messages(connection).save(connection)
+        connection.commit()
 
 
 def set_aside(state_dir: Path) -> Path:
     """Moves the closed database into a new folder, which it returns."""
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-%H%M%S-"), dir=state_dir))
     # The log goes first: left behind by a crash here, it would be applied to the next database.
-    for path in sorted(state_dir.glob(f"{_FILE}*"), reverse=True):
+    for path in sorted(state_dir.glob(f"{FILE}*"), reverse=True):
         path.rename(folder / path.name)
     return folder
 

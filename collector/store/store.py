@@ -18,13 +18,14 @@ from typing import TypeVar
 
 from typing_extensions import Self
 
-from collector.model.messages import TOPICS, Topic
+from collector.model.messages import TOPICS, RunSummary, Topic
 from collector.model.records import Origin, notice
 from collector.settings.config import StoreLimits
-from collector.store import files
-from collector.store.database import Database, Entry, Message, StoredRange
+from collector.store import files, progress
+from collector.store.database import Database, Entry
 from collector.store.delivery import Delivery
 from collector.store.files import StoreDamaged, StoreFull
+from collector.store.tables import Message, StoredRange
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -48,6 +49,8 @@ class Store:
         self.broker_limit: int | None = None
         #: Called on the event loop after each commit, with the delivery and its messages. They must be quick.
         self.listeners: list[Callable[[Delivery, dict[Topic, list[Message]]], None]] = []
+        #: For how long input has been waiting to be committed. Whoever runs the sources sets it.
+        self.behind_s: Callable[[], float] = lambda: 0
         self._lock = files.lock(state_dir)
         try:
             self._database = self._open()
@@ -74,6 +77,7 @@ class Store:
                 self._database.save_sent(self.sent)
         self._database.close()
         with self._lock:
+            progress.note(self._lock.fileno(), progress.Progress(time.time(), self.behind_s(), running=False))
             if self._damage:
                 self._replace(self._damage).close()
 
@@ -106,13 +110,11 @@ class Store:
 
     async def locate(self, topic: Topic, age_s: float | None, records: int | None) -> tuple[int, int]:
         """The earlier of two starts, `age_s` ago and `records` from the end: a seq, and records of it to skip."""
-        starts = [(self.spans[topic].last + 1, 0)]
-        if age_s is not None:
-            since_us = int((time.time() - age_s) * 1e6)
-            starts.append((await self._submit(partial(self._database.first_since, topic, since_us)), 0))
-        if records and topic == "records":
-            starts.append(await self._submit(partial(self._database.first_of_last, records)))
-        return min(starts)
+        since_us = None if age_s is None else int((time.time() - age_s) * 1e6)
+        return await self._submit(partial(self._database.locate, topic, since_us, records))
+
+    async def runs(self, after: int, count: int) -> list[tuple[int, RunSummary]]:
+        return await self._submit(partial(self._database.runs, after, count))
 
     def unsent(self, topic: Topic) -> range:
         return range(max(self.sent[topic] + 1, self.spans[topic].oldest), self.spans[topic].last + 1)
@@ -123,9 +125,11 @@ class Store:
         return max(time.time() - time_us / 1e6, 0) if time_us else 0
 
     async def upkeep(self) -> None:
-        """Saves how far the outbox is sent, and applies retention."""
+        """Saves how far the outbox is sent and the input is read, and applies retention."""
         if self._damage:
             raise self._damage
+        noted = progress.Progress(time.time(), self.behind_s(), running=True)
+        await self._submit(partial(progress.note, self._lock.fileno(), noted))
         now = time.monotonic()
         self._sent_before.append((now, dict(self.sent)))
         while now - self._sent_before[1][0] > SETTLE_S:

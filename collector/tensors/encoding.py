@@ -7,7 +7,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from collector.tensors.dtypes import BY_NAME
+from collector.tensors.dtypes import BY_NAME, bits_of
 from collector.tensors.values import Array, decode_values
 
 _NOT_FINITE = re.compile(r"-?(?:nan|inf)")
@@ -21,7 +21,26 @@ def encode_values(text: str, dtype: str) -> bytes:
     if "float" not in dtype:
         return array(np.dtype(dtype.replace("bool", "uint8")).char, _read_integers(f"[{text}]")).tobytes()
     quoted = _NOT_FINITE.sub(r'"\g<0>"', text) if "n" in text else text
-    values = np.frombuffer(array("d", _read_floats(f"[{quoted}]")))
+    return _nearest(np.frombuffer(array("d", _read_floats(f"[{quoted}]"))), dtype)
+
+
+def encode_lists(values: object, dtype: str) -> bytes:
+    """The reverse of `--data values` in JSON, but for which NaN each was. Raises as `encode_values`, or TypeError."""
+    flat = np.array(values, object).ravel().tolist()
+    bits = bits_of(dtype)
+    if "complex" in dtype or "float" in dtype:
+        data = _nearest(np.array(flat, np.float64), f"float{bits // 2}" if "complex" in dtype else dtype)
+    else:
+        as_bytes = {"int4": "int8", "uint1": "uint8", "bool": "uint8", "string": "uint8"}
+        data = array(np.dtype(as_bytes.get(dtype, dtype)).char, flat).tobytes()
+    if bits >= 8:
+        return data
+    each = np.unpackbits(np.frombuffer(data, np.uint8)[:, None], axis=1, count=bits, bitorder="little")
+    return np.packbits(each, bitorder="little").tobytes()
+
+
+def _nearest(values: Array, dtype: str) -> bytes:
+    """Types of under 8 bits get a byte each."""
     if dtype in ("float16", "float32", "float64"):
         with np.errstate(over="ignore"):
             return values.astype(dtype).tobytes()
@@ -36,9 +55,10 @@ def encode_values(text: str, dtype: str) -> bytes:
 @cache
 def _codes(dtype: str) -> tuple[Array, Array, dict[str, int]]:
     """For a type that numpy lacks: the bounds between its finite values, their codes, and those of the odd values."""
-    codes = np.arange(1 << BY_NAME[dtype].bits).astype(f"<u{BY_NAME[dtype].bits // 8}")
+    bits = BY_NAME[dtype].bits
+    codes = np.arange(1 << bits).astype(f"<u{max(bits // 8, 1)}")
     with np.errstate(invalid="ignore"):
-        values = decode_values(codes.tobytes(), dtype).astype(np.float64)
+        values = decode_values(codes.tobytes(), dtype)[:: max(8 // bits, 1)].astype(np.float64)
     order = np.argsort(values)
     order = order[np.isfinite(values[order])]
     odd = np.flatnonzero(~np.isfinite(values) | (values == 0))

@@ -12,7 +12,7 @@ from tests.support.publishing import printf, tensor
 
 STATS = {"nan": 0, "inf": 0, "zero": 0, "median": 1.5}
 LATER = [
-    printf("known\n", n=0, launch={"id": 7, "args": [1, "x"]}),
+    printf("known\n", n=0, kernel={"id": 7, "args": [1, "x"]}),
     {"kind": "launch\x1b", "core_type": "aiv", "core_id": 0, "n": 1, "grid": [8, 1, 1]},
     tensor(b"ab", n=2, stats=STATS),
     {"kind": "bare"},

@@ -45,7 +45,7 @@ def drain(stream, now):
 def test_a_reader_that_outruns_the_end_of_an_answer_asks_on_at_once(stream):
     receive(stream, 2, 0)
     assert drain(stream, 0) == (numbered([2]), False)
-    stream.on_end(End(id=1, topic="records", epoch="e", next=3, last=5))
+    stream.on_end(End(id=1, topic="records", epoch="e", next=3, last=5), 0)
     assert drain(stream, 0) == ([], True)
 
 
@@ -54,7 +54,7 @@ def test_a_late_end_does_not_make_live_messages_look_foreign(stream, reader):
         receive(stream, seq, 0)
     drain(stream, 0)
     receive(stream, 6, 0, replayed=False)
-    stream.on_end(End(id=1, topic="records", epoch="e", next=5, last=5))
+    stream.on_end(End(id=1, topic="records", epoch="e", next=5, last=5), 0)
     assert (drain(stream, 0), reader.skipped) == ((numbered([6]), False), 0)
 
 
@@ -64,7 +64,7 @@ def test_an_answer_that_trickles_in_is_not_asked_for_again(stream):
 
 
 def test_an_answer_that_does_not_help_is_no_reason_to_hurry(stream):
-    stream.on_end(End(id=1, topic="records", epoch="e", next=2, last=5))
+    stream.on_end(End(id=1, topic="records", epoch="e", next=2, last=5), 0)
     assert drain(stream, 0) == ([], False)
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from collector.analysis.tiling import Tiling
-from collector.cli.shared.options import broker_options, filter_options, labels_option, layout_options
+from collector.cli.shared.options import filter_options, labels_option, layout_options
 from collector.cli.shared.report import answer, format_option
-from collector.cli.shared.sources import select
+from collector.cli.shared.sources import select, storage_options
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.reading.inputs import Storage
 from collector.reading.reader import Files, Reader
 
 
@@ -34,7 +35,7 @@ def _check_tolerance(_context: click.Context, _parameter: click.Parameter, value
 )
 @layout_options
 @filter_options
-@broker_options
+@storage_options
 @labels_option
 @format_option
 def command(
@@ -44,43 +45,49 @@ def command(
     atol: float | None,
     tiling: Tiling,
     record_filter: Filter,
-    brokers: tuple[str, ...],
-    config_path: Path | None,
+    storage: Storage,
     labels: Labels,
     output_format: str,
     **label_flags: Any,
 ) -> int:
     """Find the first tensor that differs between two runs, or from golden data.
 
-    A is a run: a dump file or folder, or run:NAME on the broker. B is the reference: another run, a golden .npy or
-    raw .bin file, or a folder of such files named after descs (2.npy, or y.npy for the label y).
+    A is a run: a dump file or folder, a pack, or a stored run:NAME. B is the reference: another run, a golden .npy
+    or raw .bin file, or a folder of such files named after descs (2.npy, or y.npy for the label y).
 
     Dumps are matched by logical block, desc and occurrence. A value passes if |A - B| <= atol + rtol * |B|. Exits 1 on
     a difference.
     """
+    from collector.analysis.check import Check
     from collector.analysis.diff import Diff
     from collector.analysis.dumps import Dumps
+    from collector.output.reports.check import failed_asserts
     from collector.output.reports.diff import report
 
     labels = labels.overridden(**label_flags)
-    run, reference = (select((source,), record_filter, brokers, config_path, data=True) for source in (a, b))
+    run, reference = (select((source,), record_filter, storage, data=True) for source in (a, b))
     if _is_golden(run.reader):
         raise AscdumpError(f"{a} holds no dumps; give the run first, and golden data second")
     against_golden = _is_golden(reference.reader)
     if not against_golden and Path(b).is_file() and Path(b).stat().st_size and not Files([Path(b)]).holds_dumps():
         raise AscdumpError(f"{b} holds no dumps; if it is golden data, save it as .npy, or name raw values .bin")
+    whole_runs = Filter(record_filter.hosts, record_filter.runs, ranks=record_filter.ranks)
+    asserts = {side: Check(labels, whole_runs) for side in "AB"}
     with (
         Dumps(labels, record_filter) as expected,
         Diff(labels, record_filter, Path(b) if against_golden else expected, rtol, atol, tiling) as question,
     ):
-        run.feed(question)
+        run.feed(question, asserts["A"])
         run.require_run()
+        run.require_bytes()
         if not against_golden:
-            reference.feed(expected)
+            reference.feed(expected, asserts["B"])
             reference.require_run()
+            reference.require_bytes()
         if not reference.matched("tensor"):
             run.require_match("tensor")
         result = question.result()
+    result["warnings"][:0] = [text for side, found in asserts.items() for text in failed_asserts(found.result(), side)]
     answer(output_format, result, report(result, labels))
     return 0 if result["equal"] else 1
 

@@ -4,18 +4,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from collector.cli.shared.options import filter_options
 from collector.cli.shared.printing import output_options, write
 from collector.cli.shared.report import tell
+from collector.cli.shared.sources import select, storage_options
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
+from collector.model.cores import run_of
 from collector.model.filters import Filter
 from collector.model.launches import PrintedLaunches
 from collector.output.base import Formatter
+from collector.reading.inputs import Storage, split_sources
 from collector.reading.launches import with_launches
+from collector.reading.reader import Files
+from collector.reading.selection import no_run
 from collector.sources.offline import NO_KERNEL_OUTPUT, STDIN, FileReader, list_inputs
 
 #: Less than this takes about a second.
@@ -26,25 +32,49 @@ _TENSORS_AT_ONCE = 256
 
 
 @click.command("decode")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.argument("sources", metavar="PATH...", nargs=-1)
 @output_options
 @filter_options
-def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter) -> None:
+@storage_options
+def command(sources: tuple[str, ...], formatter: Formatter, record_filter: Filter, storage: Storage) -> None:
     """Print the records in logs, dump files and folders, with no daemon.
 
     The format is found from the content: console text, stream files, ring and linear workspaces, VF buffers and
-    operator dumps, plain or gzip. Several ring files are successive snapshots of one workspace. A log is read only if
-    you name it. With -, standard input is read, and printed as it arrives:
+    operator dumps, plain or gzip; packs, our own jsonl, and tar and zip archives. Several ring files are successive
+    snapshots of one workspace. A log is read only if you name it. run:NAME is a stored run. With -, standard input is
+    read, and printed as it arrives:
 
     \b
         python job.py | ascdump decode -
     """
+    if not (sources or storage.state_dir):
+        raise click.UsageError("Missing argument 'PATH...'")
+    if paths := split_sources(sources)[0]:
+        _print_files(paths, formatter, record_filter)
+    else:
+        selection = select(sources, record_filter, storage, formatter.needs_data)
+        selection.feed(_Printing(formatter, record_filter))
+        write(formatter.flush())
+        selection.require_run()
+
+
+class _Printing(NamedTuple):
+    formatter: Formatter
+    record_filter: Filter
+
+    def add(self, batch: Batch) -> None:
+        write(self.formatter.format(batch.origin, self.record_filter.select(*batch), 0))
+
+
+def _print_files(paths: list[Path], formatter: Formatter, record_filter: Filter) -> None:
     errors: list[AscdumpError] = []
+    runs: dict[str, bool] = {}
     inputs = list_inputs(paths, errors.append)
     reader = FileReader(inputs, errors.append)
     is_live, printed = STDIN in paths, PrintedLaunches(record_filter.launch_pattern)
     with _progress_bar(None if is_live else sum(item.size for item in inputs)) as show:
         for origin, records in with_launches(starmap(Batch, reader)):
+            runs[run_of(origin)] = record_filter.matches_origin(origin)
             printed.number(Batch(origin, records))
             now = time.monotonic() if is_live else 0
             selected = record_filter.select(origin, records)
@@ -58,6 +88,8 @@ def command(paths: tuple[Path, ...], formatter: Formatter, record_filter: Filter
         tell(str(error))
     if errors:
         sys.exit(2)
+    if runs and not any(runs.values()):
+        raise no_run(Files(paths), list(runs))
     if not reader.recognised and is_live:
         tell(f"standard input {NO_KERNEL_OUTPUT}")
     elif not reader.recognised:

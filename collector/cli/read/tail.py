@@ -1,24 +1,39 @@
 import time
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from collector.cli.shared.options import broker_options, filter_options
+from collector.cli.shared.options import filter_options
 from collector.cli.shared.printing import exit_if_reader_left, output_options, write
 from collector.cli.shared.report import tell
+from collector.cli.shared.sources import storage_options
+from collector.model.cores import run_of
 from collector.model.filters import Filter
+from collector.model.index import BACKLOG_S
 from collector.model.launches import PrintedLaunches
+from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
 from collector.output.base import Formatter
-from collector.reading.broker import BrokerReader, events, latest
+from collector.reading.history import History
+from collector.reading.inputs import Storage, split_sources
+from collector.reading.last import latest
+from collector.reading.listing import Choice
+from collector.reading.reader import Reader
+from collector.reading.selection import no_run
 from collector.settings import config
+
+if TYPE_CHECKING:
+    from collector.reading.broker import BrokerReader
+    from collector.reading.store import StoreReader
 
 _TICK_S = 0.1
 _COUNT_SKIPPED_EVERY_S = 10
 
 
 @click.command("tail")
+@click.argument("runs", metavar="[run:NAME]...", nargs=-1)
 @click.option("--from-start", is_flag=True, help="Start with all that the collectors have stored.")
 @click.option("--since", metavar="AGE", type=config.parse_seconds, help="Start so long ago, such as 30s, 10m or 2h.")
 @click.option(
@@ -27,52 +42,82 @@ _COUNT_SKIPPED_EVERY_S = 10
 @click.option("--no-follow", is_flag=True, help="Print what is stored, and end. Alone, it implies --from-start.")
 @output_options
 @filter_options
-@broker_options
+@storage_options
 def command(
+    runs: tuple[str, ...],
     from_start: bool,
     since: float | None,
     count: int | None,
     no_follow: bool,
     formatter: Formatter,
     record_filter: Filter,
-    brokers: tuple[str, ...],
-    config_path: Path | None,
+    storage: Storage,
 ) -> None:
     """Print records as they are collected, on this host or any other.
 
     Each record is printed once, and in order within its core. What the broker drops is fetched again from the
-    collector; what is gone for good shows as a loss.
+    collector; what is gone for good shows as a loss. To see one job, name it as in run:latest.
     """
     starts = from_start + (since is not None) + (count is not None)
     if starts > 1:
         raise click.UsageError("--from-start, --since and -n each say where to start, so give only one")
-    broker = config.load(config_path, brokers).broker
+    paths, names = split_sources(runs)
+    if paths:
+        raise click.UsageError(f"give stored runs as run:NAME, and files to 'ascdump decode {paths[0]}'")
+    stores = storage.open(record_filter.hosts)
+    backlog_s = BACKLOG_S if no_follow else None
+    history = History(stores, names, record_filter, tell=tell, backlog_s=backlog_s if names else None)
+    choice = history.choice if names else Choice([], record_filter, [])
+    seen: dict[str, bool] = {}
+
+    def is_chosen(origin: Origin) -> bool:
+        if no_follow and "run" in origin:
+            return seen.setdefault(run_of(origin), choice.holds(origin))
+        return not names or choice.holds(origin)
+
+    def look_back(start: Start) -> Reader:
+        wait_s = backlog_s if start.last_records == count else 0 if no_follow else None
+        return stores.reader(start, data=formatter.needs_data, backlog_s=wait_s)
+
     start = Start(beginning=from_start or (no_follow and not starts), since_s=since or 0)
     try:
         if count:
             began = time.monotonic()
-            found = latest(broker, record_filter, formatter.needs_data, count)
+            found = latest(look_back, is_chosen, record_filter, count)
             for origin, record in found.records:
                 write(formatter.format(origin, [record], now=0))
-            if no_follow:
-                return
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
-        reader = BrokerReader(broker, record_filter.hosts, start=start, follow=not no_follow, data=formatter.needs_data)
-        _print(reader, formatter, record_filter, _News(following=not no_follow))
+        if not (count and no_follow):
+            reader = stores.reader(start, follow=not no_follow, data=formatter.needs_data)
+            _print(reader, formatter, record_filter, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())
+    if no_follow and (names or record_filter.runs or record_filter.ranks) and not any(seen.values()):
+        _require_run(history, list(seen))
 
 
-def _print(reader: BrokerReader, formatter: Formatter, record_filter: Filter, news: "_News") -> None:
+def _require_run(history: History, seen: list[str]) -> None:
+    """A run may be silent since the chosen start, but its name may not be wrong."""
+    if not history.choice.jobs:
+        raise no_run(history, list(dict.fromkeys([*history.passed_over, *seen])))
+
+
+def _print(
+    reader: "BrokerReader | StoreReader",
+    formatter: Formatter,
+    record_filter: Filter,
+    is_chosen: Callable[[Origin], bool],
+    news: "_News",
+) -> None:
     # Only waiting counts as idle: the rest of a line is not late because a pager kept us from reading it.
     waited_s = tick_at = 0.0
     live, printed = False, PrintedLaunches(record_filter.launch_pattern)
-    with closing(events(reader)) as stream:
+    with closing(reader.events()) as stream:
         waiting_since = time.monotonic()
         for event in stream:
             waited_s += time.monotonic() - waiting_since
             match event:
-                case Batch(origin, records):
+                case Batch(origin, records) if is_chosen(origin):
                     printed.number(event)
                     write(formatter.format(origin, record_filter.select(origin, records), waited_s))
                 case Connection():
@@ -95,8 +140,8 @@ def _print(reader: BrokerReader, formatter: Formatter, record_filter: Filter, ne
 class _News:
     """What is not a record goes to stderr, and only when it changes."""
 
-    def __init__(self, following: bool) -> None:
-        self._announce_connection = following
+    def __init__(self, following: bool, on_broker: bool) -> None:
+        self._announce_connection, self._on_broker = following, on_broker
         self._states: dict[str, str] = {}
         self._skipped, self._skipped_at = 0, float("-inf")
 
@@ -115,7 +160,7 @@ class _News:
         self._states[name] = state
 
     def on_caught_up(self) -> None:
-        if all(state == "is offline" for state in self._states.values()):
+        if self._on_broker and all(state == "is offline" for state in self._states.values()):
             tell("no collector is online; start 'ascdump run' with this broker, or check --host")
 
     def on_skipped(self, skipped: int, every_s: float) -> None:

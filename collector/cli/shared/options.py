@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from collector.model.filters import Filter
 from collector.model.labels import Labels, LayoutName
@@ -26,13 +27,26 @@ _FILTERS = {
 no_host_lines_option = click.option(
     "--no-host-lines", is_flag=True, help="Leave out lines that name no core and no block, as the host's own do."
 )
+
+
+def _load_labels(context: click.Context, _parameter: click.Parameter, path: Path | None) -> Labels:
+    """The flag comes first, then a pack's own labels, and then the environment."""
+    from collector.reading.inputs import labels_in
+
+    if path is None or context.get_parameter_source("labels") is ParameterSource.ENVIRONMENT:
+        named = [*(context.params.get("sources") or ()), *filter(None, map(context.params.get, "ab"))]
+        if packed := labels_in(named):
+            return packed
+    return Labels.load(path) if path else Labels()
+
+
 labels_option = click.option(
     "--labels",
     type=click.Path(path_type=Path),
     metavar="FILE",
     envvar="ASCDUMP_LABELS",
     show_envvar=True,
-    callback=lambda _context, _parameter, path: Labels.load(path) if path else Labels(),
+    callback=_load_labels,
     help="A TOML file that names descs, and gives tensors a layout, shape or record view.",
 )
 

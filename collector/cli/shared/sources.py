@@ -1,4 +1,4 @@
-"""Gives the commands that answer a question their records: from dump files, or from the history on the broker."""
+"""Gives the commands that answer a question their records: from files, or from the daemons' stores."""
 
 import inspect
 from collections.abc import Callable
@@ -9,32 +9,31 @@ from typing import Any
 import click
 
 from collector.cli.shared.options import Command, broker_options, filter_options, labels_option
-from collector.cli.shared.report import format_option
-from collector.common.errors import AscdumpError
+from collector.cli.shared.report import format_option, tell
 from collector.model.filters import Filter
-from collector.reading.reader import Files
+from collector.reading.inputs import Storage, open_reader
 from collector.reading.selection import Selection
 
-_ON_BROKER = "run:"
+
+def select(sources: tuple[str, ...], record_filter: Filter, storage: Storage, data: bool) -> Selection:
+    return Selection(open_reader(sources, storage, record_filter, data=data, tell=tell), record_filter)
 
 
-def select(
-    sources: tuple[str, ...], record_filter: Filter, brokers: tuple[str, ...], config_path: Path | None, data: bool
-) -> Selection:
-    """`sources` are paths, or `run:NAME`. With none, it is all that the broker's collectors have stored."""
-    runs = tuple(source.removeprefix(_ON_BROKER) for source in sources if source.startswith(_ON_BROKER))
-    if sources and not runs:
-        return Selection(Files(list(map(Path, sources))), record_filter)
-    if len(runs) < len(sources):
-        raise AscdumpError("files and runs on the broker cannot be read together; give one or the other")
-    from collector.mqtt.subscribe.subscriber import Start
-    from collector.reading.broker import BrokerReader
-    from collector.settings import config
+def storage_options(command: Command) -> Command:
+    """Gives the command a `storage` argument."""
 
-    broker, start = config.load(config_path, brokers).broker, Start(beginning=True)
-    return Selection(
-        BrokerReader(broker, record_filter.hosts, start=start, follow=False, data=data), record_filter, runs
-    )
+    @wraps(command)
+    def with_storage(brokers: tuple[str, ...], config_path: Path | None, state_dir: Path | None, **rest: Any) -> Any:
+        if brokers and state_dir:
+            raise click.UsageError("--state-dir and --broker each say where runs are stored, so give only one")
+        return command(storage=Storage(brokers, config_path, state_dir), **rest)
+
+    return click.option(
+        "--state-dir",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="DIR",
+        help="Read this daemon's store directly, with no broker. The daemon need not run.",
+    )(broker_options(with_storage))
 
 
 def question_options(*, data: bool) -> Callable[[Command], Command]:
@@ -42,20 +41,14 @@ def question_options(*, data: bool) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def with_selection(
-            sources: tuple[str, ...],
-            record_filter: Filter,
-            brokers: tuple[str, ...],
-            config_path: Path | None,
-            **rest: Any,
-        ) -> Any:
-            return command(selection=select(sources, record_filter, brokers, config_path, data), **rest)
+        def with_selection(sources: tuple[str, ...], record_filter: Filter, storage: Storage, **rest: Any) -> Any:
+            return command(selection=select(sources, record_filter, storage, data), **rest)
 
         with_selection.__doc__ = (
-            f"{inspect.getdoc(command)}\n\nSOURCE is a dump file or folder, or run:NAME on the broker. "
-            "With none, every run on the broker is read."
+            f"{inspect.getdoc(command)}\n\nSOURCE is a dump file or folder, a log, a pack, jsonl or an archive; or "
+            "a stored run, as run:NAME or run:latest. With none, every stored run is read."
         )
         sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-        return sources(filter_options(broker_options(labels_option(format_option(with_selection)))))
+        return sources(filter_options(storage_options(labels_option(format_option(with_selection)))))
 
     return decorate

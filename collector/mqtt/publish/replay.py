@@ -9,7 +9,7 @@ import asyncio
 import logging
 from collections.abc import Iterator
 
-from collector.model.messages import MALFORMED, End, Gone, Request, decode_request, encode, topic_of
+from collector.model.messages import MALFORMED, End, Gone, Request, RunSummary, decode_request, encode, topic_of
 from collector.mqtt.link import Incoming
 from collector.mqtt.publish.window import SendWindow
 from collector.store import Message, Store
@@ -21,6 +21,7 @@ MAX_BYTES = 1 << 20
 _MAX_BYTES_A_SECOND = 64 << 20
 _MAX_CLIENTS, _MAX_REQUESTS_A_CLIENT = 64, 32
 _MAX_REQUEST = 1024
+_MAX_RUNS = 1000
 
 
 class Replay:
@@ -69,6 +70,7 @@ class Replay:
         store, topic = self._store, request.topic
         messages: list[Message] = []
         gone: list[Gone] = []
+        behind_s = store.behind_s()  # first, so that all that it vouches for is in the answer
         go_on, skip = 1, 0
         if request.epoch not in (None, store.epoch):
             pass  # the epoch in the answer tells the reader that its store is no more
@@ -81,8 +83,26 @@ class Replay:
             stored, go_on = await store.read(topic, first, last, MAX_BYTES)
             messages = [message for message in stored if self._window.fits(message.payload)]
             gone = list(self._gone(first, go_on, stored, store.spans[topic].oldest))
-        last = store.spans[topic].last
-        return messages, End(id=request.id, topic=topic, epoch=store.epoch, next=go_on, last=last, skip=skip, gone=gone)
+        rows = None if request.runs is None else await store.runs(request.runs, _MAX_RUNS)
+        span = store.spans[topic]
+        end = End(id=request.id, topic=topic, epoch=store.epoch, next=go_on, last=span.last, skip=skip, gone=gone)
+        if behind_s and request.first is None:
+            end.behind_s = behind_s
+        if rows is not None:
+            end.oldest = span.oldest
+            self._add_runs(end, rows, f"{self.topic}/{request.client}")
+        return messages, end
+
+    def _add_runs(self, end: End, rows: list[tuple[int, RunSummary]], topic: str) -> None:
+        """As many as fit."""
+        end.runs = [run for _, run in rows]
+        if len(rows) == _MAX_RUNS:
+            end.more_runs = rows[-1][0]
+        while len(end.runs) > 1 and not (
+            self._window.fits(payload := encode(end), topic) and len(payload) <= self._store.limits.max_message
+        ):
+            del end.runs[len(end.runs) // 2 :]
+            end.more_runs = rows[len(end.runs) - 1][0]
 
     def _gone(self, first: int, go_on: int, stored: list[Message], oldest: int) -> Iterator[Gone]:
         for seq, payload in (*stored, Message(go_on, b"")):

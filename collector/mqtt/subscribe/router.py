@@ -85,7 +85,7 @@ class Router:
             self._on_message(collector, answer, now, replayed=True)
         elif (collector, answer.epoch) in self.streams:
             stream = self._stream(collector, answer.epoch)
-            stream.on_end(answer)
+            stream.on_end(answer, now)
             self.fetching.pop(stream, None)
 
     def _stream(self, collector: Collector, epoch: str) -> Stream:

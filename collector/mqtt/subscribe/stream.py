@@ -7,10 +7,12 @@ Every start is located by the daemon, as an age: even "live" means "since the re
 found late is read from the right place, and no clocks are compared.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import UNSET
 
 from collector.model.batch import Batch
+from collector.model.index import Index, Start, missing, still_reading, unanswered
 from collector.model.messages import (
     HEARTBEAT_S,
     MALFORMED,
@@ -30,25 +32,8 @@ from collector.mqtt.subscribe.lane import Budget, Lane
 
 ASK_EVERY_S = 1.0
 PATIENCE = 30
-_SHORT_PATIENCE = 2
-
-_CAUSES = {
-    "retention": "the daemon's retention removed them",
-    "oversize": "they are too large for the broker",
-    "corrupt": "they are damaged",
-    "unavailable": "the daemon does not answer",
-}
-
-
-@dataclass(frozen=True)
-class Start:
-    """Where to start in each collector's history: the earliest of these. By default, now."""
-
-    beginning: bool = False
-    since_s: float = 0
-    last_records: int = 0
-    #: For these epochs, instead: the seq that an earlier subscriber read last.
-    after: Mapping[str, int] = field(default_factory=dict)
+_SHORT_PATIENCE, _PATIENCE_FOR_INDEX = 2, 5
+_ASK_IF_BEHIND_EVERY_S = 0.1
 
 
 @dataclass
@@ -60,6 +45,10 @@ class Subscription:
     follow: bool
     started_at: float
     budget: Budget
+    #: How long to wait for a daemon that is still reading what it had when we came, before saying so.
+    wait_s: float | None = None
+    #: Whether to fetch each daemon's index, and no records.
+    wants_index: bool = False
     #: Messages that were not ours, or made no sense.
     skipped: int = 0
     requests: int = 0
@@ -82,11 +71,17 @@ class Stream:
         self._heard_at = 0.0
         self._stuck_at: tuple[Topic, int] | None = None
         self._asked = 0  # requests for the place where we are stuck
-        self._ask_at = 0.0
+        self._asked_at = self._ask_at = 0.0
         self._request_id = -1
         self._requested: tuple[Topic, int] = ("records", 0)  # where we were when we last asked
         self._unanswered = False  # asking has failed, and nothing has changed since
-        if read_to := subscription.start.after.get(epoch):
+        self._answered_at: float | None = None
+        #: Filled in if the subscription wants it.
+        self.index = Index(host, collector, epoch, is_known=False)
+        self._more_runs = 0
+        if (span := subscription.start.spans.get(epoch)) is not None:
+            self._begin(span.start, 0, span.stop - 1)
+        elif read_to := subscription.start.after.get(epoch):
             self._begin(read_to + 1, 0, read_to)
 
     @property
@@ -118,7 +113,7 @@ class Stream:
         if status.online and not retained:
             self._saw_live(status.records.sent + 1)
 
-    def on_end(self, end: End) -> None:
+    def on_end(self, end: End, now: float) -> None:
         lane = self._lanes[end.topic]
         for gone in end.gone:
             lane.mark_gone(gone)
@@ -126,8 +121,9 @@ class Stream:
             return
         self._unanswered = False
         if not self._records.next:
-            self._begin(end.next, end.skip, end.last)
-        elif self._requested[1] > end.last:
+            self._on_located(end, now)
+            return
+        if self._requested[1] > end.last:
             # Only a message that the daemon never wrote can have made us wait for this.
             self._subscription.skipped += 1
             lane.forget_after(end.last)
@@ -157,9 +153,8 @@ class Stream:
         if not self._records.next or (self.caught_up and not self._subscription.follow):
             return None
         match self._records.take():
-            case Gone(first, last, reason):
-                which = f"message {first} is" if first == last else f"messages {first} to {last} are"
-                self._remarks.append(loss(reason, f"{which} missing from {self._name}: {_CAUSES[reason]}"))
+            case Gone() as gone:
+                self._remarks.append(missing(gone, self._name))
                 self._skip = 0
                 return self.take()
             case Envelope() as message:
@@ -186,7 +181,7 @@ class Stream:
     def ask(self, now: float) -> Request:
         self._requested = topic, seq = self._place()
         self._asked += 1
-        self._ask_at = now + ASK_EVERY_S
+        self._asked_at, self._ask_at = now, now + ASK_EVERY_S
         self._request_id = self._subscription.requests = self._subscription.requests + 1
         request = Request(client=self._subscription.client, topic=topic, epoch=self.epoch, id=self._request_id)
         if seq:
@@ -195,6 +190,7 @@ class Stream:
             start = self._subscription.start
             age_s = 1e10 if start.beginning else start.since_s + now - self._subscription.started_at
             request.age_s, request.records = min(age_s, 1e10), start.last_records
+            request.runs = self._more_runs if self._subscription.wants_index else None
         return request
 
     @property
@@ -204,6 +200,37 @@ class Stream:
     def _place(self) -> tuple[Topic, int]:
         topic: Topic = "data" if self._joining else "records"
         return topic, self._lanes[topic].next
+
+    def _on_located(self, end: End, now: float) -> None:
+        self._asked, self._ask_at = 0, 0
+        self._answered_at = self._answered_at or now
+        # Up to our request, and not to its answer: the daemon measured at some time between the two.
+        waited_s, wait_s = max(self._asked_at - self._answered_at, 0), self._subscription.wait_s
+        is_behind = wait_s is not None and (end.behind_s or 0) > waited_s and not self._more_runs
+        if is_behind and waited_s < (wait_s or 0):
+            self._ask_at = now + _ASK_IF_BEHIND_EVERY_S
+        elif not self._subscription.wants_index:
+            self._remarks += [still_reading(self._name)] if is_behind else []
+            self._begin(end.next, end.skip, end.last)
+        else:
+            self._add_to_index(end, is_behind)
+
+    def _add_to_index(self, end: End, is_behind: bool) -> None:
+        if end.runs is not UNSET:
+            self.index.is_known = True
+            self.index.runs += end.runs
+            self.index.oldest, self.index.last = end.oldest or 1, end.last
+            self.index.remarks += [still_reading(self._name)] if is_behind else []
+        else:
+            self.index.remarks = [loss("unavailable", f"{self._name} keeps no index of its runs; upgrade it")]
+        if end.more_runs is not UNSET and end.more_runs > self._more_runs:
+            self._more_runs = end.more_runs
+        else:
+            self._begin_at_end(end.last)
+
+    def _begin_at_end(self, last: int) -> None:
+        self._records.seek(last + 1)
+        self._history_end = last
 
     def _saw_live(self, seq: int) -> None:
         self._first_live = min(seq, self._first_live or seq)
@@ -257,12 +284,18 @@ class Stream:
         """Long, where a daemon that is restarting could still fill the hole."""
         if self._unanswered:
             return 1
+        if self._subscription.wants_index:
+            return _PATIENCE_FOR_INDEX if self._online else 0
         only_locating = not self._records.next and (not self._online or self._subscription.start == Start())
         no_answer_expected = self._online is None or (not self._online and not self._subscription.follow)
         return _SHORT_PATIENCE if only_locating or no_answer_expected else PATIENCE
 
     def _give_up(self, topic: Topic) -> None:
         """Only what holds up something else is given up. The rest is asked for again when the daemon is back."""
+        if self._subscription.wants_index:
+            self.index = Index(self.host, self.collector, self.epoch, remarks=[unanswered(self._name)], is_known=False)
+            self._begin_at_end(0)
+            return
         was_unanswered, self._unanswered = self._unanswered, True
         lane, wants_history = self._lanes[topic], self._subscription.start != Start()
         blocking = not self._subscription.follow or self._records.first_held is not None
@@ -270,8 +303,7 @@ class Stream:
             start = self._first_live or lane.due + 1
             self._begin(start, 0, start - 1)
             if wants_history and (start > 1 or not self._online):
-                text = f"the history of {self._name} cannot be read: {_CAUSES['unavailable']}"
-                self._remarks.append(loss("unavailable", text))
+                self._remarks.append(unanswered(self._name))
         elif blocking:
             lane.mark_gone(Gone(*lane.hole, "unavailable"))
             self._ask_at = 0

@@ -22,13 +22,14 @@ from typing_extensions import Self
 from collector.common.backports import timeout
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
+from collector.model.index import BACKLOG_S, CaughtUp, Index, Start
 from collector.model.messages import HEARTBEAT_S, Cores, Status, encode, topic_of
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Incoming, Link, LinkError
 from collector.mqtt.subscribe.lane import Budget
 from collector.mqtt.subscribe.router import Router
-from collector.mqtt.subscribe.stream import ASK_EVERY_S, Start, Stream, Subscription
+from collector.mqtt.subscribe.stream import ASK_EVERY_S, Stream, Subscription
 from collector.settings.config import Broker
 
 __all__ = ["Batch", "CaughtUp", "Connection", "Cores", "Event", "Start", "Status", "Subscriber"]
@@ -38,11 +39,6 @@ _QUIET_S = 0.2  # without a new collector for this long, the retained `status` m
 _GRACE_S = 3
 _MAX_FETCHING = 8
 _MAX_OUTAGE_S = 30  # for a reader that does not follow
-
-
-@dataclass(frozen=True)
-class CaughtUp:
-    """Comes once: the history of every collector that answers has been read."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +64,23 @@ class Subscriber:
         data: bool = False,
         cores: bool = False,
         wait: bool = False,
+        backlog_s: float | None = BACKLOG_S,
+        index: bool = False,
     ) -> None:
         """
         `host` and `collector` are exact names. Without `follow`, iteration ends after CaughtUp. `records`, `data`
         (tensors with their bytes) and `cores` say what to receive, besides Status and Connection. Without `wait`,
         entering raises AscdumpError if no broker answers.
+
+        Without `follow`, a daemon that is still reading is waited for up to `backlog_s`; with None, that is not even
+        mentioned. With `index`, no records are read, but `indexes` are.
         """
         self._broker, self._wait = broker, wait
         self._subscription = Subscription(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
+        self._subscription.wait_s, self._subscription.wants_index = None if follow else backlog_s, index
         self._router = Router(self._subscription, records, data)
-        wanted = {"records": records, "data": data, f"replay/{self._subscription.client}": records, "cores/+": cores}
+        wanted = {"records": records and not index, "data": data, f"replay/{self._subscription.client}": records}
+        wanted["cores/+"] = cores
         leaves = [*(leaf for leaf, on in wanted.items() if on), "status"]
         self._topics = [topic_of(host or "+", collector or "+", leaf) for leaf in leaves]
         self._dialer = Dialer(broker, f"ascdump-{self._subscription.client}")
@@ -91,6 +94,11 @@ class Subscriber:
     def skipped(self) -> int:
         """Malformed and foreign messages so far."""
         return self._subscription.skipped
+
+    @property
+    def indexes(self) -> list[Index]:
+        """One for each store that was heard of."""
+        return [stream.index for stream in self._router.streams.values()]
 
     async def __aenter__(self) -> Self:
         credentials.check(self._broker)

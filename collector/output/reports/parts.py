@@ -74,3 +74,8 @@ def table_lines(head: Sequence[str], rows: Iterable[Sequence[object]], right: It
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         yield "  ".join(gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(line)).rstrip()
+
+
+def in_bytes(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size} B"

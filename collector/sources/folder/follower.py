@@ -48,6 +48,8 @@ class Follower:
         self.fd: int | None = None
         self.size_seen = state.size
         self.timer: asyncio.TimerHandle | None = None
+        #: When the last read began that reached the end of the file.
+        self.read_to_at = self._began_at = 0.0
         self._folder = folder
         # The read in progress.
         self._opened: Opened | None = None
@@ -86,10 +88,13 @@ class Follower:
         return self.fd is not None and self.pace.hold_until is not None
 
     @property
+    def is_provisional(self) -> bool:
+        return self.state.decoder is None and bool(_PROVISIONAL_NAME.fullmatch(self.name))
+
+    @property
     def quiet_s(self) -> float:
         """How long a copy must rest before it is read. A run is named after its file, so we wait for the last name."""
-        provisional = self.state.decoder is None and _PROVISIONAL_NAME.fullmatch(self.name)
-        return self.pace.patience.give_up_s if provisional else self.pace.patience.hold_s
+        return self.pace.patience.give_up_s if self.is_provisional else self.pace.patience.hold_s
 
     def close(self) -> None:
         self._stop_reading()
@@ -127,7 +132,7 @@ class Follower:
                 if self.is_live and self._ending is Ending.OPEN:
                     self._stop_reading()  # it resumes at no cost, and paused it would keep its last batch
                 return 0
-        due = self._after_read(now)
+        due, self.read_to_at = self._after_read(now), self._began_at
         self._stop_reading()
         if state.looks_like(os.fstat(self.fd)):
             return 0 if state.gone_at and self._ending is not Ending.FINAL else due
@@ -158,6 +163,7 @@ class Follower:
         ending = self.pace.begin_read(now, changed=not state.looks_like(status), grows=self.is_live)
         self._ending = Ending.FINAL if state.gone_at else ending
         state.size, state.mtime_ns, state.crc, state.settled = file.size, status.st_mtime_ns, crc, False
+        self._began_at = now
         opened = self._opened = self._folder.open(self, file)
         state.gzipped = opened.gzipped
         try:

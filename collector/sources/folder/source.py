@@ -4,6 +4,7 @@ All state changes in the one loop of `_work`, between turns, so that whatever it
 """
 
 import asyncio
+import math
 import os
 import resource
 import time
@@ -51,10 +52,18 @@ class FolderSource:
         self._missing: dict[Follower, float] = {}
         self._scanned_from: float | None = None
         self._woken = asyncio.Event()
+        #: Since when the suspects have waited, and each file that has something unread.
+        self._suspected_since = time.monotonic()
+        self._unread_since: dict[Follower, float] = {}
 
     @property
     def turned_at(self) -> float:
         return self._intake.turned_at
+
+    @property
+    def behind_since(self) -> float:
+        waiting = self._suspected_since if self._suspects else math.inf, *self._unread_since.values()
+        return min(self._tree.behind_since, self._intake.uncommitted_since, *waiting)
 
     def cores(self) -> list[CoreStatus]:
         return self._recent.rows()
@@ -70,19 +79,23 @@ class FolderSource:
                 self._close(follower)
 
     def touched(self, path: str) -> None:
-        self._suspects[path] = False
-        self._woken.set()
+        self._suspect(path, by_scan=False)
 
     def listed(self, folder: str, files: dict[str, os.stat_result]) -> None:
         known = self._catalog.folders.get(folder, {})
         # What has gone comes first, since that decides the run of what is new.
         names = [name for name, it in known.items() if name not in files or not it.state.looks_like(files[name])]
         for name in names + sorted(files.keys() - known.keys()):
-            self._suspects.setdefault(join(folder, name), True)
-            self._woken.set()
+            self._suspect(join(folder, name), by_scan=True)
 
     def scanned(self, began_at: float) -> None:
         self._scanned_from = began_at
+        self._woken.set()
+
+    def _suspect(self, path: str, by_scan: bool) -> None:
+        if not self._suspects:
+            self._suspected_since = min(self._tree.behind_since, time.monotonic())
+        self._suspects[path] = by_scan and self._suspects.get(path, True)
         self._woken.set()
 
     async def _work(self) -> None:
@@ -129,6 +142,8 @@ class FolderSource:
         changed, follower.size_seen = not follower.state.looks_like(status), status.st_size
         if follower.state.settled and not changed and follower.state.decoder:
             return
+        if follower.state.decoder or not (follower.state.settled or follower.is_provisional):  # or it is no dump
+            self._unread_since.setdefault(follower, self._suspected_since)
         if follower.fd is None and len(self._open) < _MAX_OPEN:
             self._hold(follower, os.dup(fd))
         if follower.is_live or time.time() - status.st_mtime > follower.quiet_s:
@@ -169,6 +184,7 @@ class FolderSource:
         if state.decoder:
             state.activity.note(state.decoder)
             self._recent.note(follower)
+        self._note_progress(follower, due)
         if due is not None:
             self._queue_at(follower, 0 if state.gone_at else due)
             self._make_room(follower)
@@ -177,6 +193,16 @@ class FolderSource:
             _set_timer(follower, follower.pace.patience.linger_s, self._close, follower)
         else:
             self._close(follower)
+
+    def _note_progress(self, follower: Follower, due: float | None) -> None:
+        """A file that never stops growing is caught up with whenever a turn reaches what was its end."""
+        since = self._unread_since.get(follower, math.inf)
+        if due is None or follower.read_to_at > since:
+            self._intake.has_read(self._unread_since.pop(follower, math.inf))
+            if follower.is_holding:
+                self._unread_since[follower] = max(since, time.monotonic() - follower.pace.patience.max_hold_s)
+            elif due == 0:
+                self._unread_since[follower] = follower.read_to_at
 
     def _yields_to_earlier(self, follower: Follower) -> bool:
         """A core's `aic` file is read before its `aiv` file, so that its records stay in order."""
@@ -245,6 +271,7 @@ class FolderSource:
         self._open.discard(follower)
 
     def _close(self, follower: Follower) -> None:
+        self._intake.has_read(self._unread_since.pop(follower, math.inf))
         _cancel_timer(follower)
         self._release(follower)
 

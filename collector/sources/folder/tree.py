@@ -6,6 +6,7 @@ its queue is full or its limits are reached. So events are only hints, and the s
 
 import asyncio
 import logging
+import math
 import os
 import time
 from contextlib import suppress
@@ -48,6 +49,14 @@ class Tree:
         self._watched: dict[Watch, str] = {}
         self._problems: set[tuple[str, str]] = set()
         self._must_scan = asyncio.Event()
+        #: Since when a whole scan has been called for, and events have waited for the scans of new folders.
+        self._unscanned_since, self._unheard_since = time.monotonic(), math.inf
+        self._is_in_new_folder = False
+
+    @property
+    def behind_since(self) -> float:
+        """When the oldest change may have happened that we know of and have not told the listener."""
+        return min(self._unscanned_since, self._unheard_since)
 
     async def run(self) -> None:
         try:
@@ -75,16 +84,27 @@ class Tree:
 
     async def _on_event(self, event: Event) -> None:
         if Mask.Q_OVERFLOW in event.mask:
-            self._must_scan.set()
+            self._call_for_scan()
         elif event.watch and Mask.IGNORED in event.mask:
             if self._watched.pop(event.watch, None) == "":  # the root has gone, and a new one may get its inode
-                self._must_scan.set()
+                self._call_for_scan()
         elif event.watch in self._watched and event.name:
             path = join(self._watched[event.watch], str(event.name))
             if Mask.ISDIR in event.mask:
+                self._unheard_since, self._is_in_new_folder = min(self._unheard_since, time.monotonic()), True
                 await self._scan(path)
+                self._is_in_new_folder = False
+                asyncio.get_running_loop().call_soon(self._after_waiting_events)
             else:
                 self._listener.touched(path)
+
+    def _after_waiting_events(self) -> None:
+        if not self._is_in_new_folder:
+            self._unheard_since = math.inf
+
+    def _call_for_scan(self) -> None:
+        self._unscanned_since = min(self.behind_since, time.monotonic())
+        self._must_scan.set()
 
     async def _scan_now_and_then(self) -> None:
         while True:
@@ -95,6 +115,8 @@ class Tree:
                 for folder in expected - reached:
                     self._list(folder)
                 self._listener.scanned(began_at)
+            if not self._must_scan.is_set():
+                self._unscanned_since = math.inf
             with suppress(TimeoutError):
                 async with timeout(max(_SCAN_PAUSE_S, cost_s / _SCAN_DUTY) if reached else _NO_ROOT_PAUSE_S):
                     await self._must_scan.wait()
@@ -106,7 +128,7 @@ class Tree:
             with suppress(OSError):
                 status = self._root.stat()
                 if known and not os.path.samestat(status, known):
-                    self._must_scan.set()
+                    self._call_for_scan()
                 known = status
             await asyncio.sleep(_ROOT_CHECK_S)
 

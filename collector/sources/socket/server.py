@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import math
 import socket
 import stat
 import time
@@ -27,6 +28,8 @@ _TICK_S = 0.5
 
 
 class SocketSource:
+    behind_since = math.inf  # what it has not committed, it has not acknowledged
+
     """It listens from the moment it is made, so that a path that cannot be used stops the daemon's start."""
 
     def __init__(self, name: str, path: Path, store: Store, mode: int) -> None:

@@ -42,6 +42,7 @@ def fields(*types):
         "Cores": fields(messages.Cores, CoreStatus),
         "Request": fields(messages.Request),
         "End": fields(messages.End, messages.Gone),
+        "Run": fields(messages.RunSummary),
         "Views": fields(View),
     }.items(),
 )

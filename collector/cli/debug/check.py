@@ -1,0 +1,109 @@
+"""`ascdump check`"""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from collector.analysis.check import BY_DEFAULT, FAULTS, Check, CheckResult, parse_faults
+from collector.analysis.nonfinite import needs_bytes
+from collector.cli.shared.files import replacing
+from collector.cli.shared.options import filter_options, labels_option
+from collector.cli.shared.report import answer, format_option
+from collector.cli.shared.sources import select, storage_options
+from collector.common.errors import AscdumpError, NoOutput
+from collector.model.filters import Filter
+from collector.model.labels import Labels
+from collector.output.reports.check import XML_HEAD, junit, junit_error, report
+from collector.reading.inputs import Storage
+from collector.reading.selection import Selection
+
+_WORDS = "ascdump.check.words"
+
+
+class _WithCommand(click.Command):
+    """Click drops the `--`, which here tells a command from sources."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" in args:
+            args, ctx.meta[_WORDS] = args[: args.index("--")], args[args.index("--") + 1 :]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_WithCommand)
+@click.argument("sources", metavar="SOURCE... | -- COMMAND...", nargs=-1)
+@click.option(
+    "--fail-on",
+    metavar="LIST",
+    multiple=True,
+    help=f"Of {', '.join(FAULTS)}. Default: {','.join(BY_DEFAULT)}. +inf adds to that, and -loss takes from it.",
+)
+@click.option(
+    "--junit", "--junit-xml", "junit_path", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too."
+)
+@click.option("--console", is_flag=True, help="With a COMMAND: judge its stdout, as 'exec --console' collects it.")
+@click.option(
+    "--keep", type=click.Path(path_type=Path), metavar="DIR", help="With a COMMAND: keep its dumps in a folder in DIR."
+)
+@filter_options
+@storage_options
+@labels_option
+@format_option
+def command(
+    sources: tuple[str, ...],
+    fail_on: tuple[str, ...],
+    junit_path: Path | None,
+    console: bool,
+    keep: Path | None,
+    record_filter: Filter,
+    storage: Storage,
+    labels: Labels,
+    output_format: str,
+) -> int:
+    """Give the verdict for CI: exit 1 on an assert, NaN, loss or no output.
+
+    SOURCE is a dump file or folder, a log, a pack, an archive, or run:NAME. With -- COMMAND, the job is run and judged
+    with no daemon, and it also fails if its exit status is not 0.
+
+    \b
+        ascdump check --junit kernels.xml -- python test_kernel.py
+    """
+    words = click.get_current_context().meta.get(_WORDS)
+    if words == [] or bool(words) == bool(sources or storage.state_dir or storage.brokers):
+        raise click.UsageError("give either a SOURCE, such as a folder or run:latest, or -- COMMAND")
+    if (console or keep) and not words:
+        raise click.UsageError("--console and --keep are for -- COMMAND")
+    question = Check(labels, record_filter, parse_faults(fail_on))
+    result: CheckResult | AscdumpError
+    with ExitStack() as stack:
+        xml = stack.enter_context(replacing(junit_path, XML_HEAD, "--junit")) if junit_path else None
+        try:
+            status = None
+            if words:
+                from collector.cli.shared.running import run_job
+
+                folder, status = stack.enter_context(run_job(words, console, keep, quiet=output_format == "json"))
+                sources = (str(folder),)
+            selection = select(sources, record_filter, storage, data=needs_bytes(labels))
+            if words:
+                selection.reader.name = f"the dump folder of {Path(words[0]).name}"
+                selection.reader.why_empty = "did its kernels print? Some need --console; 'ascdump doctor' can tell"
+            result = question.result(_feed(selection, question), status)
+        except AscdumpError as error:
+            result = error
+        if xml:
+            xml.write(junit_error(str(result)) if isinstance(result, AscdumpError) else junit(result))
+    if isinstance(result, AscdumpError):
+        raise result
+    answer(output_format, result, report(result))
+    return 0 if result["passed"] else 1
+
+
+def _feed(selection: Selection, question: Check) -> str:
+    """Returns why there is no output, for the case that there is none."""
+    try:
+        selection.feed(question)
+        selection.require_match()
+    except NoOutput as error:
+        return str(error)
+    return "the kernels started, and wrote nothing"

@@ -1,0 +1,97 @@
+"""Reads the runs that a user names from daemons' stores. Indexes tell where those lie, and what is gone of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Protocol
+
+from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
+from collector.model.cores import run_of
+from collector.model.filters import Filter
+from collector.model.index import BACKLOG_S, Index, Start
+from collector.model.records import Origin, loss
+from collector.reading.listing import Choice, ListedJob, jobs_in, name_ranks
+from collector.reading.reader import Reader
+
+
+class Stores(Protocol):
+    """Those of the daemons on a broker, or the one in a state folder."""
+
+    name: str
+    why_empty: str
+
+    def indexes(self, backlog_s: float | None = ...) -> list[Index]:
+        """A daemon that is still reading is waited for up to `backlog_s`."""
+
+    def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool]) -> Reader: ...
+
+
+class History(Reader):
+    def __init__(
+        self,
+        stores: Stores,
+        names: Sequence[str],
+        record_filter: Filter,
+        *,
+        tell: Callable[[str], None],
+        data: bool = False,
+        backlog_s: float | None = BACKLOG_S,
+    ) -> None:
+        super().__init__(stores.name, stores.why_empty)
+        self._stores, self._names, self._filter, self._data, self._tell = stores, names, record_filter, data, tell
+        self._backlog_s = backlog_s
+
+    @cached_property
+    def _indexes(self) -> list[Index]:
+        return [index for index in self._stores.indexes(self._backlog_s) if index.is_known]
+
+    @cached_property
+    def choice(self) -> Choice:
+        choice = Choice(self._names, self._filter, jobs := jobs_in(self._indexes))
+        for name, job in choice.latest.items():
+            self._tell(f"run:{name} is {job.name}")
+        if self._names and choice.jobs and all(job.stored == "nothing" for job in choice.jobs):
+            remedy = "read its dump files, and raise store.max_size or store.max_age"
+            raise AscdumpError(
+                f"retention has removed {name_ranks(choice.jobs[-1].runs)} of {choice.jobs[-1].name}; {remedy}"
+            )
+        stored = (run.origin for job in jobs for run in job.runs if run.stored != "nothing")
+        self.passed_over = dict.fromkeys(run_of(origin) for origin in stored if not choice.holds(origin))
+        return choice
+
+    def __iter__(self) -> Iterator[Batch]:
+        """A daemon that gave no index is read from its beginning."""
+        runs = [run for job in self.choice.jobs for run in job.runs if run.stored != "nothing"]
+        self.holes.first_seqs = {run_of(run.origin): run.summary.first_seq for run in runs}
+        spans = {}
+        for index in self._indexes:
+            own = [run.summary for run in runs if run.origin["epoch"] == index.epoch]
+            first = min((run.first_seq or 1 for run in own), default=index.last + 1)
+            spans[index.epoch] = range(first, max((run.last_seq for run in own), default=index.last) + 1)
+            if index.remarks:
+                yield Batch(index.origin, index.remarks)
+        yield from self._stores.reader(Start(beginning=True, spans=spans), data=self._data, wanted=self._is_wanted)
+
+    def by_run(self) -> Iterator[Batch]:
+        """Each run of a job is told what its job lacks."""
+        lacks = {run_of(run.origin): job for job in self.choice.jobs if _lacks_ranks(job) for run in job.runs}
+        seen: set[str] = set()
+        for batch in super().by_run():
+            if (key := run_of(batch.origin)) not in seen and (job := lacks.get(key)):
+                origin = next(run.origin for run in job.runs if run_of(run.origin) == key)
+                yield Batch(origin, [loss("retention", f"retention removed {job.removed} of its job")])
+            seen.add(key)
+            yield batch
+        for job in self.choice.jobs:
+            if unread := [run for run in job.runs if run.stored != "nothing" and run_of(run.origin) not in seen]:
+                text = f"nothing could be read of {name_ranks(unread)}"
+                yield from (Batch(it, [loss("unavailable", text)]) for it, *_ in job.runs if run_of(it) in seen)
+
+    def _is_wanted(self, origin: Origin) -> bool:
+        if not (is_wanted := self.choice.holds(origin)):
+            self.passed_over[run_of(origin)] = None
+        return is_wanted
+
+
+def _lacks_ranks(job: ListedJob) -> bool:
+    return len(job.runs) > 1 and job.stored != "whole"

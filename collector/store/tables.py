@@ -1,0 +1,103 @@
+"""The SQL that reads, for the daemon and for those who visit its store. Everything here blocks."""
+
+import logging
+import sqlite3
+from bisect import bisect_left
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from collector.model.messages import TOPICS, RunSummary, Topic
+from collector.store import files, index
+
+log = logging.getLogger(__name__)
+
+
+class Message(NamedTuple):
+    seq: int
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class StoredRange:
+    """What is stored of a topic: `oldest` to `last`, which is nothing when `oldest` is the greater."""
+
+    oldest: int
+    last: int
+    #: When the newest message that retention removed was collected.
+    removed_us: int
+    #: The messages that retention removed before they were sent, ever, and the records in them.
+    dropped: int
+    dropped_records: int
+
+
+class Tables:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self.epoch: str = self._one("SELECT epoch FROM store")
+        topics = sql.execute("SELECT * FROM topics ORDER BY rowid").fetchall()
+        # SQLite has no checksums. Damage to where we are must show now, and not as wrong records later.
+        counters = all(isinstance(value, int) and value >= 0 for row in topics for value in row[1:])
+        if not (counters and tuple(row[0] for row in topics) == TOPICS and isinstance(self.epoch, str)):
+            raise files.StoreDamaged("its counters make no sense")
+        #: Replaced, never changed, so the event loop may keep one.
+        self.spans: dict[Topic, StoredRange] = {}
+        self.sent: dict[Topic, int] = {}
+        for topic, oldest, sent, *removed in topics:
+            last = self._one(f"SELECT max(seq) FROM {topic}") or oldest - 1
+            self.spans[topic] = StoredRange(oldest, last, *removed)
+            self.sent[topic] = sent
+
+    def read(self, topic: Topic, first: int, last: int, max_bytes: int) -> tuple[list[Message], int]:
+        """Messages from `first` on, and the seq to go on from. What lies before that and is not returned is gone."""
+        messages = []
+        query = f"SELECT seq, crc, payload FROM {topic} WHERE seq BETWEEN ? AND ? ORDER BY seq"
+        with closing(self._sql.execute(query, (first, last))) as rows:
+            for expected in range(max(first, self.spans[topic].oldest), last + 1):
+                seq, crc, payload = next(rows, (None, 0, b""))
+                if seq != expected:
+                    raise files.StoreDamaged(f"{topic} message {expected} is not in its place")
+                if not isinstance(payload, bytes) or crc32(payload) != crc:
+                    log.error("%s message %d was damaged on disk; readers will see a loss. Check the disk", topic, seq)
+                    continue
+                messages.append(Message(seq, payload))
+                if (max_bytes := max_bytes - len(payload)) <= 0:
+                    return messages, seq + 1
+        return messages, last + 1
+
+    def runs(self, after: int = 0, count: int = -1) -> list[tuple[int, RunSummary]]:
+        """Rows of the index, each with a number to go on `after`. A store of schema 1 is read through for them."""
+        if self._one("PRAGMA user_version") == 1:
+            return list(enumerate(index.from_messages(self._sql).runs.values(), 1))
+        return index.read(self._sql, after, count)
+
+    def time_of(self, topic: Topic, seq: int) -> int:
+        return int(self._one(f"SELECT time_us | 0 FROM {topic} WHERE seq = ?", seq) or 0)
+
+    def _first_since(self, topic: Topic, time_us: int) -> int:
+        """The first message collected at or after `time_us`; 1 if that is among those that are gone."""
+        span = self.spans[topic]
+        if span.oldest > 1 and span.removed_us >= time_us:
+            return 1
+        stored = range(span.oldest, span.last + 1)
+        return span.oldest + bisect_left(stored, time_us, key=lambda seq: self.time_of(topic, seq))
+
+    def _first_of_last(self, count: int) -> tuple[int, int]:
+        """The message in which the last `count` records start, and how many of its records come before them."""
+        query = """SELECT seq, total - ?1 FROM (SELECT seq, sum(count) OVER (ORDER BY seq DESC) AS total FROM records)
+                   WHERE total >= ?1 LIMIT 1"""
+        return self._sql.execute(query, (count,)).fetchone() or (1, 0)
+
+    def locate(self, topic: Topic, since_us: int | None, records: int | None) -> tuple[int, int]:
+        """The earlier of two starts, a time and `records` from the end: a seq, and records of it to skip."""
+        starts = [(self.spans[topic].last + 1, 0)]
+        if since_us is not None:
+            starts.append((self._first_since(topic, since_us), 0))
+        if records and topic == "records":
+            starts.append(self._first_of_last(records))
+        return min(starts)
+
+    def _one(self, query: str, *parameters: object) -> Any:
+        rows = self._sql.execute(query, parameters).fetchall()
+        return rows[0][0] if rows else None
