@@ -26,11 +26,16 @@ def finding_in(record: Record, labels: Labels) -> Nonfinite | None:
     """For any record. Padding can be told only if the tensor has its bytes; see `needs_bytes`."""
     if not is_nonfinite(record) or not _counts(record):
         return None
-    label = labels.tensor(record["desc"])
-    if "data" in record and (label.layout or label.records or "layout" in record):
+    if "data" in record and may_be_excused(record, labels):
         with suppress(AscdumpError):  # a label that does not fit excuses nothing
-            return _counts(_meaningful(record, label))
+            return _counts(_meaningful(record, labels.tensor(record["desc"])))
     return _counts(record)
+
+
+def may_be_excused(tensor: Record, labels: Labels) -> bool:
+    """Whether some of its elements may mean nothing."""
+    label = labels.tensor(tensor["desc"])
+    return bool(label.layout or label.records or "layout" in tensor)
 
 
 def needs_bytes(labels: Labels) -> bool:

@@ -54,6 +54,7 @@ class Daemon:
         self._publisher = Publisher(store, config.broker, self._sources.cores, self._sources.rings)
         self._vitals = Vitals(store, self._sources, self._publisher)
         self._dashboards = Dashboards(self._vitals, config.view)
+        self._dashboards.alerts.labels = config.read_labels()
         self._embedded = AsyncExitStack()
         self._tasks = TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.
@@ -106,6 +107,7 @@ class Daemon:
         """All or nothing."""
         old = self.config
         _check(new)
+        labels = new.read_labels()
         if fixed := [key for key in _NEED_A_RESTART if getattr(new, key) != getattr(old, key)]:
             raise AscdumpError(f"a reload cannot change {' or '.join(fixed)}; restart the daemon instead")
         try:
@@ -118,6 +120,7 @@ class Daemon:
         if new.broker != old.broker:
             self._publisher.use(new.broker)
         self._dashboards.views.use(new.view)
+        self._dashboards.alerts.labels = labels
         self._store.limits = new.store
         self.config = new
         _log_changes(old, new)

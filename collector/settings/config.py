@@ -23,6 +23,7 @@ from msgspec.structs import replace
 from collector.common.errors import AscdumpError
 from collector.common.toml_file import explain, read_toml
 from collector.model.filters import Filter
+from collector.model.labels import Labels
 
 SYSTEM_FILE = Path("/etc/ascdump/ascdump.toml")
 #: What may stand as one level of a topic, or as a file name. RabbitMQ would take a dot for the end of the level.
@@ -208,6 +209,8 @@ class Config(_Table, frozen=True):
     state_dir: Path | None = None
     #: HOST:PORT or "off". None is DEFAULT_HTTP, if that is free.
     http: str | None = None
+    #: For alerts.
+    labels: Path | None = None
     broker: Broker = Broker()
     store: StoreLimits = StoreLimits()
     watch: tuple[Watch, ...] = ()
@@ -218,6 +221,9 @@ class Config(_Table, frozen=True):
     @property
     def inputs(self) -> tuple[InputTable, ...]:
         return tuple(given for table in INPUT_TABLES for given in getattr(self, table))
+
+    def read_labels(self) -> Labels:
+        return Labels.load(self.labels) if self.labels else Labels()
 
     @property
     def state_folder(self) -> Path:

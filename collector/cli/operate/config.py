@@ -36,6 +36,7 @@ def check(file: Path | None, flag: Path | None) -> None:
     for given in loaded.inputs:
         given.check()
     credentials.check(loaded.broker)
+    loaded.read_labels()
     click.echo(escape(f"{path} is valid"))
     for label, text in _summary(loaded):
         click.echo(escape(f"  {label:<8}{text}"))

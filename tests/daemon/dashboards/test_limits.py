@@ -4,12 +4,16 @@ import asyncio
 import json
 
 import msgpack
+import numpy as np
+import pytest
 
 from collector.daemon.dashboards.alerts import Alerts
 from collector.daemon.dashboards.views import Views
+from collector.model.labels import Labels, TensorLabel
 from collector.model.records import loss
 from collector.settings.config import View
 from collector.store.delivery import Delivery
+from collector.tensors.stats import add_stats
 from tests.support.collecting import without_data
 from tests.support.publishing import printf, tensor
 
@@ -62,6 +66,22 @@ async def test_alerts_wait_for_the_broker_and_name_each_runs_first_nan_once():
         ("a", 1),
         ("b", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"), [({}, [(1, 0), (2, 2)]), ({1: TensorLabel(layout="NZ", shape=(3, 16))}, [(1, 1), (2, 2)])]
+)
+async def test_nan_in_padding_hides_no_later_one(labels, expected):
+    tensors = []
+    for n, (desc, at) in enumerate([(1, 255), (1, 0), (2, 0)]):
+        values = np.where(np.arange(256) == at, np.nan, 1).astype(np.float16)
+        tensors.append(tensor(values.tobytes()) | {"desc": desc, "n": n, "dtype": "float16", "count": 256})
+    add_stats(tensors)
+    alerts, [batch] = Alerts(outlet := Outlet()), batches(tensors)
+    alerts.labels = Labels(labels)
+    alerts.add(batch.origin, batch.problems, batch.data)
+    await run_until(alerts, lambda: len(outlet.sent) == 2)
+    assert [(it["desc"], it["n"]) for it in (json.loads(payload) for _, payload in outlet.sent)] == expected
 
 
 def test_a_storm_of_asserts_is_bounded_and_counted():
