@@ -40,7 +40,10 @@ class Target(NamedTuple):
         return output.exists() and all(path.stat().st_mtime <= output.stat().st_mtime for path in inputs)
 
 
-TARGETS: list[Target] = []
+_NATIVE = "collector/injob/native"
+TARGETS = [
+    Target(f"{_NATIVE}/libascdump_hook.so", [f"{_NATIVE}/hook.c"], ["-pthread"]),
+]
 
 
 def compile_into(root: Path, targets: Sequence[Target], *flags: str) -> list[Target]:

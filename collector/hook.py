@@ -13,11 +13,10 @@ import multiprocessing.util
 import os
 import sys
 import threading
-from typing import Any
+from contextlib import suppress
 
 from collector.common.errors import AscdumpError
 from collector.injob import job, protocol
-from collector.injob.blocks import Param, unread_of
 from collector.injob.forwarder import Forwarder, Settings
 
 __all__ = ["attach", "detach"]
@@ -49,45 +48,55 @@ def attach(to: str | None = None, *, run: str | None = None, queue_bytes: int = 
     settings = Settings(os.path.abspath(path), name, queue_bytes)  # noqa: PTH100
     with _lock:
         previous = _forwarder
-        if previous is None or previous.settings != settings:
-            _forwarder = Forwarder(settings)
+        forwarder = previous if previous and previous.settings == settings else Forwarder(settings)
+        forwarder.backlog.select()
         try:
-            _register(_CALLBACK)
+            _register(forwarder.backlog.callback)
         except AscdumpError:
-            _forwarder = previous
+            (previous or forwarder).backlog.select()
             raise
-        assert _forwarder
-        _forwarder.start()
-        if previous and previous is not _forwarder:
-            previous.close()
+        _forwarder = forwarder
+        forwarder.start()
+        if previous and previous is not forwarder:
+            previous.flush()
+            previous.tell_losses()
         _detach_when_worker_ends()
 
 
 def detach() -> None:
-    """Stop, and deliver what is queued if the daemon is there. This happens by itself when the process exits."""
+    """Wait for the runtime's next poll, stop, and deliver what is queued if the daemon is there.
+
+    This happens by itself when the process exits.
+    """
+    _stop(at_exit=False)
+
+
+def _stop(*, at_exit: bool) -> None:
     global _forwarder
     with _lock:
-        if _forwarder is None:
+        if (forwarder := _forwarder) is None:
+            return
+        _forwarder = None
+        if forwarder.is_in_use or _has_foreign_threads():
+            with suppress(KeyboardInterrupt):  # it cuts the wait short, and what is queued still goes
+                forwarder.linger()
+        # A later exit handler may yet reset the device, which polls once more.
+        if at_exit and forwarder.can_outlive_python and forwarder.flush():
+            forwarder.bequeath()
             return
         # A forked child that never used the runtime must not call it: its locks may have been held at the fork.
-        if _forwarder.started:
+        if forwarder.is_in_use:
             _register(None)
-        _forwarder.close()
-        _forwarder = None
+        forwarder.flush()
+        forwarder.tell_losses()
 
 
-def _on_block(param: Any, consumed: Any) -> None:
-    """Runs on the runtime's threads."""
-    if not param or (unread := unread_of(param.contents)) is None:
-        return
-    if consumed:
-        consumed[0] = unread.size
-    if forwarder := _forwarder:
-        forwarder.put(param.contents.device, unread)
-
-
-#: It lives as long as the process, since a thread of the runtime may be about to call it.
-_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(Param), ctypes.POINTER(ctypes.c_uint64))(_on_block)
+def _has_foreign_threads() -> bool:
+    """Without one, nothing polls."""
+    try:
+        return len(os.listdir("/proc/self/task")) > threading.active_count()  # noqa: PTH208
+    except OSError:
+        return True
 
 
 def _register(callback: object) -> None:
@@ -113,9 +122,10 @@ def _after_fork() -> None:
     _lock = threading.RLock()
     if inherited := _forwarder:
         inherited.hang_up()
-        _forwarder = Forwarder(inherited.settings)
+        _forwarder = Forwarder(inherited.settings, lazily=True)
+        _forwarder.backlog.select()
 
 
-atexit.register(detach)
+atexit.register(_stop, at_exit=True)
 os.register_at_fork(after_in_child=_after_fork)
 multiprocessing.util.register_after_fork(detach, _detach_when_worker_ends)

@@ -2,18 +2,23 @@
 
 import os
 import threading
-from collections import defaultdict
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from collector.common.text import escape
-from collector.injob.backlog import Backlog, Item
-from collector.injob.blocks import Unread
-from collector.injob.protocol import IN_MEMORY, Connection, Refused
+from collector.injob import libraries
+from collector.injob.backlog import Backlog
+from collector.injob.compiled_backlog import CompiledBacklog
+from collector.injob.protocol import IN_MEMORY, Connection, Header, Refused, hello
 
 _RETRY_S = 0.25
 #: At exit, how long a daemon that is there may take over one frame.
 _FLUSH_S = 10
+#: The runtime polls every 200 ms and tells nobody of an empty poll, so this much quiet shows that the rings are empty.
+_QUIET_S = 0.5
+#: A kernel that never stops printing must not keep the job.
+_MAX_LINGER_S = 10
 
 
 class Settings(NamedTuple):
@@ -23,40 +28,56 @@ class Settings(NamedTuple):
 
 
 class Forwarder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, lazily: bool = False) -> None:
+        """`lazily`, the first output starts it: most forked children have none, and so have no thread."""
         self.settings = settings
-        self.started = False
+        kind = CompiledBacklog if libraries.HOOK.exists() else Backlog
+        self.backlog = kind(settings.queue_bytes, self._run if lazily else None)
         self._sender = f"hook {os.getpid()} {os.urandom(8).hex()}"
+        self._header: Header = {"type": "extracts", "run": settings.run}
         self._number = 0
         self._connection: Connection | None = None
-        self._backlog = Backlog(settings.queue_bytes)
-        self._changed = threading.Condition()
-        self._closing = threading.Event()
-        self._warned = False
-        self._thread = threading.Thread(target=self._run, name="ascdump-hook", daemon=True)
+        self._started = self._warned = self._gave_up = False
+        self._sending = threading.Lock()
+        self._closing, self._ended = threading.Event(), threading.Event()
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._started or self.backlog.calls > 0
+
+    @property
+    def can_outlive_python(self) -> bool:
+        return isinstance(self.backlog, CompiledBacklog)
 
     def start(self) -> None:
-        with self._changed:
-            starting, self.started = not self.started, True
-        if starting:
-            self._thread.start()
+        if not self.is_in_use:
+            self._started = True
+            threading.Thread(target=self._run, name="ascdump-hook", daemon=True).start()
 
-    def put(self, device: int, unread: Unread) -> None:
-        with self._changed:
-            self._backlog.put(device, unread)
-            self._changed.notify()
-        self.start()  # most forked children never get here, and so have no thread
+    def linger(self) -> None:
+        """Waits for the runtime's next polls: synchronising a stream does not empty the rings."""
+        calls, give_up_at = None, time.monotonic() + _MAX_LINGER_S
+        while calls != (calls := self.backlog.calls) and time.monotonic() < give_up_at:
+            time.sleep(_QUIET_S)
 
-    def close(self) -> None:
-        """Waits only while the daemon is there and getting on."""
-        with self._changed:
-            self._closing.set()
-            self._changed.notify()
-        number = None
-        while self._thread.is_alive() and number != self._number:
+    def flush(self) -> bool:
+        """Ends the thread, and waits only while the daemon is there and getting on. False if the daemon failed us."""
+        self._closing.set()
+        self.backlog.close()
+        while self.is_in_use and not (self._gave_up or self._ended.is_set()):
             number = self._number
-            self._thread.join(_FLUSH_S)
-        if owed := self._backlog.owed:
+            if not self._ended.wait(_FLUSH_S) and number == self._number:
+                self._gave_up = True
+        return not self._gave_up
+
+    def bequeath(self) -> None:
+        """After `flush`: has the compiled part send whatever comes later."""
+        assert isinstance(self.backlog, CompiledBacklog)
+        greeting = hello(self._sender, wait=False)
+        self.backlog.bequeath(self.settings.path, greeting, self._header, self._number, _FLUSH_S)
+
+    def tell_losses(self) -> None:
+        if owed := self.backlog.owed:
             _warn(f"{owed} bytes of kernel output are lost: the daemon at {self.settings.path} did not take them")
 
     def hang_up(self) -> None:
@@ -65,38 +86,33 @@ class Forwarder:
             connection.close()
 
     def _run(self) -> None:
+        if not self._sending.acquire(blocking=False):  # a child's first output can come as it attaches
+            return
         try:
-            while items := self._next_items():
-                by_device = defaultdict(list)
-                for item in items:
-                    by_device[item.device].append(item)
-                for device, its_items in by_device.items():
-                    if not self._deliver(device, its_items):
-                        return
+            while not self._gave_up and (frame := self.backlog.take(IN_MEMORY)):
+                if not self._deliver(*frame):
+                    self._gave_up = True
         finally:
             self.hang_up()
+            self._ended.set()
 
-    def _next_items(self) -> list[Item]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._backlog or self._closing.is_set())
-            return self._backlog.take(IN_MEMORY) if self._backlog else []
-
-    def _deliver(self, device: int, items: list[Item]) -> bool:
+    def _deliver(self, device: int, body: bytes) -> bool:
         """Tries until the daemon answers. False if the job is ending and there is no daemon."""
         self._number += 1
-        header = {"type": "extracts", "number": self._number, "run": self.settings.run, "device": device}
-        body = b"".join([item.encode() for item in items])
+        header = self._header | {"number": self._number, "device": device}
         while True:
             # A connection that stood idle may be dead while the daemon is well, so only a new one counts as a try.
             fresh, last_try = self._connection is None, self._closing.is_set()
             try:
                 (self._connection or self._connect()).send(header, [body], len(body))
-                return self._finish(items, delivered=True)
+                self.backlog.done(delivered=True)
+                return True
             except (OSError, Refused) as error:
                 self.hang_up()
                 if isinstance(error, Refused) and not error.is_temporary:
                     self._warn_once(f"the daemon refuses kernel output: {error}")
-                    return self._finish(items, delivered=False)
+                    self.backlog.done(delivered=False)
+                    return True
                 if fresh and last_try:
                     return False
                 if fresh:
@@ -108,11 +124,6 @@ class Forwarder:
         self._connection = connection = Connection()
         connection.open(self.settings.path, self._sender, wait=False)
         return connection
-
-    def _finish(self, items: list[Item], *, delivered: bool) -> bool:
-        with self._changed:
-            self._backlog.done(items, delivered=delivered)
-        return True
 
     def _warn_once(self, message: str) -> None:
         if not self._warned:

@@ -45,6 +45,10 @@ def pack(header: Header, body_size: int = 0) -> bytes:
     return PREFIX.pack(MAGIC, VERSION, len(encoded), body_size) + encoded
 
 
+def hello(sender: str, *, wait: bool) -> Header:
+    return {"type": "hello", "sender": sender, "wait": wait}
+
+
 def socket_path(address: str) -> str:
     """Raises ValueError unless `address` is `unix:PATH`."""
     scheme, _, path = address.partition(":")
@@ -70,7 +74,7 @@ class Connection:
         """Returns the number of the sender's last committed frame."""
         self._socket.settimeout(_HELLO_S)
         self._socket.connect(path)
-        last: int = self.send({"type": "hello", "sender": sender, "wait": wait})["last"]
+        last: int = self.send(hello(sender, wait=wait))["last"]
         self._socket.settimeout(None)
         return last
 

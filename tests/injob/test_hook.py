@@ -4,35 +4,26 @@ import socket
 import subprocess
 import sys
 from itertools import groupby
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from collector.injob.job import RANK_VARIABLES
 from tests.support.decoding import reasons
-from tests.support.processes import ROOT, needs
+from tests.support.processes import ROOT
 from tests.support.receiving import Receiver
+from tests.support.standin import build_cann
 
 PRELUDE = """
 import os, sys
 from collector import hook
+from collector.injob import forwarder, libraries
 from collector.sim import tlv
-from tests.support.hooked_job import Device, poll, runtime
+from tests.support.hooked_job import Device, poll, runtime, runtime_with_gil, words
+forwarder._QUIET_S, real_quiet_s = 0, forwarder._QUIET_S  # most jobs here poll for themselves
+if os.environ["BUILD"] == "python":
+    libraries.HOOK = libraries.HOOK.with_name("missing")
 """
-
-
-def compile_runtime(folder, *flags):
-    source = Path(__file__).with_name("runtime.c")
-    subprocess.run(
-        [needs("cc"), "-shared", "-fPIC", "-pthread", *flags, source, "-o", folder / "libruntime.so"], check=True
-    )
-    return folder
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return compile_runtime(tmp_path_factory.mktemp("runtime"))
 
 
 @pytest.fixture
@@ -47,10 +38,18 @@ def receiver(absent, cleanup):
 
 
 @pytest.fixture
-def start_job(spawn, library, absent, tmp_path):
+def build():
+    return "compiled"
+
+
+with_and_without_c = pytest.mark.parametrize("build", ["compiled", "python"])
+
+
+@pytest.fixture
+def start_job(build, spawn, cann, absent, tmp_path):
     def start(code, **env):
         (script := tmp_path / "train.py").write_text(PRELUDE + dedent(code))
-        base = {"LD_LIBRARY_PATH": library, "PYTHONPATH": ROOT, "ASCDUMP_SOCKET": absent.address}
+        base = {"LD_LIBRARY_PATH": cann, "PYTHONPATH": ROOT, "ASCDUMP_SOCKET": absent.address, "BUILD": build}
         return spawn(sys.executable, script, env=dict.fromkeys(RANK_VARIABLES, "") | base | env, stdin=subprocess.PIPE)
 
     return start
@@ -80,6 +79,7 @@ def test_it_imports_only_the_standard_library():
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names - {"__mp_main__"} == {"collector"}
 
 
+@with_and_without_c
 def test_several_devices_deliver_every_record_once_over_many_laps(receiver, start_job):
     job = start_job(
         """
@@ -105,6 +105,7 @@ def test_several_devices_deliver_every_record_once_over_many_laps(receiver, star
     assert min(row["laps"] for row in receiver.source.cores()) >= 15
 
 
+@with_and_without_c
 def test_an_unfinished_simt_record_is_neither_sent_nor_released(receiver, start_job):
     job = start_job("""
         hook.attach(run="warps")
@@ -123,6 +124,7 @@ def test_an_unfinished_simt_record_is_neither_sent_nor_released(receiver, start_
     assert [record["text"] for record in receiver.records] == ["first", "second", "third"]
 
 
+@with_and_without_c
 def test_overflow_is_counted_exactly_and_in_its_place(absent, start_job, cleanup):
     job = start_job("""
         hook.attach(queue_bytes=8000)
@@ -155,6 +157,74 @@ def test_overflow_is_counted_exactly_and_in_its_place(absent, start_job, cleanup
         assert [record["n"] for record in records] == list(range(len(records)))
 
 
+@with_and_without_c
+@pytest.mark.parametrize("end", ["", "hook.detach(); os._exit(0)"], ids=["exit", "detach"])
+def test_a_job_that_ends_before_the_next_poll_delivers_every_record(receiver, start_job, end):
+    job = start_job(f"""
+        forwarder._QUIET_S = real_quiet_s
+        hook.attach()
+        device = Device(0)
+        for line in range(16):
+            device.print(str(line))
+        runtime.poll_soon(words(device.workspaces))
+        {end}
+    """)
+    finish(job)
+    assert [record["text"] for record in receiver.records] == list(map(str, range(16)))
+
+
+def test_so_does_a_forked_worker(receiver, start_job):
+    job = start_job(
+        """
+        import multiprocessing
+        def child():
+            forwarder._QUIET_S = real_quiet_s
+            (device := Device(0)).print("child")
+            runtime.poll_soon(words(device.workspaces))
+        hook.attach()
+        (worker := multiprocessing.get_context("fork").Process(target=child)).start()
+        worker.join()
+        """,
+        PYTHONWARNINGS="ignore",
+    )
+    finish(job)
+    assert [record["text"] for record in receiver.records] == ["child"]
+
+
+RESET_AT_EXIT = """
+    hook.attach(run='"reason": é')
+    device = Device(2)
+    device.print("early")
+    %s
+    device.print("late")
+    runtime.poll_at_exit(words(device.workspaces))
+"""
+
+
+def test_a_poll_after_the_interpreter_has_ended_is_delivered(receiver, start_job):
+    finish(start_job(RESET_AT_EXIT % "poll(device)"))
+    got = [(record["run"], record["device"], record["n"], record["text"]) for record in receiver.records]
+    assert got == [('"reason": é', 2, 0, "early"), ('"reason": é', 2, 1, "late")]
+
+
+def test_with_no_daemon_that_poll_is_told_as_lost(start_job):
+    finish(start_job(RESET_AT_EXIT % ""), "the last 80 bytes of kernel output are lost")
+
+
+def test_rings_are_emptied_while_the_job_holds_the_gil(receiver, start_job):
+    """The poll's threads are joined with the GIL held, so a callback that needed it would never return."""
+    job = start_job("""
+        hook.attach()
+        device = Device(0)
+        for line in range(31):
+            device.print(str(line)), device.print_simt(str(line))
+            poll(device, through=runtime_with_gil)
+        assert device.simt.r == device.simt.w
+    """)
+    finish(job)
+    assert [[it["text"] for it in core] for core in by_core(receiver.records).values()] == [[*map(str, range(31))]] * 2
+
+
 def test_a_missing_daemon_neither_blocks_nor_breaks_the_job(start_job):
     job = start_job("""
         hook.attach(queue_bytes=4096)
@@ -170,7 +240,6 @@ def test_a_daemon_that_never_answers_does_not_keep_the_job(absent, start_job):
         mute.bind(str(absent.path))
         mute.listen()
         job = start_job("""
-            from collector.injob import forwarder
             forwarder._FLUSH_S = 0.1
             hook.attach()
             device = Device(0)
@@ -208,6 +277,7 @@ def test_a_restart_of_the_daemon_loses_and_repeats_nothing(receiver, start_job):
     ],
     ids=["fork", "multiprocessing"],
 )
+@with_and_without_c
 def test_a_forked_child_sends_its_own_output_and_none_of_its_parents(receiver, start_job, fork):
     job = start_job(
         f"""
@@ -231,6 +301,7 @@ def test_a_forked_child_sends_its_own_output_and_none_of_its_parents(receiver, s
     assert runs["before"] == runs["after"] != runs["child"]
 
 
+@with_and_without_c
 def test_a_new_workspace_and_corrupt_offsets_are_reported(receiver, start_job):
     job = start_job("""
         hook.attach()
@@ -247,6 +318,7 @@ def test_a_new_workspace_and_corrupt_offsets_are_reported(receiver, start_job):
     assert receiver.records[3]["run"] == "train#2"
 
 
+@with_and_without_c
 def test_detach_unregisters_and_exit_is_clean_while_the_runtime_keeps_calling(start_job):
     job = start_job("""
         runtime.keep_calling()
@@ -272,7 +344,7 @@ def test_wrong_arguments_are_explained(start_job, call, cause):
 
 
 def test_a_runtime_without_the_interface_is_explained(start_job, tmp_path):
-    job = start_job("hook.attach()", LD_LIBRARY_PATH=compile_runtime(tmp_path, "-DTOO_OLD"))
+    job = start_job("hook.attach()", LD_LIBRARY_PATH=build_cann(tmp_path, "-DTOO_OLD"))
     job.popen.stdin.close()
     assert job.wait() == 1
     assert "AscdumpError: this runtime has no hook; use CANN 9.2.0-beta.2" in job.stderr

@@ -1,0 +1,16 @@
+"""Where the build puts the compiled parts. They are missing if the package was installed without a compiler."""
+
+from pathlib import Path
+
+TAP = Path(__file__).with_name("native") / "libascdump_tap.so"
+HOOK = TAP.with_name("libascdump_hook.so")
+
+
+def why_no_tap() -> tuple[str, str] | None:
+    """The cause and the remedy, if the tap cannot be preloaded."""
+    if not TAP.exists():
+        remedy = "install one, such as gcc, and then ascdump again with 'pip install --force-reinstall --no-cache-dir'"
+        return "the tap is not built, since ascdump was installed without a working C compiler", remedy
+    if {" ", ":"} & set(str(TAP)):
+        return f"LD_PRELOAD cannot name {TAP}", "install ascdump in a folder with no space or colon in its path"
+    return None
