@@ -42,6 +42,7 @@ class Target(NamedTuple):
 
 _NATIVE = "collector/injob/native"
 TARGETS = [
+    Target(f"{_NATIVE}/libascdump_tap.so", [f"{_NATIVE}/tap_*.c"], ["-pthread", "-ldl"]),
     Target(f"{_NATIVE}/libascdump_hook.so", [f"{_NATIVE}/hook.c"], ["-pthread"]),
 ]
 

@@ -67,6 +67,8 @@ class Record(Origin, total=False):
     stand_ins: list[str]
     #: True if a stream file cannot tell it from the runtime's copy of another record. Otherwise absent.
     doubtful: bool
+    #: From the tap: when the runtime took it from the device, in microseconds since the epoch.
+    poll_us: int
 
     # printf and assert; a loss or a notice explains itself in `text` too
     text: str

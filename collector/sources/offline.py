@@ -212,7 +212,9 @@ class FileReader:
 
 
 def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
-    return ((origin_of(run, decoder.generation, part=part), records) for records, _, part in decoded if records)
+    for records, _, part in decoded:
+        if records:
+            yield origin_of(run, decoder.generation, decoder.device, part), records
 
 
 class _Metered:

@@ -55,6 +55,8 @@ class Write(NamedTuple):
 class Decoder(Stored, kw_only=True):
     #: Its input is only ever appended to, so it is read as it grows. Any other may be rewritten in place.
     grows: ClassVar[bool] = False
+    #: Although it grows, a copy of it says all that is needed to go on from an earlier copy.
+    can_be_pushed: ClassVar[bool] = False
     #: Files of it that are read together are successive snapshots of one workspace.
     spans_files: ClassVar[bool] = False
     #: A device writes it in place, so it can be polled.
@@ -89,6 +91,11 @@ class Decoder(Stored, kw_only=True):
     def progress(self, size: int) -> list[Progress]:
         """`size` is that of the input."""
         raise NotImplementedError
+
+    @property
+    def device(self) -> int | None:
+        """The device that all of its input is from, if the input says."""
+        return None
 
     @property
     def cores(self) -> list[CoreState]:

@@ -6,11 +6,21 @@ from collector.wire.operator_dump import OperatorDecoder
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.ring.extracts import ExtractDecoder
 from collector.wire.stream.decoder import StreamDecoder
+from collector.wire.tap import TapDecoder
 from collector.wire.vf import VfDecoder
 from collector.wire.view import View
 
 #: In the order in which they are asked. Each one's tag names it in a cursor.
-AnyDecoder = ConsoleDecoder | RingDecoder | StreamDecoder | VfDecoder | OperatorDecoder | LinearDecoder | ExtractDecoder
+AnyDecoder = (
+    TapDecoder
+    | ConsoleDecoder
+    | RingDecoder
+    | StreamDecoder
+    | VfDecoder
+    | OperatorDecoder
+    | LinearDecoder
+    | ExtractDecoder
+)
 
 
 def detect(view: View, file_name: str = "") -> AnyDecoder | None:

@@ -13,6 +13,8 @@ from collector.model.records import CoreType
 from collector.wire.core import CORE_TYPES
 
 _STREAM_FILE = re.compile(rf"asc_kernel_data_({'|'.join(CORE_TYPES)})_([0-9]{{1,9}})\.bin(\.gz)?")
+#: The group is the device.
+TAP_FILE = re.compile(r"asc_tap(?:_([0-9]{1,9}))?\.bin(?:\.gz)?")
 
 
 def core_in_name(file_name: str) -> tuple[CoreType, int] | None:
@@ -23,7 +25,8 @@ def core_in_name(file_name: str) -> tuple[CoreType, int] | None:
 
 def is_appended_by_job(file_name: str) -> bool:
     """Such a file is read as it grows, and shares its folder's run. Any other file is a run of its own."""
-    return core_in_name(file_name) is not None or file_name.removesuffix(".gz") == console_file.NAME
+    is_console = file_name.removesuffix(".gz") == console_file.NAME
+    return bool(is_console or core_in_name(file_name) or TAP_FILE.fullmatch(file_name))
 
 
 def earlier_name(file_name: str) -> str | None:

@@ -11,7 +11,7 @@ import click
 
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
-from collector.injob import console_copy, job
+from collector.injob import console_copy, job, libraries
 from collector.settings import config
 from collector.settings.watched import VARIABLE, dump_path, watched_folders
 
@@ -31,10 +31,16 @@ from collector.settings.watched import VARIABLE, dump_path, watched_folders
     is_flag=True,
     help="Collect the job's stdout in place of stream files: for CANN 8, cce::printf and kernels that write none.",
 )
+@click.option(
+    "--tap",
+    is_flag=True,
+    help="Preload a library that saves each record exactly once, with its device and time. CANN 9.0 or later; "
+    "untried on an NPU.",
+)
 @click.option("--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="A configuration file.")
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
-    name: str | None, watch: str | None, console: bool, config_path: Path | None, words: tuple[str, ...]
+    name: str | None, watch: str | None, console: bool, tap: bool, config_path: Path | None, words: tuple[str, ...]
 ) -> None:
     """Run a job so that its kernels' output is collected.
 
@@ -44,14 +50,18 @@ def command(
     \b
         torchrun --nproc-per-node 8 --no-python ascdump exec -- python job.py
     """
+    if tap and console:
+        raise click.UsageError("--tap and --console would each collect the same output; choose one")
+    preload = {"LD_PRELOAD": _with_tap(os.environ.get("LD_PRELOAD"))} if tap else {}
     root = config.absolute(watch) if watch else _root(config.load(config_path))
     folder = _claim(root / job.with_rank(name or job.name_of(words)))
     if launcher := job.launcher_in(words):
+        fault = "their runs will have no rank" if tap else "they will share files"
         tell(
-            f"warning: {launcher} starts several ranks, and they will share files; put 'ascdump exec --' inside it, "
+            f"warning: {launcher} starts several ranks, and {fault}; put 'ascdump exec --' inside it, "
             "as in 'torchrun --no-python ascdump exec -- python job.py'"
         )
-    environment, before = _environment() | {VARIABLE: str(folder)}, []
+    environment, before = _environment() | {VARIABLE: str(folder)} | preload, []
     if console:
         del environment[VARIABLE]
         before = _copy_console(folder, environment)
@@ -64,6 +74,13 @@ def command(
     except (OSError, ValueError) as error:
         tell(f"cannot run '{words[0]}': {getattr(error, 'strerror', 'it is empty')}; check the command")
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
+
+
+def _with_tap(preloaded: str | None) -> str:
+    """The tap comes last, since a sanitizer's library must come first."""
+    if fault := libraries.why_no_tap():
+        raise AscdumpError("; ".join(fault))
+    return ":".join(filter(None, [preloaded, str(libraries.TAP)]))
 
 
 def _copy_console(folder: Path, environment: dict[str, str]) -> list[str]:

@@ -25,11 +25,12 @@ class RecentCores:
     def rows(self) -> list[CoreStatus]:
         """The latest first. Of a core's two files, the later one speaks for it."""
         if self._rows is None:
-            rows: dict[tuple[str, str], CoreStatus] = {}
+            rows: dict[tuple[str, int | None, str], CoreStatus] = {}
             for follower in reversed(self._followers):
                 if len(rows) < MAX_ROWS:
                     for row in _rows_of(follower):
-                        rows.setdefault((row["run"], core_key(row["core_type"], row["core_id"])), row)
+                        core = core_key(row["core_type"], row["core_id"])
+                        rows.setdefault((row["run"], row.get("device"), core), row)
             self._rows = list(rows.values())[:MAX_ROWS]
         return self._rows
 

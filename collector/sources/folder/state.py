@@ -39,7 +39,7 @@ class Followed(Stored, tag="file"):
         return self.generation + (self.decoder.generation - 1 if self.decoder else 0)
 
     def origin(self, part: str = "") -> Origin:
-        return origin_of(self.run, self.last_generation, part=part)
+        return origin_of(self.run, self.last_generation, self.decoder.device if self.decoder else None, part)
 
     @property
     def only_grows(self) -> bool:

@@ -16,7 +16,7 @@ def decoder_for(frame: Data, body: View) -> AnyDecoder | None:
     if isinstance(frame, Extracts):
         _check_extracts(body)
         return ExtractDecoder()
-    if (found := detect(body)) and found.grows:
+    if (found := detect(body)) and found.grows and not found.can_be_pushed:
         raise Refused("unrecognised", "it is a stream file; put it in a watched folder, or use 'ascdump decode'")
     chunks = (body.read(offset, _CHUNK) for offset in range(0, body.size, _CHUNK))
     if found or (body.size and all(map(bytes(_CHUNK).startswith, chunks))):

@@ -82,10 +82,11 @@ class Senders:
         """Returns once the frame is committed, or shed. If it raises Refused, nothing has changed."""
         intake, receipt = self._intakes[hello.wait], Receipt(frame.run)
         async with self._locks[hello.wait]:
-            workspace = self._workspaces.get(_key(hello.sender, hello.wait, frame.run, frame.device))
-            self._check_room(hello, workspace)
             if (decoder := decoder_for(frame, body)) is None:
                 return receipt
+            frame.device = decoder.device if frame.device is None else frame.device
+            workspace = self._workspaces.get(_key(hello.sender, hello.wait, frame.run, frame.device))
+            self._check_room(hello, workspace)
             workspace = self._place(hello, frame, workspace, decoder)
             decoder, generation = workspace.decoder, workspace.decoder.generation
             for decoded in decoder.read(body, Ending.SNAPSHOT):

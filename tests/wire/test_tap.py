@@ -1,0 +1,68 @@
+"""The decoder of the tap's files. tests/injob/test_tap.py gives it the real tap's."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from collector.sim import tlv
+from collector.wire import BytesView, Ending, detect
+from collector.wire.tap import ENTRY, SEAL
+from tests.support.decoding import decode, decode_growing, drain, from_kernel, reasons
+from tests.support.tapped import entries
+
+NAME = "asc_tap_3.bin"
+ENTRIES = entries([[str(line), str(line + 1)] for line in range(0, 12, 2)], device=3)
+WHOLE, LINES = b"".join(ENTRIES), list(map(str, range(12)))
+
+
+def texts(records):
+    return [record["text"] for record in from_kernel(records)]
+
+
+def test_it_is_known_by_its_content_and_names_its_device():
+    assert detect(BytesView(WHOLE), "copy").device == 3
+    assert [(it["n"], it["text"], it["poll_us"]) for it in decode(WHOLE, "copy")] == [
+        (n, str(n), 1000 + n // 2) for n in range(12)
+    ]
+
+
+def test_a_file_that_grows_by_the_byte_gives_the_same_over_restarts():
+    assert decode_growing(WHOLE, range(ENTRY.size, len(WHOLE) + 1), NAME, restart=True) == decode(WHOLE, NAME)
+
+
+@pytest.mark.parametrize("cut", [1, SEAL.size + 8, len(ENTRIES[-1]) - 3])
+def test_a_job_that_is_killed_in_a_write_costs_that_entry(cut):
+    records = decode(WHOLE[:-cut], NAME)
+    assert (texts(records), reasons(records)) == (LINES[:-2], ["truncated"])
+
+
+@pytest.mark.parametrize("written", [0, 8, 48, ENTRY.size, ENTRY.size + 16])
+def test_a_write_that_failed_is_told_at_once_and_counted_later(written):
+    failed = ENTRIES[0][:written].ljust(len(ENTRIES[0]) if written else 8, b"\0")
+    decoder = detect(BytesView(failed), NAME)
+    assert (decoder.device, reasons(drain(decoder, failed, Ending.OPEN))) == (3, ["overflow"])
+    later = drain(decoder, failed + b"".join(ENTRIES[2:]))
+    assert (reasons(later), later[0]["count"], texts(later)) == (["overflow"], 4, LINES[4:])
+
+
+def test_a_damaged_size_hides_no_later_entry():
+    spoiled = bytearray(ENTRIES[1])
+    spoiled[9] = spoiled[81] = 0x70  # its size, and what the poll found
+    records = decode(ENTRIES[0] + spoiled + b"".join(ENTRIES[2:]), NAME)
+    assert (texts(records), reasons(records)) == (LINES[:2] + LINES[4:], ["corrupt", "overrun"])
+
+
+@given(st.integers(0, len(WHOLE) - 1), st.binary(max_size=40), st.integers(0, 40))
+def test_damage_costs_no_record_without_a_word(at, junk, removed):
+    records = decode(WHOLE[:at] + junk + WHOLE[at + removed :], NAME)
+    assert len(from_kernel(records)) == 12 or reasons(records)
+    assert len(set(texts(records)) & set(LINES)) >= 8
+
+
+def test_files_that_were_joined_are_announced():
+    assert reasons(decode(WHOLE * 2, NAME), "notice") == ["may_repeat"]
+
+
+def test_a_shape_reaches_its_tensor_in_the_next_entry():
+    [tensor] = decode(b"".join(entries([[tlv.shape(2, 16)], [tlv.tensor(bytes(32))]])), NAME)
+    assert tensor["shape"] == [2, 16]
