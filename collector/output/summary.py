@@ -16,7 +16,8 @@ def summarise(record: Record, labels: Labels = _NO_LABELS) -> str:
         case "tensor":
             return _tensor(record, labels)
         case "timestamp":
-            since = f" (+{record['cycle'] - record['entry']} in this launch)" if "entry" in record else ""
+            launch = f"launch {record['launch']}" if "launch" in record else "this launch"
+            since = f" (+{record['cycle'] - record['entry']} in {launch})" if "entry" in record else ""
             return f"timestamp {labels.describe(record['desc'], 'timestamp')}  cycle {record['cycle']}{since}"
         case "meta":
             of = [
@@ -40,6 +41,8 @@ def _tensor(tensor: Record, labels: Labels) -> str:
     parts = [f"tensor {labels.describe(tensor['desc'], 'tensor', tensor)}"]
     if "block_idx" in tensor and "core_id" in tensor:
         parts.append(f"block {tensor['block_idx']}")
+    if "launch" in tensor:
+        parts.append(f"launch {tensor['launch']}")
     if "operand" in tensor and "op" in tensor:
         parts.append(f"of {tensor['op']}")
     form = [f"{tensor['dtype']}{shape}", tensor.get("layout"), tensor["position"] * is_told(tensor, "position")]

@@ -1,16 +1,21 @@
 """From what a user names to a reader. Commands, the page and Python all come through here."""
 
+import glob
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from collector.common.errors import AscdumpError
 from collector.model.filters import EVERYTHING, Filter
+from collector.model.jobs import jobs_of
 from collector.model.labels import Labels
+from collector.model.runs import origin_of
 from collector.reading.reader import Files, Reader
 from collector.sources.files import FileView, Shrank
+from collector.sources.offline import list_inputs
 from collector.sources.pack import PackReader, is_pack
 
 if TYPE_CHECKING:
@@ -65,6 +70,16 @@ def open_reader(
     from collector.reading.history import History
 
     return History(storage.open(record_filter.hosts), names, record_filter, tell=tell, data=data)
+
+
+def with_jobs(record_filter: Filter, sources: Sequence[str]) -> Filter:
+    """A job's name has the time of its first rank. As a choice among dump folders, it stands for all its runs."""
+    if not any("rank-*" in name for name in record_filter.runs):
+        return record_filter
+    inputs = list_inputs(split_sources(sources)[0], on_error=lambda _error: None)
+    jobs = jobs_of(origin_of(folder) for folder in dict.fromkeys(item.folder for item in inputs))
+    runs = (glob.escape(run) for job in jobs if job.name in record_filter.runs for run in job.runs)
+    return replace(record_filter, runs=(*record_filter.runs, *runs))
 
 
 def labels_in(sources: Sequence[str]) -> Labels | None:

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collector.model.filters import Filter
+from collector.model.batch import Batch
 from collector.model.index import Start
 from collector.model.records import Origin, Record
+from collector.model.search import Search
 from collector.reading.reader import Reader
 
 _WIDEN_BY = 16
@@ -18,23 +19,21 @@ class Latest(NamedTuple):
     read_to: dict[str, int]
 
 
-def latest(
-    read: Callable[[Start], Reader], is_chosen: Callable[[Origin], bool], record_filter: Filter, count: int
-) -> Latest:
+def latest(read: Callable[[Start], Reader], is_chosen: Callable[[Origin], bool], search: Search, count: int) -> Latest:
     """The last `count` records that pass the filter. The daemon cannot filter, so we look ever further back."""
     depth = count
     while True:
-        search, start = _Search(record_filter, count), Start(last_records=depth)
-        for batch in read(start):
-            search.add(*batch, is_chosen(batch.origin))
-        if not search.may_find_more(depth):
-            return search.result()
+        found = _Last(search.afresh(), count)
+        for batch in read(Start(last_records=depth)):
+            found.add(*batch, is_chosen(batch.origin))
+        if not found.may_find_more(depth):
+            return found.result()
         depth *= _WIDEN_BY
 
 
-class _Search:
-    def __init__(self, record_filter: Filter, count: int) -> None:
-        self._filter, self._count = record_filter, count
+class _Last:
+    def __init__(self, search: Search, count: int) -> None:
+        self._search, self._count = search, count
         self._found: defaultdict[str, deque[tuple[int, Origin, Record]]] = defaultdict(lambda: deque(maxlen=count))
         self._unanswered: list[tuple[Origin, Record]] = []
         self._seen: Counter[str] = Counter()
@@ -48,11 +47,12 @@ class _Search:
         if "seq" in origin:
             self._read_to[epoch] = origin["seq"]
         self._seen[epoch] += len(records)
-        for record in self._filter.select(origin, records if is_chosen else [])[-self._count :]:
+        selected = self._search.select(Batch(origin, records if is_chosen else []))
+        for own, record in [(own, it) for own, its in selected for it in its[-self._count :]]:
             if record.get("reason") in ("unavailable", "behind"):  # it may stand for the very latest
-                self._unanswered.append((origin, record))
+                self._unanswered.append((own, record))
             else:
-                self._found[epoch].append((time_us, origin, record))
+                self._found[epoch].append((time_us, own, record))
 
     def may_find_more(self, depth: int) -> bool:
         return any(seen >= depth and len(self._found[epoch]) < self._count for epoch, seen in self._seen.items())

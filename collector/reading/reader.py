@@ -30,6 +30,10 @@ class Reader(ABC):
             yield from self.holes.place(batch)
         yield from self.holes.at_end()
 
+    def progress(self) -> tuple[int, int]:
+        """How many bytes it has read, and of how many. Both are 0 where that is not known."""
+        return 0, 0
+
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
         """Once it is read: when each core of a run last wrote, oldest first, where the batches have no `time_us`."""
         return iter(())
@@ -39,12 +43,16 @@ class Files(Reader):
     def __init__(self, paths: list[Path]) -> None:
         super().__init__(", ".join(map(str, paths)), "was ASCEND_DUMP_PATH set before the job started?")
         self.paths = paths
-        self._last_writes: list[tuple[str, Writer, int]] = []
+        self._reader: FileReader | None = None
+        self._size = 0
 
     def __iter__(self) -> Iterator[Batch]:
-        reader = FileReader(list_inputs(self.paths), stop)
-        yield from with_launches(starmap(Batch, reader))
-        self._last_writes = reader.last_writes
+        self._reader = FileReader(inputs := list_inputs(self.paths), stop)
+        self._size = sum(item.size for item in inputs)
+        return with_launches(starmap(Batch, self._reader))
+
+    def progress(self) -> tuple[int, int]:
+        return self._reader.bytes_done if self._reader else 0, self._size
 
     def holds_dumps(self) -> bool:
         reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
@@ -52,4 +60,4 @@ class Files(Reader):
         return reader.recognised > 0
 
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
-        return iter(sorted(self._last_writes, key=lambda it: it[2]))
+        return iter(sorted(self._reader.last_writes if self._reader else [], key=lambda it: it[2]))

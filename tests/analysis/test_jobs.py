@@ -184,3 +184,10 @@ def test_doubtful_records_count_for_nothing(cli):
         result = question.result()
     assert (result["first"]["occurrence"], result["runs"][0]["groups"][0]["kind"]) == (1, "tensor")
     assert result["runs"][0]["warnings"] == ["records marked doubtful were left out on aiv 0"]
+
+
+def test_a_jobs_name_chooses_it_though_its_ranks_began_apart(cli):
+    for rank, second in [(0, 10), (1, 12), (0, 40), (1, 41)]:
+        write_run(f"job/rank-{rank}/printf/202601140930{second}", [dump(ONES)])
+    name = cli.json("where", "job")["jobs"][1]["job"]
+    assert [it["run"][-2:] for it in cli.json("where", "job", "--run", name)["runs"]] == ["40", "41"]

@@ -88,11 +88,11 @@ def long_input(tmp_path):
     return path
 
 
-def on_terminal(*args, stdout):
+def on_terminal(*args, command="decode", stdout):
     """What the terminal that is the command's stderr, and its stdout if none is given, received."""
     ours, theirs = pty.openpty()
     environment, seen = os.environ | {"TERM": "xterm"}, b""
-    with subprocess.Popen([ASCDUMP, "decode", *args], stdout=stdout or theirs, stderr=theirs, env=environment):
+    with subprocess.Popen([ASCDUMP, command, *args], stdout=stdout or theirs, stderr=theirs, env=environment):
         os.close(theirs)
         with suppress(OSError):  # how a terminal says that its last writer has gone
             while chunk := os.read(ours, 4096):
@@ -111,6 +111,11 @@ def test_a_long_decode_shows_progress_at_a_terminal_only(long_input, tmp_path):
 
 def test_progress_shares_a_terminal_while_nothing_is_printed(long_input):
     assert "decoding" in on_terminal(long_input, "--kind", "assert", stdout=None)
+
+
+def test_a_question_shows_progress_and_takes_it_away_before_its_answer(long_input):
+    seen = on_terminal(long_input, command="where", stdout=None)
+    assert 0 <= seen.rfind("reading") < seen.index("Last seen")
 
 
 def test_read_gives_records_with_arrays(tmp_path):

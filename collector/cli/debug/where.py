@@ -3,6 +3,7 @@
 import click
 
 from collector.analysis.job_where import JobWhere
+from collector.analysis.nonfinite import needs_bytes
 from collector.cli.shared.report import answer
 from collector.cli.shared.sources import question_options
 from collector.model.labels import Labels
@@ -11,7 +12,7 @@ from collector.reading.selection import Selection
 
 
 @click.command()
-@question_options(data=False)
+@question_options(data=needs_bytes)
 def command(selection: Selection, labels: Labels, output_format: str) -> None:
     """Name what went wrong first, and show where each rank and core was last seen.
 

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from collector.cli.shared.options import filter_options
+from collector.cli.shared.options import search_options
 from collector.cli.shared.printing import exit_if_reader_left, output_options, write
 from collector.cli.shared.report import tell
 from collector.cli.shared.sources import storage_options
 from collector.model.cores import run_of
-from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S
-from collector.model.launches import PrintedLaunches
 from collector.model.records import Origin
+from collector.model.search import Search
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
 from collector.output.base import Formatter
 from collector.reading.history import History
 from collector.reading.inputs import Storage, split_sources
 from collector.reading.last import latest
+from collector.reading.lead_in import LeadIn
 from collector.reading.listing import Choice
 from collector.reading.reader import Reader
 from collector.reading.selection import no_run
@@ -41,7 +41,7 @@ _COUNT_SKIPPED_EVERY_S = 10
 )
 @click.option("--no-follow", is_flag=True, help="Print what is stored, and end. Alone, it implies --from-start.")
 @output_options
-@filter_options
+@search_options
 @storage_options
 def command(
     runs: tuple[str, ...],
@@ -50,7 +50,7 @@ def command(
     count: int | None,
     no_follow: bool,
     formatter: Formatter,
-    record_filter: Filter,
+    search: Search,
     storage: Storage,
 ) -> None:
     """Print records as they are collected, on this host or any other.
@@ -64,6 +64,7 @@ def command(
     paths, names = split_sources(runs)
     if paths:
         raise click.UsageError(f"give stored runs as run:NAME, and files to 'ascdump decode {paths[0]}'")
+    record_filter = search.chosen
     stores = storage.open(record_filter.hosts)
     backlog_s = BACKLOG_S if no_follow else None
     history = History(stores, names, record_filter, tell=tell, backlog_s=backlog_s if names else None)
@@ -77,19 +78,21 @@ def command(
 
     def look_back(start: Start) -> Reader:
         wait_s = backlog_s if start.last_records == count else 0 if no_follow else None
-        return stores.reader(start, data=formatter.needs_data, backlog_s=wait_s)
+        return stores.reader(lead_in.before(start), data=formatter.needs_data, backlog_s=wait_s)
 
-    start = Start(beginning=from_start or (no_follow and not starts), since_s=since or 0)
+    beginning, began = from_start or (no_follow and not starts), time.monotonic()
+    indexes = stores.indexes(None) if not beginning and (since or count or record_filter.launches) else []
+    start = Start(beginning, since_s=since + time.monotonic() - began if since else 0)
+    lead_in = LeadIn(indexes, start, at_any_cost=bool(record_filter.launches))
     try:
         if count:
-            began = time.monotonic()
-            found = latest(look_back, is_chosen, record_filter, count)
+            found = latest(look_back, is_chosen, search, count)
             for origin, record in found.records:
                 write(formatter.format(origin, [record], now=0))
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
         if not (count and no_follow):
-            reader = stores.reader(start, follow=not no_follow, data=formatter.needs_data)
-            _print(reader, formatter, record_filter, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
+            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=formatter.needs_data)
+            _print(reader, formatter, search, lead_in, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())
     if no_follow and (names or record_filter.runs or record_filter.ranks) and not any(seen.values()):
@@ -105,24 +108,26 @@ def _require_run(history: History, seen: list[str]) -> None:
 def _print(
     reader: "BrokerReader | StoreReader",
     formatter: Formatter,
-    record_filter: Filter,
+    search: Search,
+    lead_in: LeadIn,
     is_chosen: Callable[[Origin], bool],
     news: "_News",
 ) -> None:
     # Only waiting counts as idle: the rest of a line is not late because a pager kept us from reading it.
     waited_s = tick_at = 0.0
-    live, printed = False, PrintedLaunches(record_filter.launch_pattern)
+    live = False
     with closing(reader.events()) as stream:
         waiting_since = time.monotonic()
         for event in stream:
             waited_s += time.monotonic() - waiting_since
             match event:
-                case Batch(origin, records) if is_chosen(origin):
-                    printed.number(event)
-                    write(formatter.format(origin, record_filter.select(origin, records), waited_s))
+                case Batch(origin) if is_chosen(origin):
+                    selected = search.select(event)
+                    if not lead_in.holds(origin):
+                        write(b"".join(formatter.format(*batch, waited_s) for batch in selected))
                 case Connection():
                     news.on_connection(event)
-                case Status() if record_filter.matches_origin({"host": event.host}):
+                case Status() if search.chosen.matches_origin({"host": event.host}):
                     news.on_status(event)
                 case CaughtUp():
                     live = True

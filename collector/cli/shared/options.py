@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from collector.model.filters import Filter
 from collector.model.labels import Labels, LayoutName
+from collector.model.search import Search
 
 Command = Callable[..., Any]
 
@@ -71,6 +72,23 @@ def filter_options(command: Command) -> Command:
     for name, (metavar, help_) in reversed(_FILTERS.items()):
         decorated = click.option(f"--{name}", metavar=metavar, multiple=True, help=help_)(decorated)
     return decorated
+
+
+def search_options(command: Command) -> Command:
+    """Gives the command a `search` argument, made of the filters and the context."""
+
+    @wraps(command)
+    def with_search(record_filter: Filter, after: int | None, before: int | None, context: int, **rest: Any) -> Any:
+        around = (context if count is None else count for count in (before, after))
+        return command(search=Search(record_filter, *around), **rest)
+
+    def option(*names: str, help_: str, default: int | None = None) -> Callable[[Command], Command]:
+        return click.option(*names, metavar="N", type=click.IntRange(0, 10_000), default=default, help=help_)
+
+    after = option("-A", "--after-context", "after", help_="Also N records of the same core after each match.")
+    before = option("-B", "--before-context", "before", help_="Also N records of the same core before each match.")
+    both = option("-C", "--context", default=0, help_="Both. A match is of --grep, --kind and --desc.")
+    return filter_options(after(before(both(with_search))))
 
 
 def broker_options(command: Command) -> Command:

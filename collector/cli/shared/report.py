@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import click
 
+from collector.cli.shared.progress import without_bar
 from collector.common.text import escape
 from collector.output.reports.parts import Report
 
@@ -21,17 +22,19 @@ format_option = click.option(
 def say(line: str = "", colour: str | None = None) -> None:
     """Whatever is in `line` is shown as text."""
     line = escape(line)
-    click.echo(click.style(line, fg=colour, bold=True) if colour and not os.environ.get("NO_COLOR") else line)
+    with without_bar(for_good=True):
+        click.echo(click.style(line, fg=colour, bold=True) if colour and not os.environ.get("NO_COLOR") else line)
 
 
 def tell(message: str) -> None:
     """One line on stderr, under our name."""
-    with suppress(OSError):  # there is nowhere left to say so
+    with suppress(OSError), without_bar():  # there is nowhere left to say so
         click.echo(f"ascdump: {escape(message)}", err=True)
 
 
 def say_json(document: object) -> None:
-    click.echo(json.dumps(document, allow_nan=False))
+    with without_bar(for_good=True):
+        click.echo(json.dumps(document, allow_nan=False))
 
 
 def answer(output_format: str, document: object, report: Report) -> None:

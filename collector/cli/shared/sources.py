@@ -9,14 +9,19 @@ from typing import Any
 import click
 
 from collector.cli.shared.options import Command, broker_options, filter_options, labels_option
+from collector.cli.shared.progress import show_progress
 from collector.cli.shared.report import format_option, tell
 from collector.model.filters import Filter
-from collector.reading.inputs import Storage, open_reader
+from collector.model.labels import Labels
+from collector.reading.inputs import Storage, open_reader, with_jobs
 from collector.reading.selection import Selection
 
 
 def select(sources: tuple[str, ...], record_filter: Filter, storage: Storage, data: bool) -> Selection:
-    return Selection(open_reader(sources, storage, record_filter, data=data, tell=tell), record_filter)
+    reader = open_reader(sources, storage, record_filter := with_jobs(record_filter, sources), data=data, tell=tell)
+    if "-" not in sources:  # a pipe's job may be using the terminal
+        show_progress("reading", reader.progress)
+    return Selection(reader, record_filter)
 
 
 def storage_options(command: Command) -> Command:
@@ -36,13 +41,14 @@ def storage_options(command: Command) -> Command:
     )(broker_options(with_storage))
 
 
-def question_options(*, data: bool) -> Callable[[Command], Command]:
+def question_options(*, data: bool | Callable[[Labels], bool]) -> Callable[[Command], Command]:
     """Gives the command `selection`, `labels` and `output_format`. `data` says whether it needs tensors' bytes."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_selection(sources: tuple[str, ...], record_filter: Filter, storage: Storage, **rest: Any) -> Any:
-            return command(selection=select(sources, record_filter, storage, data), **rest)
+            needs_data = data(rest["labels"]) if callable(data) else data
+            return command(selection=select(sources, record_filter, storage, needs_data), **rest)
 
         with_selection.__doc__ = (
             f"{inspect.getdoc(command)}\n\nSOURCE is a dump file or folder, a log, a pack, jsonl or an archive; or "
