@@ -5,56 +5,26 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
-from operator import add
-from pathlib import Path
-from typing import cast
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, groupby
 
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.arrange import arrange, label_for, reinterpret, rounding_words
+from collector.analysis.arrange import arrange, label_for, plain_number, reinterpret
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
-from collector.analysis.findings import Pair, Problem, Side, Source, judge, source_of
-from collector.analysis.golden import Golden
-from collector.analysis.golden_file import golden_files
-from collector.analysis.tiling import Tiling
+from collector.analysis.findings import Pair, Side
+from collector.analysis.golden.arrays import GoldenData, golden_arrays
+from collector.analysis.golden.assembly import differ_in_tiling, place_in_other_run
+from collector.analysis.golden.comparison import Comparison
+from collector.analysis.golden.placing import place
+from collector.analysis.golden.survey import LocatedDumps, open_references, surveys
+from collector.analysis.tally import DescSummary, Finding, Tally
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.model.records import Record
-from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance
-
-
-class About(TypedDict):
-    desc: int
-    #: As in its records.
-    operand: NotRequired[str]
-    stand_ins: NotRequired[list[str]]
-
-
-class Finding(About):
-    core_type: str
-    #: None where the data names no block.
-    block: int | None
-    occurrence: int
-    rank: NotRequired[int]
-    device: NotRequired[int]
-    #: Which core wrote each side's dump; None for golden data, and for a dump that is missing.
-    a: Source | None
-    b: Source | None
-    problem: Problem
-
-
-class DescSummary(About):
-    name: str | None
-    compared: int
-    different: int
-    #: The blocks that have a difference.
-    blocks: list[int]
-    first: Finding | None
+from collector.tensors.compare import Tolerance
 
 
 class Rounding(TypedDict):
@@ -74,83 +44,108 @@ class DiffResult(TypedDict):
     rounding: NotRequired[Rounding]
 
 
-@dataclass
-class _Tally:
-    about: About
-    compared: int = 0
-    different: int = 0
-    blocks: set[int] = field(default_factory=set)
-    first: tuple[tuple[float, Place], Finding] | None = None
+class TileValues(TypedDict):
+    """Flat. What JSON has no number for is text."""
+
+    shape: list[int]
+    a: list[int | float | str]
+    b: list[int | float | str]
+    difference: list[int | float | str]
 
 
-class Diff(Dumps):
-    """Takes A. B is another run's dumps, or the path of golden data."""
+class Diff(LocatedDumps):
+    """Takes A. B is another run's dumps, or golden data. Tolerances and hints are in the labels."""
 
-    def __init__(
-        self, labels: Labels, chosen: Filter, b: Dumps | Path, rtol: float | None, atol: float | None, tiling: Tiling
-    ) -> None:
+    def __init__(self, labels: Labels, chosen: Filter, b: LocatedDumps | GoldenData) -> None:
         super().__init__(labels, chosen)
-        self._b, self._tolerances, self._tiling = b, (rtol, atol), tiling
+        self._b = b
+        self._comparisons: dict[int, Comparison] = {}
 
     def result(self) -> DiffResult:
-        return self._against_golden(self._b) if isinstance(self._b, Path) else self._against_run(self._b)
+        self._comparisons = {}
+        pairs, warnings = self._against_run(self._b) if isinstance(self._b, Dumps) else self._against_golden(self._b)
+        tallies: dict[int, Tally] = {}
+        for pair in chain(pairs, *(comparison.pairs() for comparison in self._comparisons.values())):
+            if (desc := pair.place.desc) not in tallies:
+                tallies[desc] = Tally(desc, self.labels, self._comparisons.get(desc))
+            tallies[desc].add(pair)
+        if not (tallies or isinstance(self._b, Dumps)):
+            raise AscdumpError("there is no golden file for the chosen cores' tensors; widen the filters")
+        result = _result([tallies[desc] for desc in sorted(tallies)], warnings)
+        result["golden"] = [note for comparison in self._comparisons.values() for note in comparison.notes()]
+        return result
 
-    def _against_run(self, b: Dumps) -> DiffResult:
+    def tile_values(self, desc: int, run: str, core: str, n: int | None) -> TileValues | None:
+        """After `result`: A, B and A - B for a tile of a desc's placement. None if it has no values to compare."""
+        pair = self._comparisons[desc].pair_of(run, core, n) if desc in self._comparisons else None
+        if not (pair and pair.a and pair.b) or pair.a.short_of:
+            return None
+        a, b = pair.a.values.ravel(), pair.b.values.ravel()
+        with np.errstate(all="ignore"):
+            difference = np.subtract(a, b, dtype=np.result_type(a, b, np.float64))
+        in_a, in_b, between = ([plain_number(value) for value in values.tolist()] for values in (a, b, difference))
+        return {"shape": list(pair.a.values.shape), "a": in_a, "b": in_b, "difference": between}
+
+    def _against_run(self, b: Dumps) -> tuple[Iterable[Pair], list[str]]:
+        """The pairs of the descs that are tiled alike, and warnings."""
         self.align(b)
         b.align(self)
-        result = _compare(_pair_runs(self, b, self.labels), self.labels, *self._tolerances)
+        producers = [_one_run_each(dumps, name) for dumps, name in ((self, "A"), (b, "B"))]
         in_a, in_b = self.warnings(), b.warnings()
-        result["warnings"][:0] = [
+        warnings = [
             f"in {'B' if warning not in in_a else 'A and B' if warning in in_b else 'A'}, {warning}"
             for warning in dict.fromkeys(in_a + in_b)
         ]
-        return result
+        descs = [desc for desc in set(self.descs()) & set(b.descs()) if self._may_be_retiled(desc, b)]
+        for mine, theirs in zip(surveys(self, descs), surveys(b, descs), strict=True):
+            if not differ_in_tiling(mine, theirs):
+                continue
+            if placed := place_in_other_run(mine, theirs):
+                self._comparisons[mine.desc] = Comparison(mine, placed, self.chosen, theirs.largest)
+            else:
+                warnings.append(
+                    f"{mine.title} is tiled differently in A and B, and nothing places the tiles; give "
+                    "--origin-printf, or --golden-shape with B's --origin or --tiling"
+                )
+        # One rank may be compared with another.
+        return _pair_runs(self, b, self._comparisons, by_rank=max(map(len, producers)) > 1), warnings
 
-    def _against_golden(self, path: Path) -> DiffResult:
+    def _may_be_retiled(self, desc: int, b: Dumps) -> bool:
+        records, label = (self.largest(desc), b.largest(desc)), self.labels.tensor(desc)
+        if label.records or label.shape or any(it["dtype"] == "unknown" or "operand" in it for it in records):
+            return False
+        is_told = label.origin_printf is not None or records[0]["position"] == "GM"
+        return is_told or form_of(records[0]) != form_of(records[1]) or self.shares(desc) != b.shares(desc)
+
+    def _against_golden(self, data: GoldenData) -> tuple[Iterable[Pair], list[str]]:
+        """The pairs of the descs that were not dumped at all, and warnings."""
         _one_run_each(self, "A")
-        files, ignored = golden_files(path, self.descs(), self.chosen, self.labels)
-        golden = Golden(self, files, self.labels, self._tiling)
-        # Which core would have written a dump that is not there, nobody can say.
-        result = _compare(golden.pairs(with_missing=not self.chosen.cores), self.labels, *self._tolerances)
-        if not result["descs"]:
-            raise AscdumpError(f"{path} has no golden file for the chosen cores' tensors; widen the filters")
-        return result | {"warnings": self.warnings() + ignored + result["warnings"], "golden": golden.notes}
+        arrays, ignored = golden_arrays(data, self.descs(), self.chosen, self.labels)
+        references = open_references(self, arrays)
+        for survey in surveys(self, references):
+            reference = references[survey.desc]
+            placed = place(survey.tiles, reference, survey.label, survey.hinted(reference.shape))
+            self._comparisons[survey.desc] = Comparison(survey, placed, self.chosen)
+        absent = [] if self.chosen.cores else arrays.keys() - references.keys()
+        pairs = [Pair(Place(-1, -1, "", 0, desc, 0), math.inf, None, Side(np.empty(0))) for desc in absent]
+        return pairs, self.warnings() + ignored
 
 
-def _compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None, atol: float | None) -> DiffResult:
-    tallies: dict[int, _Tally] = {}
-    most_rounding, rounded = Tolerance(), dict[str, str]()
-    doubts: dict[tuple[int, str], str] = {}
-    for pair in pairs:
-        tally, order = tallies.setdefault(pair.place.desc, _Tally(_about(pair))), (pair.step, pair.place)
-        tally.compared += 1
-        view = labels.tensor(pair.place.desc).records
-        compared = pair.by_field(view) if view else pair
-        tolerance, rounding = _tolerance(pair, view, rtol, atol), _rounding(pair)
-        most_rounding = Tolerance(*map(max, most_rounding, rounding))
-        for name, side in (("A", pair.a), ("B", pair.b)):
-            if side and side.dump and (words := rounding_words(side.dump.record)):
-                rounded.setdefault(name, words)
-        if explain := judge(compared, Tolerance(*map(add, tolerance, rounding))):
-            tally.different += 1
-            tally.blocks.add(pair.place.block)
-            if tally.first is None or order < tally.first[0]:
-                tally.first = order, _finding(pair, explain())
-        for topic, doubt in _doubts(compared, agree=not explain):
-            name = labels.describe(pair.place.desc, "tensor", tally.about)
-            doubts.setdefault((pair.place.desc, topic), f"{name} {doubt}")
-    firsts = [tally.first for tally in tallies.values() if tally.first]
+def _result(tallies: list[Tally], warnings: list[str]) -> DiffResult:
+    summaries = [tally.summary() for tally in tallies]
+    firsts = [(order, summary["first"]) for order, summary in summaries if order]
     result: DiffResult = {
         "equal": not firsts,
         "first": min(firsts, key=lambda first: first[0])[1] if firsts else None,
-        "descs": [_summary(desc, tallies[desc], labels) for desc in sorted(tallies)],
-        "warnings": list(doubts.values()),
+        "descs": [summary for _, summary in summaries],
+        "warnings": warnings + [warning for tally in tallies for warning in tally.warnings()],
         "golden": [],
     }
-    if rounded:
-        result["rounding"] = {"rtol": most_rounding.rtol, "atol": most_rounding.atol}
+    if rounded := dict(sorted(item for tally in tallies for item in tally.rounded.items())):
+        most = Tolerance(*map(max, zip(*(tally.rounding for tally in tallies), strict=True)))
+        result["rounding"] = {"rtol": most.rtol, "atol": most.atol}
         how = " and ".join(dict.fromkeys(rounded.values()))
-        more = ", and ".join(f"{name} by {value:g}" for name, value in most_rounding._asdict().items() if value)
+        more = ", and ".join(f"{name} by {value:g}" for name, value in most._asdict().items() if value)
         result["warnings"].append(
             f"the values of {' and '.join(rounded)} came from text, {how}; to allow for that rounding, the tolerance "
             f"was raised: {more}"
@@ -158,20 +153,17 @@ def _compare(pairs: Iterable[Pair], labels: Labels, rtol: float | None, atol: fl
     return result
 
 
-def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
+def _pair_runs(a: Dumps, b: Dumps, left_out: Collection[int], by_rank: bool) -> Iterator[Pair]:
     """Matches by place. A pair counts if either of its dumps is selected, as a block changes core between runs."""
-    producers = [_one_run_each(dumps, name) for dumps, name in ((a, "A"), (b, "B"))]
-    # One rank may be compared with another.
-    skipped = 2 if max(map(len, producers)) == 1 else 0
 
     def key(tagged: tuple[str, Dump]) -> tuple[int | str, ...]:
-        return tagged[1].place[skipped:]
+        return tagged[1].place[0 if by_rank else 2 :]
 
     for _, matched in groupby(heapq.merge((("a", dump) for dump in a), (("b", dump) for dump in b), key=key), key):
         dumps = dict(matched)
-        if any(dump.selected for dump in dumps.values()):
-            some = next(iter(dumps.values()))
-            label = labels.tensor(some.place.desc)
+        some = next(iter(dumps.values()))
+        if any(dump.selected for dump in dumps.values()) and some.place.desc not in left_out:
+            label = a.labels.tensor(some.place.desc)
             if len(dumps) == 2:
                 dumps = {
                     "a": _comparable(dumps["a"], dumps["b"].record),
@@ -182,7 +174,7 @@ def _pair_runs(a: Dumps, b: Dumps, labels: Labels) -> Iterator[Pair]:
                 arrange(
                     some.record, label_for(some.record, label)
                 )  # Raises: what fits neither run is a wrong label, not a finding.
-            yield Pair(some.place, some.step, sides.get("a"), sides.get("b"))
+            yield Pair(some.place, some.step, sides.get("a"), sides.get("b"), some.record.get("launch"))
 
 
 def _comparable(dump: Dump, other: Record) -> Dump:
@@ -205,68 +197,3 @@ def _one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
             listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
             raise AscdumpError(f"{name} holds {len(names)} runs ({listed}); name one by its path, or with --run")
     return list(runs)
-
-
-def _dumps(pair: Pair) -> list[Dump]:
-    return [side.dump for side in (pair.a, pair.b) if side and side.dump]
-
-
-def _tolerance(pair: Pair, view: str | None, rtol: float | None, atol: float | None) -> Tolerance:
-    """Where the runs differ in dtype, that of the less precise one. Sort records are exact, as they hold indices."""
-    defaults = (DEFAULT_TOLERANCES.get(dump.record["dtype"], Tolerance()) for dump in _dumps(pair))
-    default = Tolerance() if view else max(defaults, default=Tolerance())
-    return Tolerance(default.rtol if rtol is None else rtol, default.atol if atol is None else atol)
-
-
-def _rounding(pair: Pair) -> Tolerance:
-    """How far the two may be apart only because they were printed."""
-    records = [dump.record for dump in _dumps(pair)]
-    return Tolerance(
-        sum(10.0 ** (1 - max(record["digits"], 0)) for record in records if "digits" in record),
-        sum(10.0 ** -max(record["decimals"], 0) for record in records if "decimals" in record),
-    )
-
-
-def _about(pair: Pair) -> About:
-    about: About = {"desc": pair.place.desc}
-    for dump in _dumps(pair)[:1]:
-        for name in ("operand", "stand_ins"):
-            if name in dump.record:
-                about[name] = dump.record[name]
-    return about
-
-
-def _doubts(pair: Pair, agree: bool) -> Iterator[tuple[str, str]]:
-    records = [dump.record for dump in _dumps(pair)]
-    if len({(record["dtype"], *record.get("shape", ())) for record in records}) > 1:
-        yield "form", f"is {form_of(records[0])} in A, but {form_of(records[1])} in B"
-    # The statistics count a layout's padding too, so they only say where to look.
-    if agree and pair.a and "stats" in records[0] and records[0]["stats"]["nan"] and np.isnan(pair.a.values).any():
-        block = f" (block {pair.place.block})" * (pair.place.block >= 0)
-        yield "nan", f"has NaN in the same places in A and B{block}, which counts as equal"
-
-
-def _finding(pair: Pair, problem: Problem) -> Finding:
-    place = pair.place
-    finding = {
-        **_about(pair),
-        "core_type": place.core_type,
-        "block": place.told_block,
-        "occurrence": place.occurrence,
-        "a": source_of(pair.a),
-        "b": source_of(pair.b),
-        "problem": problem,
-        **{name: number for name, number in (("rank", place.rank), ("device", place.device)) if number >= 0},
-    }
-    return cast(Finding, finding)
-
-
-def _summary(desc: int, tally: _Tally, labels: Labels) -> DescSummary:
-    return {
-        **tally.about,
-        "name": labels.name(desc, "tensor"),
-        "compared": tally.compared,
-        "different": tally.different,
-        "blocks": sorted(tally.blocks - {-1}),
-        "first": tally.first[1] if tally.first else None,
-    }

@@ -83,6 +83,8 @@ class Dump(NamedTuple):
     selected: bool
     #: Whether its bytes are those of the occurrence before.
     repeats: bool
+    #: What `Dumps.body` takes to read its record again.
+    row: int
 
 
 class Share(NamedTuple):
@@ -204,12 +206,14 @@ class Dumps(ExitStack):
         """In the order of their places, run by run."""
         previous = None
         for *place, step, row_id, selected, kept in self._database.execute(_IN_ORDER):
-            record = self._body(row_id)
+            record = self.body(row_id)
             if kept:
-                yield Dump(Place(*place), step, record, bool(selected), place[-1] > 0 and record["data"] == previous)
+                yield Dump(
+                    Place(*place), step, record, bool(selected), place[-1] > 0 and record["data"] == previous, row_id
+                )
             previous = record["data"]
 
-    def _body(self, row_id: int) -> Record:
+    def body(self, row_id: int) -> Record:
         [(fields, data)] = self._database.execute("SELECT record, data FROM body WHERE id = ?", (row_id,))
         record: Record = marshal.loads(fields)
         record["data"] = data
@@ -241,7 +245,7 @@ class Dumps(ExitStack):
         """The runs that have tensors, by rank and device."""
         runs = defaultdict(list)
         for rank, device, row_id in self._database.execute("SELECT rank, device, min(id) FROM dump GROUP BY 1, 2, run"):
-            runs[rank, device].append(run_of(self._body(row_id)))
+            runs[rank, device].append(run_of(self.body(row_id)))
         return runs
 
     def descs(self) -> list[int]:
@@ -249,7 +253,7 @@ class Dumps(ExitStack):
 
     def largest(self, desc: int) -> Record:
         [(row_id, _)] = self._database.execute("SELECT id, max(size) FROM dump WHERE tag = ? AND kept", (desc,))
-        return self._body(row_id)
+        return self.body(row_id)
 
     def shares(self, desc: int) -> dict[tuple[int, int, str], dict[int, Share]]:
         """What each block dumped of `desc`, in the order of the blocks, by rank, device and core type."""

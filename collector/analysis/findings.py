@@ -12,7 +12,8 @@ from collector.analysis.arrange import arrange, elements_needed, label_for, plai
 from collector.analysis.dumps import Dump, Place
 from collector.model.cores import writer_of
 from collector.model.labels import RecordView, TensorLabel
-from collector.tensors.compare import Tolerance, measure, mismatches
+from collector.model.records import Record
+from collector.tensors.compare import DEFAULT_TOLERANCES, Tolerance, measure, mismatches
 from collector.tensors.values import Array, to_array
 
 _MOST_ROW_RANGES = 16
@@ -43,6 +44,15 @@ class Pair(NamedTuple):
     step: float
     a: Side | None
     b: Side | None
+    launch: int | None = None
+    #: Which tile of an array it is.
+    tile: int = -1
+    #: If B is a part of an array that was put together from dumps, one of those.
+    assembled_from: Record | None = None
+
+    @property
+    def records(self) -> list[Record]:
+        return [side.dump.record for side in (self.a, self.b) if side and side.dump]
 
     def by_field(self, view: RecordView) -> "Pair":
         """Sort records as rows of their fields, without the unused bytes, which hold anything."""
@@ -84,7 +94,8 @@ class Values(TypedDict):
 
 
 class Problem(TypedDict):
-    kind: Literal["missing", "short", "values"]
+    #: `unplaced`: nothing tells where in the golden array the dump belongs.
+    kind: Literal["missing", "short", "values", "unplaced"]
     #: For `missing` and `short`: the side at fault. For `short`: the elements it has, and should have.
     side: NotRequired[Literal["a", "b"]]
     count: NotRequired[int]
@@ -92,17 +103,41 @@ class Problem(TypedDict):
     values: NotRequired[Values]
 
 
-def judge(pair: Pair, tolerance: Tolerance) -> Callable[[], Problem] | None:
-    """None if the two agree. Otherwise a function that says how they differ, which few pairs are asked."""
+class Fault(NamedTuple):
+    #: Says how the two differ, which few are asked.
+    explain: Callable[[], Problem]
+    #: How many values are out of tolerance, if they are finite and not most of the dump; otherwise 0.
+    outliers: int = 0
+
+
+def judge(pair: Pair, tolerance: Tolerance) -> Fault | None:
     a, b = pair.a, pair.b
     if a is None or b is None:
-        return lambda: {"kind": "missing", "side": "a" if a is None else "b"}
+        return Fault(lambda: {"kind": "missing", "side": "a" if a is None else "b"})
     if a.short_of or b.short_of or a.values.size != b.values.size:
-        return lambda: _short(a, b)
+        return Fault(lambda: _short(a, b))
     if a.values.dtype == b.values.dtype and a.values.tobytes() == b.values.tobytes():
         return None
     wrong = mismatches(a.values, b.values, tolerance)
-    return (lambda: {"kind": "values", "values": _values(a, b, wrong, tolerance)}) if wrong.any() else None
+    if not (count := int(np.count_nonzero(wrong))):
+        return None
+    are_few = 2 * count <= wrong.size and all(np.isfinite(it.values.ravel()[wrong.ravel()]).all() for it in (a, b))
+    return Fault(lambda: {"kind": "values", "values": _values(a, b, wrong, tolerance)}, count * are_few)
+
+
+def tolerance_of(records: list[Record], label: TensorLabel) -> Tolerance:
+    """Where the dumps differ in dtype, that of the less precise one. Sort records are exact, as they hold indices."""
+    defaults = (DEFAULT_TOLERANCES.get(record["dtype"], Tolerance()) for record in records)
+    rtol, atol = Tolerance() if label.records else max(defaults, default=Tolerance())
+    return Tolerance(rtol if label.rtol is None else label.rtol, atol if label.atol is None else label.atol)
+
+
+def rounding_of(records: list[Record]) -> Tolerance:
+    """How far the dumps may be apart only because they were printed."""
+    return Tolerance(
+        sum(10.0 ** (1 - max(record["digits"], 0)) for record in records if "digits" in record),
+        sum(10.0 ** -max(record["decimals"], 0) for record in records if "decimals" in record),
+    )
 
 
 def source_of(side: Side | None) -> Source | None:

@@ -1,5 +1,6 @@
 """Names for the numbers that kernels tag tensors and timestamps with, and how to read each tensor."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,11 @@ from collector.model.records import LAUNCH_STAMP, Kind, is_told
 LayoutName = Literal["NC1HWC0", "FRACTAL_Z", "NZ", "FRACTAL_NZ", "ZZ", "ZN"]
 RecordView = Literal["proposals", "score-index"]
 Shape = Annotated[tuple[Annotated[int, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1, max_length=8)]
+#: Each block takes a stretch of consecutive tiles, or the blocks take one tile each in turn.
+Tiling = Literal["contiguous", "interleaved"]
+#: Whether a kernel dumps all of an array, so that any gap is a finding, or leaves some out, so that none is.
+Coverage = Literal["whole", "part"]
+_Tolerance = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
 _Value = TypeVar("_Value")
 
 _BUILT_IN_TIMESTAMPS = {
@@ -40,6 +46,20 @@ class TensorLabel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     records: RecordView | None = None
     #: How many records each sorted run holds; 0 for all of them.
     run_length: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+    rtol: _Tolerance | None = None
+    atol: _Tolerance | None = None
+    #: The share of its values that may be out of tolerance.
+    mismatch_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+
+    # Hints on where its dumps lie in a golden array.
+    golden_shape: Shape | None = None
+    golden_dtype: str | None = None
+    tile: Shape | None = None
+    origin: str | None = None
+    origin_printf: str | None = None
+    tiling: Tiling | None = None
+    coverage: Coverage | None = None
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

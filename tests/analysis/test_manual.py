@@ -1,9 +1,10 @@
-"""The walk through docs/debugging.md gives the output that it shows."""
+"""The walks through docs/debugging.md and docs/golden.md give the output that they show."""
 
 import re
 import shlex
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from collector.sim.__main__ import main as simulate
@@ -18,10 +19,14 @@ def ageless(output):
     return re.sub(r"\d+ (s|min) ago", "a while ago", output)
 
 
-def test_the_examples(cli, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "commands"),
+    [("debugging.md", {"diff", "show", "export", "where", "timing", "check-sort"}), ("golden.md", {"diff"})],
+)
+def test_the_examples(cli, monkeypatch, page, commands):
     Path("config").symlink_to(ROOT / "config")
     shown = []
-    for file, language, body in BLOCK.findall((ROOT / "docs" / "debugging.md").read_text()):
+    for file, language, body in BLOCK.findall((ROOT / "docs" / page).read_text()):
         if file:
             Path(file).write_text(body)
         elif language == "python":
@@ -35,4 +40,4 @@ def test_the_examples(cli, monkeypatch):
                 case ["ascdump", *args]:
                     assert ageless(cli(*args).out) == ageless(output), command
                     shown.append(args[0])
-    assert set(shown) == {"diff", "show", "export", "where", "timing", "check-sort"}
+    assert set(shown) == commands

@@ -1,17 +1,26 @@
 """The readable form of a diff."""
 
-from collector.analysis.diff import DescSummary, DiffResult, Finding
+from collector.analysis.diff import DiffResult
 from collector.analysis.findings import Values
+from collector.analysis.tally import DescSummary, Finding
 from collector.model.cores import NOBODY, counted, name_numbers
 from collector.model.labels import Labels
 from collector.output.reports.parts import Report, table_lines, warnings
+from collector.output.reports.tile_map import tile_map
 
 _MOST_BLOCKS = 8
 
 
 def report(result: DiffResult, labels: Labels) -> Report:
-    if first := result["first"]:
-        yield f"First difference: {labels.describe(first['desc'], 'tensor', first)}, {_place(first)}", "red"
+    first = result["first"]
+    if first and first["problem"]["kind"] == "unplaced":
+        yield f"Nothing places the tiles of {labels.describe(first['desc'], 'tensor', first)}.", "red"
+    elif first:
+        title = labels.describe(first["desc"], "tensor", first)
+        is_whole = any(
+            it["first"] == first and "placement" in it and it["placement"]["by"] == "whole" for it in result["descs"]
+        )
+        yield f"First difference: {title}, {_place(first)}{'' if is_whole else _element(first, labels)}", "red"
         for topic, text in _details(first):
             yield f"    {topic:<9}{text}"
     else:
@@ -20,6 +29,10 @@ def report(result: DiffResult, labels: Labels) -> Report:
     rows = [_row(desc, labels) for desc in result["descs"]]
     yield from table_lines(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
     yield from result["golden"]
+    for desc in result["descs"]:
+        if "placement" in desc and desc["placement"]["by"] != "whole":
+            yield ""
+            yield from tile_map(labels.describe(desc["desc"], "tensor", desc), desc["placement"])
     yield from warnings(result["warnings"])
 
 
@@ -32,12 +45,23 @@ def _row(desc: DescSummary, labels: Labels) -> list[object]:
     return [labels.describe(desc["desc"], "tensor", desc), desc["compared"], desc["different"], listed, where]
 
 
+def _element(finding: Finding, labels: Labels) -> str:
+    """Such as `: C[100, 200]`."""
+    index = finding.get("golden_index")
+    return f": {labels.name(finding['desc'], 'tensor') or 'golden'}{index}" if index else ""
+
+
 def _place(finding: Finding) -> str:
-    producer = "".join(f"{field} {finding[field]}, " for field in ("rank", "device") if field in finding)
-    if not (finding["core_type"] or finding["a"] or finding["b"]):
-        return "any block"
-    block = "" if finding["block"] is None else f"{finding['core_type']} block {finding['block']}, ".lstrip()
-    return f"{producer}{block}occurrence {finding['occurrence']}"
+    parts = [f"{field} {finding[field]}" for field in ("rank", "device") if field in finding]
+    is_absent = not (finding["a"] or finding["b"])
+    if is_absent and (finding["block"] is None or not (finding["core_type"] or "golden_index" in finding)):
+        return ", ".join([*parts, "any block"])
+    if finding["block"] is not None:
+        parts.append(f"{finding['core_type']} block {finding['block']}".lstrip())
+    parts.append(f"occurrence {finding['occurrence']}")
+    if finding.get("launch") or ("launch" in finding and "golden_index" in finding):
+        parts.append(f"launch {finding['launch']}")
+    return ", ".join(parts)
 
 
 def _details(finding: Finding) -> list[tuple[str, str]]:
@@ -49,10 +73,14 @@ def _details(finding: Finding) -> list[tuple[str, str]]:
     ]:
         details.append(("core", ", ".join(written)))
     if "values" in problem:
+        if any(finding.get("golden_origin", ())):
+            details.append(("tile", f"from {finding['golden_origin']}; the next lines count from there"))
         details += _value_details(problem["values"])
         repeating = [name for name, source in sources.items() if source and source["repeats"]]
-        if len(repeating) == 1:
+        if len(repeating) == 1 and finding.get("mistake", {}).get("kind") != "repeated":
             details.append(("clue", f"in {repeating[0]}, it repeats occurrence {finding['occurrence'] - 1} exactly"))
+        if "mistake" in finding:
+            details.append(("clue", finding["mistake"]["text"]))
     elif problem["kind"] == "short":
         details.append(("short", f"{side} has {problem['count']} of {problem['expected_count']} elements"))
     else:

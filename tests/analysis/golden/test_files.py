@@ -175,7 +175,7 @@ def test_each_block_may_go_through_the_whole_array(cli, twelve):
     np.save("one.npy", twelve[0])
     report = cli.text("diff", write_blocks("a", *[twelve[0]] * 4), "one.npy")
     assert report.startswith("No difference in 12 tensors.")
-    assert report.endswith("is cut into 3 tiles of [2, 8], all for each of 4 blocks\n")
+    assert "is cut into 3 tiles of [2, 8], all for each of 4 blocks\n" in report
 
 
 def test_blocks_that_all_compute_the_first_ones_share_are_wrong(cli, twelve):

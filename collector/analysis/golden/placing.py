@@ -1,0 +1,162 @@
+"""Decides where each of a desc's dumps belongs: by the user's hints, else by GM addresses, else by content."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from collector.analysis.golden.arrays import Reference
+from collector.analysis.golden.content import by_elimination, by_pattern, nearest_order
+from collector.analysis.golden.declared import by_tiling
+from collector.analysis.golden.forms import Form
+from collector.analysis.golden.gaps import Gaps, find_gaps, spans
+from collector.analysis.golden.search import Found, search
+from collector.analysis.golden.tiles import NOWHERE, Board, Tiles, commonest, times_each
+from collector.model.labels import TensorLabel
+from collector.tensors.values import Array
+
+#: `whole`: each dump is the whole array. `assumption`: nothing placed the tiles, so a usual order was assumed.
+PlacedBy = Literal["whole", "hint", "address", "pattern", "content", "assumption"]
+_MOST_TRIED = 16
+
+
+@dataclass
+class Placed:
+    board: Board
+    origins: Array
+    by: PlacedBy
+    how: str
+    gaps: Gaps
+    #: Where each dump's values are in the array, if anywhere.
+    found: Found
+    #: For `assumption`: why nothing placed them.
+    obstacle: str = ""
+    #: How much of each dump counts, if tails are padded in the middle of the array.
+    limits: Array | None = None
+
+
+def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array | None) -> Placed:
+    """`hinted` are the origins that the user's formula or printf gives."""
+    if tiles.size.max() == reference.size and hinted is None and not label.tile:
+        return _as_the_whole(tiles, reference)
+    may_be_turned = len(tiles) > 1 and tiles.addresses is None and not label.tiling
+    strips = (tiles.fractal,) * bool(tiles.fractal) + (1,) * may_be_turned
+    board, found = search(tiles, reference, label.tile, strips)
+
+    def placed(origins: Array, by: PlacedBy, how: str) -> Placed:
+        gaps = find_gaps(board, origins, label.coverage)
+        return Placed(board, origins, by, how, gaps, found, limits=_padded_tails(board, origins))
+
+    if hinted is not None:
+        return placed(hinted, "hint", f"at {label.origin}" if label.origin else f"where {label.origin_printf!r} says")
+    if label.tiling:
+        return _as_declared(board, found, label)
+    if (addressed := _by_address(board, found)) is not None:
+        return placed(addressed, "address", "at their GM addresses")
+    if obstacle := _obstacle(found):
+        return replace(_as_declared(board, found, label), by="assumption", obstacle=obstacle)
+    if pattern := by_pattern(board, found):
+        result = placed(pattern.origins, "pattern", pattern.words)
+    else:
+        origins, order = by_elimination(board, found)
+        result = placed(origins, "pattern" if order else "content", order or "in no order that is known")
+    if label.coverage != "part" and _crowd_together(board, result.origins) and (order_ := nearest_order(board, found)):
+        obstacle = "their values are in the array, but crowd into a part of it"
+        return replace(placed(order_.origins, "assumption", order_.words), obstacle=obstacle)
+    return _alone(result) if len(tiles) == 1 and not label.coverage else result
+
+
+def _as_the_whole(tiles: Tiles, reference: Reference) -> Placed:
+    tiles, whole = replace(tiles, shapes=[()] * len(tiles)), reference.shape
+    boards = [Board(tiles, reference, Form(whole, whole, tuple(range(len(whole)))))]
+    if tiles.fractal and len(whole) == 2 and whole[-1] % tiles.fractal == 0:
+        boards.append(Board(tiles, reference, boards[0].form._replace(strip=tiles.fractal)))
+        boards.sort(key=lambda board: -board.likeness(int(tiles.size.argmax()), 0))
+    short = dict.fromkeys(np.flatnonzero(tiles.size < reference.size).tolist(), reference.size)
+    counts = np.unique(tiles.producer * (tiles.block.max() + 2) + tiles.block, return_counts=True)[1]
+    how = f"; blocks have from {counts.min()} to {counts.max()} each" * int(counts.min() < counts.max())
+    nowhere = Found(np.full(len(tiles), NOWHERE), np.zeros(len(tiles), bool))
+    return Placed(boards[0], np.zeros(len(tiles), np.int64), "whole", how, Gaps([], short), nowhere)
+
+
+def _as_declared(board: Board, found: Found, label: TensorLabel) -> Placed:
+    origins, missing, how = by_tiling(board, label.tiling or "contiguous")
+    due = spans(board, origins).prod(axis=1)
+    short = {int(index): int(due[index]) for index in np.flatnonzero((origins >= 0) & (board.tiles.size < due))}
+    placed = Placed(
+        board, origins, "hint", how, Gaps([], {}) if label.coverage == "part" else Gaps(missing, short), found
+    )
+    return _alone(placed) if len(origins) == 1 and not label.coverage else placed
+
+
+def _alone(placed: Placed) -> Placed:
+    """The only dump, if it is much of the array from its start, should have been all of it."""
+    size, whole = int(placed.board.tiles.size[0]), placed.board.reference.size
+    is_cut = placed.origins[0] == 0 and placed.gaps.missing and (whole % size or placed.board.tiles.unfilled)
+    return replace(placed, gaps=Gaps([], {0: whole})) if is_cut else placed
+
+
+def _obstacle(found: Found) -> str:
+    places = np.unique(found.origins[found.origins >= 0])
+    if not len(places):
+        return "the values of none are in the array"
+    return "they are all alike" if len(places) == 1 and not found.alone.any() else ""
+
+
+def _by_address(board: Board, found: Found) -> Array | None:
+    """None if the addresses are not those of the array, as in a workspace."""
+    tiles, addresses, size = board.tiles, board.tiles.addresses, board.reference.size
+    if addresses is None or addresses.min() == addresses.max():
+        return None
+    origins = addresses.copy()
+    for job in range(tiles.job[-1] + 1):
+        # The lowest address is the array's first, unless more tiles are right if it is not.
+        mine = tiles.job == job
+        alike = mine if job == 0 or found.alone[mine].any() else tiles.job >= 0
+        bases = [int(addresses[it].min()) for it in (alike, tiles.job >= 0)]
+        bases += commonest((addresses - found.origins)[mine & found.alone], 2)
+        origins[mine] -= max(bases, key=lambda base: _fitness(board, found, mine, addresses - base))
+    inside = (origins >= 0) & (origins < size)
+    agree = np.sum((origins == found.origins)[found.alone])
+    repeats = times_each(origins * (tiles.job[-1] + 1) + tiles.job)
+    # A GM dump is a stretch of memory, so a tile that is none is a copy, unless it begins where a tile should.
+    could_be = len(board.form.view) == 1 or np.isin(origins, board.form.cells()).all()
+    if found.alone.any() and 4 * agree >= 3 * found.alone.sum() and inside.mean() >= 3 / 4:
+        return np.where(inside, origins, NOWHERE)
+    is_workspace = found.alone.any() and tiles.covered(board.form, origins * inside) < size > tiles.size.sum()
+    is_unique = repeats.max() == 1 or (not found.alone.any() and repeats.min() == repeats.max())
+    return (
+        origins if inside.all() and is_unique and could_be and not (is_workspace and 2 * agree < len(tiles)) else None
+    )
+
+
+def _fitness(board: Board, found: Found, mine: Array, origins: Array) -> tuple[bool, int]:
+    """Tiles that make up the array leave no choice. Otherwise the values decide."""
+    inside = mine & (origins >= 0) & (origins < board.reference.size)
+    is_full = board.tiles.covered(board.form, np.where(inside, origins, NOWHERE)) == board.reference.size
+    return is_full, int((mine & found.alone & (origins == found.origins)).sum())
+
+
+def _crowd_together(board: Board, origins: Array) -> bool:
+    """Whether there are dumps for all the array, or for each block, but an offset was left out or is off."""
+    tiles, places = board.tiles, np.unique(origins)
+    if len(tiles) == 1 or places[0] < 0 or (covered := tiles.covered(board.form, origins)) == board.reference.size:
+        return False
+    blocks = len(np.unique(tiles.block))
+    if blocks > 1 and len(np.unique(origins * (tiles.block.max() + 1) + tiles.block)) == blocks * len(places):
+        return True
+    is_the_start = covered >= places[-1]
+    return bool(np.bincount(tiles.job).max() == board.cell_count or (len(tiles) == board.cell_count and is_the_start))
+
+
+def _padded_tails(board: Board, origins: Array) -> Array | None:
+    """A block's last tile may be dumped with its whole buffer, whose end is then where the next block's values are."""
+    tiles, form, placed = board.tiles, board.form, origins >= 0
+    extents = tiles.extents(form, origins)
+    limits = np.minimum(extents, np.where(extents > form.box, extents, spans(board, origins)))
+    overlapping = np.flatnonzero(placed & (limits < extents).any(axis=1))[:_MOST_TRIED].tolist()
+    if tiles.addresses is not None or 2 * sum(board.fits(at, int(origins[at])) for at in overlapping) >= len(
+        overlapping
+    ):
+        return None
+    return limits if form.covered(origins, limits) == tiles.covered(form, origins) else None

@@ -1,0 +1,35 @@
+"""The flags that say where a desc's dumps lie in a larger array. Each goes over the label's key of its name."""
+
+from typing import get_args
+
+import click
+
+from collector.cli.shared.options import Command, _parse_shape
+from collector.model.labels import Tiling
+
+_OPTIONS = [
+    click.option("--golden-shape", callback=_parse_shape, metavar="N,N,...", help="The whole array's shape."),
+    click.option("--golden-dtype", metavar="DTYPE", type=str.lower, help="A raw file's type, if not the dumps'."),
+    click.option("--tile", callback=_parse_shape, metavar="N,N,...", help="A whole tile's shape, for flat dumps."),
+    click.option(
+        "--origin",
+        metavar="FORMULA",
+        help="Where each tile begins, such as 'block % 4 * 64, i * 32'. i counts a block's dumps in a launch.",
+    ),
+    click.option(
+        "--origin-printf",
+        metavar="TEXT",
+        help="The printf before each dump that tells where it begins, such as 'row={row} col={col}'.",
+    ),
+    click.option(
+        "--tiling",
+        type=click.Choice(get_args(Tiling), case_sensitive=False),
+        help="That tiles are row-major, and that blocks take a stretch each, or one each in turn.",
+    ),
+]
+
+
+def hint_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
