@@ -2,34 +2,36 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from typing_extensions import TypedDict
 
-from collector.analysis.where import NUMBER, WhereResult
+from collector.analysis.where import NUMBER, Group, WhereResult
 
 
-class Rank(NamedTuple):
+@dataclass
+class Rank:
     number: int
     run: str
     seen: WhereResult
     #: How many records its cores have written.
     records: int
 
-    @property
+    @cached_property
     def launch(self) -> int | None:
         members = (member for group in self.seen["groups"] for member in group["members"])
         return max((it["launch"] for it in members if "launch" in it), default=None)
 
-    @property
+    @cached_property
     def has_odd_cores(self) -> bool:
         return bool(self.seen["silent"]) or any(it["odd"] or it["exceptions"] for it in self.seen["groups"])
 
-    @property
+    @cached_property
     def words(self) -> str:
         """What its cores last said, whichever cores those are."""
-        places = [f"{it['kind']} {it['text']} {it.get('printed')}" for it in self.seen["groups"]]
-        places = places or [it["text"] for it in self.seen["unnamed"]]
+        places = list(map(_common_words, self.seen["groups"])) or [it["text"] for it in self.seen["unnamed"]]
         return "\n".join(sorted(places, key=lambda place: NUMBER.sub("#", place)))
 
 
@@ -76,6 +78,13 @@ def fold(ranks: list[Rank], culprit: int | None) -> list[Fold]:
         }
         for alike in sorted(folds.values(), key=health)
     ]
+
+
+def _common_words(group: Group) -> str:
+    """With 0 for each number on which its cores do not agree."""
+    texts = [f"{group['kind']} {it['text']} {it.get('printed')}" for it in group["members"]]
+    numbers = (_usual(column) or "0" for column in zip(*map(NUMBER.findall, texts), strict=False))
+    return NUMBER.sub(lambda _: next(numbers, "0"), Counter(texts).most_common(1)[0][0])
 
 
 def _usual(values: Sequence[Any]) -> Any:

@@ -13,7 +13,7 @@ from collector.model.cores import NOBODY, Writer, run_of
 from collector.model.records import BLOCK_HEAD, Record
 from collector.model.timeline import Timeline, Visit
 
-_MOST_DEVICES = 4096
+_MOST_DEVICES = 1024
 _LONGEST_LINE = 1000
 
 
@@ -43,8 +43,8 @@ class _Position:
 class DeviceLaunches:
     """Each batch of one run and device goes to `survey`, and to `number` once `timeline` has the visits around it."""
 
-    def __init__(self) -> None:
-        self.timeline = Timeline()
+    def __init__(self, cores_may_be_missing: bool) -> None:
+        self.timeline = Timeline(cores_may_be_missing)
         #: False once launches may have passed unseen, or where the records have their numbers already.
         self._counts = True
         #: The cores that were seen from their first record on, and how many lines the runtime put first.

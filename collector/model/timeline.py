@@ -32,13 +32,14 @@ class Visit(NamedTuple):
 
 
 class Timeline:
-    """It keeps 24 bytes a launch."""
+    """It keeps 24 bytes a launch. If whole cores `may_be_missing`, a launch with no block 0 shows that they are."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_be_missing: bool) -> None:
+        self._may_be_missing = may_be_missing
         #: For each launch: its first entry, its last stamp, and its number, which is -1 where it cannot be known.
         self._starts, self._ends, self._numbers = array("Q"), array("Q"), array("q")
-        #: The latest launch's number, once a core vouches for it.
-        self._next = 0
+        #: The latest launch's number, if a core that lost nothing before it vouches for that.
+        self._next, self._is_vouched = 0, False
         #: The visits of the latest launch, and where among them each core and block is.
         self._open: list[Visit] = []
         self._cores: dict[int, int] = {}
@@ -100,6 +101,7 @@ class Timeline:
         self._starts.append(entry)
         self._ends.append(entry)
         self._numbers.append(-1)
+        self._is_vouched = False
         self._open, self._cores, self._blocks, self._types = [], {}, {}, set()
         for visit in visits:
             self._join(visit)
@@ -109,7 +111,8 @@ class Timeline:
         self._open.append(visit)
         self._types.add(visit.core_type)
         self._ends[-1] = max(self._ends[-1], visit.end)
-        if not visit.after_loss:  # if all its cores lost records before it, whole launches may be among those
+        self._is_vouched |= not visit.after_loss  # otherwise whole launches may be among what was lost
+        if self._is_vouched and (not self._may_be_missing or any((it, 0) in self._blocks for it in self._types)):
             self._numbers[-1] = self._next
 
     def _add_late(self, visit: Visit) -> bool:

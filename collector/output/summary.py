@@ -56,7 +56,8 @@ def _tensor(tensor: Record, labels: Labels) -> str:
     if stats := tensor.get("stats"):
         if "min" in stats and "max" in stats and "mean" in stats:
             parts.append(f"min {_short(stats['min'])} max {_short(stats['max'])} mean {_short(stats['mean'])}")
-        counts = {"NaN": stats["nan"], "Inf": stats["inf"], "zero": stats["zero"]}
+        negative = tensor.get("neg_inf", 0)
+        counts = {"NaN": stats["nan"], "Inf": stats["inf"] - negative, "-Inf": negative, "zero": stats["zero"]}
         parts += [f"{count} {name}" for name, count in counts.items() if count]
     return "  ".join(parts)
 

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, cast
 
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
+from collector.model.index import JUST_AFTER_US
 from collector.model.launches import DeviceLaunches, device_key, forget_oldest
-from collector.model.records import notice
+from collector.model.records import Origin, notice
 from collector.model.timeline import IDLE, Visit
 
 #: The runtime polls every 200 ms, so by then the other cores have had their turn.
@@ -50,6 +51,8 @@ class Launches:
         self._devices: dict[tuple[str, int | None], DeviceLaunches] = {}
         self._held: deque[_Held] = deque()
         self._latest_us: dict[str, int] = {}
+        #: For each epoch: the latest seq, and when the message after the latest gap was collected.
+        self._read: dict[str, tuple[int, int | None]] = {}
         self._new_core_at = 0.0
         #: How many batches it has taken, and how many it has given back.
         self.taken = self.given = 0
@@ -67,7 +70,8 @@ class Launches:
     def add(self, batch: Batch, now: float = 0) -> list[Batch]:
         """The batch, unless it has to wait."""
         key = device_key(batch)
-        device = self._devices[key] = self._devices.pop(key) if key in self._devices else DeviceLaunches()
+        follows_gap = self._follows_gap(batch.origin)
+        device = self._devices[key] = self._devices.pop(key) if key in self._devices else DeviceLaunches(follows_gap)
         forget_oldest(self._devices)
         self.taken, cores = self.taken + 1, device.cores
         if not (visits := device.survey(batch)) and not self._held:
@@ -86,6 +90,15 @@ class Launches:
             )
             self._database.executemany("INSERT INTO visit VALUES (?,?,?,?,?,?,?)", rows)
         return []
+
+    def _follows_gap(self, origin: Origin) -> bool:
+        """Whether a run that is first seen in this message may have begun in messages that were not read."""
+        if not origin.keys() >= {"seq", "epoch", "time_us"}:
+            return False
+        seq, gap_us = self._read.get(origin["epoch"], (0, None))
+        gap_us = gap_us if origin["seq"] == seq + 1 else origin["time_us"]
+        self._read[origin["epoch"]] = origin["seq"], gap_us
+        return gap_us is not None and origin["time_us"] - gap_us < JUST_AFTER_US
 
     def all(self) -> Iterator[Batch]:
         return self._release(list(self._held))

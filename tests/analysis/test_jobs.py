@@ -191,3 +191,9 @@ def test_a_jobs_name_chooses_it_though_its_ranks_began_apart(cli):
         write_run(f"job/rank-{rank}/printf/202601140930{second}", [dump(ONES)])
     name = cli.json("where", "job")["jobs"][1]["job"]
     assert [it["run"][-2:] for it in cli.json("where", "job", "--run", name)["runs"]] == ["40", "41"]
+
+
+def test_which_core_ran_which_block_makes_no_rank_odd(cli):
+    for rank, blocks in enumerate([(0, 1, 2)] * 3 + [(2, 0, 1)]):
+        write_run(f"job/rank-{rank}", *([tlv.printf("block %d done\n", it, block_idx=it, blocks=3)] for it in blocks))
+    assert "No rank stands out." in cli.text("where", "job")

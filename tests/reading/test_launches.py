@@ -59,6 +59,12 @@ def test_a_run_that_is_joined_late_has_no_numbers():
     assert numbered(on_core(0, visit(1000), visit(9000), first_n=30)) == [None, None]
 
 
+@pytest.mark.parametrize(("seq", "block", "expected"), [(1, 1, 0), (7, 0, 0), (7, 1, None)])
+def test_after_unread_messages_a_launch_with_no_block_0_shows_that_cores_are_missing(seq, block, expected):
+    origin = ORIGIN | {"epoch": "e", "seq": seq, "time_us": 0}
+    assert numbered(Batch(origin, on_core(1, visit(1000, block)).records)) == [expected]
+
+
 def test_numbers_outlast_a_loss_only_while_another_core_vouches_for_them():
     lossy = [visit(1000), [{"kind": "loss", "reason": "overrun"}, {"kind": "printf"}], visit(900_000)]
     assert numbered(on_core(0, *lossy)) == [0, None, None]
