@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from benchmarks import baselines, console, measures
+from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
 
 _RUNS = 3
@@ -122,12 +123,20 @@ def small():
     show("decode of 100 tensors, whole process", f"{medians(measures.small_decode, 256, runs=7):.2f} s")
 
 
+def index():
+    for run_bytes in (1 << 20, 100 << 10):
+        with full_store(run_bytes) as (runs, *routes):
+            for flags in routes:
+                wall_s, cpu_s = medians(listing, runs, flags, runs=5)
+                show(f"runs {flags[0]}, 1 GiB in {runs:,} runs", f"{wall_s:.2f} s", f"{cpu_s:.2f} s of CPU")
+
+
 def eight():
     work = job(4000)
     compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
-GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, eight)}
+GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, index, eight)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

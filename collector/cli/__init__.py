@@ -51,7 +51,7 @@ def ascdump() -> None:
 
 def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread for each CPU of a host that belongs to the job.
-    if sys.argv[1:2] != ["exec"]:
+    if sys.argv[1:2] != ["exec"] and "--" not in sys.argv:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stdout.install()
     try:

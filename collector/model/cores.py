@@ -91,7 +91,7 @@ def counted(count: int, noun: str) -> str:
 
 def run_of(origin: Origin) -> str:
     """A name that tells a run from every other: its path, behind the daemon that collected it, if any."""
-    return "/".join(origin[field] for field in ("host", "collector", "source", "run") if field in origin)
+    return "/".join([origin[field] for field in ("host", "collector", "source", "run") if field in origin])
 
 
 def block_of(record: Record) -> int:

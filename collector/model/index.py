@@ -61,7 +61,9 @@ class Index:
 
     def origin_of(self, run: RunSummary) -> Origin:
         origin = self.origin | {"source": run.source, "run": run.run, "time_us": run.first_us}
-        return origin if run.rank is None else origin | {"rank": run.rank}
+        if run.rank is not None:
+            origin["rank"] = run.rank
+        return origin
 
 
 def missing(gone: Gone, daemon: str) -> Record:

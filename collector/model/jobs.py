@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import NamedTuple
 
 from collector.model.cores import run_of
@@ -67,7 +67,10 @@ def jobs_of(origins: Iterable[Origin]) -> list[Job]:
 def _stamp_in(path: str) -> float | None:
     """Only differences matter, so any time zone will do."""
     with suppress(ValueError, IndexError):
-        return datetime.strptime(_STAMP.findall(path)[-1], "%Y%m%d%H%M%S").replace(tzinfo=timezone.utc).timestamp()
+        it = _STAMP.findall(path)[-1]  # strptime would take most of the time of listing a store's jobs
+        return datetime.fromisoformat(
+            f"{it[:4]}-{it[4:6]}-{it[6:8]}T{it[8:10]}:{it[10:12]}:{it[12:]}+00:00"
+        ).timestamp()
     return None
 
 

@@ -10,7 +10,7 @@ from collector.model.cores import run_of
 from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, Index, Start
 from collector.model.records import Origin, loss
-from collector.reading.listing import Choice, ListedJob, jobs_in, name_ranks
+from collector.reading.listing import LATEST, Choice, ListedJob, jobs_in, name_ranks
 from collector.reading.reader import Reader
 
 
@@ -43,7 +43,11 @@ class History(Reader):
 
     @cached_property
     def _indexes(self) -> list[Index]:
-        return [index for index in self._stores.indexes(self._backlog_s) if index.is_known]
+        indexes = self._stores.indexes(self._backlog_s)
+        if any(map(LATEST.fullmatch, self._names)):
+            for remark in (remark for index in indexes if not index.is_known for remark in index.remarks):
+                self._tell(f"the latest job may be another, as {remark['text']}")
+        return [index for index in indexes if index.is_known]
 
     @cached_property
     def choice(self) -> Choice:

@@ -14,9 +14,6 @@ from collector.model.jobs import jobs_of
 from collector.model.labels import Labels
 from collector.model.runs import origin_of
 from collector.reading.reader import Files, Reader
-from collector.sources.files import FileView, Shrank
-from collector.sources.offline import list_inputs
-from collector.sources.pack import PackReader, is_pack
 
 if TYPE_CHECKING:
     from collector.reading.broker import Daemons
@@ -76,6 +73,8 @@ def with_jobs(record_filter: Filter, sources: Sequence[str]) -> Filter:
     """A job's name has the time of its first rank. As a choice among dump folders, it stands for all its runs."""
     if not any("rank-*" in name for name in record_filter.runs):
         return record_filter
+    from collector.sources.offline import list_inputs
+
     inputs = list_inputs(split_sources(sources)[0], on_error=lambda _error: None)
     jobs = jobs_of(origin_of(folder) for folder in dict.fromkeys(item.folder for item in inputs))
     runs = (glob.escape(run) for job in jobs if job.name in record_filter.runs for run in job.runs)
@@ -84,6 +83,9 @@ def with_jobs(record_filter: Filter, sources: Sequence[str]) -> Filter:
 
 def labels_in(sources: Sequence[str]) -> Labels | None:
     """Those of the first pack that has any. What cannot be read is left for the reader to explain."""
+    from collector.sources.files import FileView, Shrank
+    from collector.sources.pack import PackReader, is_pack
+
     for path in filter(os.path.isfile, sources):
         with suppress(OSError, Shrank), Path(path).open("rb") as file:
             if is_pack(content := FileView.of(file.fileno())) and (document := PackReader(content, path).labels):

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import counted, name_numbers, run_of
-from collector.model.filters import Filter
+from collector.model.filters import EVERYTHING, Filter
 from collector.model.index import Index
 from collector.model.jobs import jobs_of
 from collector.model.messages import RunSummary, encode
@@ -17,7 +17,7 @@ from collector.model.records import Origin
 
 #: What retention has left.
 Stored = Literal["whole", "part", "nothing"]
-_LATEST = re.compile(r"(?:(?P<name>.*)/)?latest(?:~(?P<before>[0-9]{1,6}))?", re.DOTALL)
+LATEST = re.compile(r"(?:(?P<name>.*)/)?latest(?:~(?P<before>[0-9]{1,6}))?", re.DOTALL)
 
 
 class ListedRun(NamedTuple):
@@ -146,14 +146,15 @@ class Choice:
         #: The job that each `latest` turned out to be.
         self.latest: dict[str, ListedJob] = {}
         for name in names:
-            if (parts := _LATEST.fullmatch(name)) and not self._matching(name, jobs):
+            if (parts := LATEST.fullmatch(name)) and not self._matching(name, jobs):
                 self.latest[name] = self._latest(name, parts["name"], int(parts["before"] or 0), jobs)
         whole = [*self.latest.values(), *(job for job in jobs if job.name in names)]
         self._of_jobs = {run_of(run.origin) for job in whole for run in job.runs}
         #: Each with only its chosen runs.
-        self.jobs = [
-            ListedJob(job.name, runs) for job in jobs if (runs := [run for run in job.runs if self.holds(run.origin)])
-        ]
+        self.jobs = list(jobs)
+        if names or record_filter != EVERYTHING:
+            narrowed = (ListedJob(job.name, [run for run in job.runs if self.holds(run.origin)]) for job in jobs)
+            self.jobs = [job for job in narrowed if job.runs]
 
     def holds(self, origin: Origin) -> bool:
         run = run_of(origin)

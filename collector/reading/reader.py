@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import starmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.reading.holes import Holes
 from collector.reading.launches import with_launches
-from collector.sources.offline import FileReader, list_inputs, stop
+
+if TYPE_CHECKING:
+    from collector.sources.offline import FileReader
 
 
 class Reader(ABC):
@@ -47,6 +50,8 @@ class Files(Reader):
         self._size = 0
 
     def __iter__(self) -> Iterator[Batch]:
+        from collector.sources.offline import FileReader, list_inputs, stop
+
         self._reader = FileReader(inputs := list_inputs(self.paths), stop)
         self._size = sum(item.size for item in inputs)
         return with_launches(starmap(Batch, self._reader))
@@ -55,6 +60,8 @@ class Files(Reader):
         return self._reader.bytes_done if self._reader else 0, self._size
 
     def holds_dumps(self) -> bool:
+        from collector.sources.offline import FileReader, list_inputs
+
         reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
         next(iter(reader), None)
         return reader.recognised > 0

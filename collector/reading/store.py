@@ -21,8 +21,7 @@ from collector.store.visitor import Visitor
 
 _READ_BYTES = 4 << 20
 _POLL_S = 0.05
-#: A daemon notes its progress every second. After this long, it was killed or is stuck.
-_SILENT_S = 3.0
+_NOTED_EVERY_S = 1.0
 
 
 class StateFolder:
@@ -54,11 +53,12 @@ class StateFolder:
         asked_at, until = time.time(), time.monotonic() + (backlog_s or 0)
         while backlog_s is not None:
             noted = progress.read(self._path)
-            is_running = noted.running and abs(time.time() - noted.at) < _SILENT_S
-            if is_running and noted.at - noted.behind_s >= asked_at:
+            if not noted.running or abs(time.time() - noted.at) > 3 * _NOTED_EVERY_S:  # or it was killed
+                return [still_reading(self.head.name, stopped=True)] if noted.behind_s else []
+            if noted.at - noted.behind_s >= asked_at:
                 break
-            if not is_running or time.monotonic() >= until:
-                return [still_reading(self.head.name, stopped=not is_running)] if noted.behind_s else []
+            if backlog_s < _NOTED_EVERY_S or time.monotonic() >= until:
+                return [still_reading(self.head.name)] if noted.behind_s > min(backlog_s, _NOTED_EVERY_S) else []
             time.sleep(_POLL_S)
         return []
 

@@ -19,6 +19,7 @@ _FIRST_LINE = re.compile(
     rf'\s*\{{(?=.*"(?:n|run|host|core_id)": ?)(?=.*"(?:kind": ?"(?:{"|".join(get_args(Kind))})"|data_hex":))'.encode()
 )
 _ORIGIN_FIELDS = tuple(Origin.__annotations__)
+_UNSIGNED_64 = ("cycle", "entry", "pc", "addr")
 _decode_line = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -64,6 +65,8 @@ def _lines(chunks: Iterable[bytes], name: str) -> Iterator[list[bytes]]:
 
 def _parse(line: bytes, name: str) -> tuple[Origin, Record]:
     fields = _decode_line(line)
+    if huge := [key for key, it in fields.items() if type(it) is int and abs(it) >> 62 and key not in _UNSIGNED_64]:
+        raise ValueError(f"its {huge[0]} is out of range")
     origin = msgspec.convert({field: fields.pop(field) for field in _ORIGIN_FIELDS if field in fields}, Origin)
     in_hex, values = fields.pop("data_hex", None), fields.pop("values", None)
     [record] = decode_records(msgspec.Raw(encode([fields])))

@@ -21,7 +21,8 @@ GONE_RUNS_KEPT = 4096
 
 _FIELDS = RunSummary.__struct_fields__
 _SUMS = ", ".join(f"{it} = {it} + excluded.{it}" for it in ("records", "bytes", "asserts", "nan", "inf", "losses"))
-TABLE = f"CREATE TABLE runs ({', '.join(_FIELDS)}, PRIMARY KEY (source, run))"
+TABLE = """CREATE TABLE runs (source TEXT, run TEXT, rank, first_seq, last_seq, first_us, last_us,
+    records, bytes, asserts, nan, inf, losses, PRIMARY KEY (source, run))"""
 _ADD = f"""INSERT INTO runs VALUES ({",".join("?" * len(_FIELDS))})
     ON CONFLICT (source, run) DO UPDATE SET last_seq = excluded.last_seq, last_us = excluded.last_us, {_SUMS}"""
 

@@ -92,6 +92,7 @@ def test_a_command_is_run_and_judged(cli):
 
 def test_an_exec_within_the_job_comes_to_the_check(cli, tmp_path):
     write_job("job")
+    Path("collector.py").write_text("raise SystemExit(9)")
     Path("user.toml").write_text('watch = [{ path = "watched" }]')
     done = ascdump("check", "--", ASCDUMP, "exec", "--", *COPY, env={"ASCDUMP_CONFIG": tmp_path / "user.toml"})
     assert (done.returncode, Path("watched").exists()) == (0, False)

@@ -106,10 +106,12 @@ def test_jsonl_without_bytes_and_with_bad_lines(cli, job):
     assert cli.json("check", "bare", status=1) == cli.json("check", job, status=1)
     for command in (["show"], ["diff", job]):
         assert "--data hex" in cli.error(*command, "bare")
-    Path("bad").write_text(text + '[1]\n{"kind":"tensor"}\n{"kind":"printf","text":5}\n{"kind":"pri')
+    Path("bad").write_text(
+        text + '[1]\n{"kind":"tensor"}\n{"kind":"printf","text":5}\n{"kind":"x","n":1%s}\n{"kind":"pri' % ("0" * 19)
+    )
     first = text.count("\n") + 1
     losses = [it["text"] for it in read("bad") if it["kind"] == "loss"]
-    assert [it.partition(" (")[0] for it in losses] == [f"line {first + n} of bad is no record" for n in range(4)]
+    assert [it.partition(" (")[0] for it in losses] == [f"line {first + n} of bad is no record" for n in range(5)]
 
 
 @pytest.mark.parametrize("dtype", BY_NAME)

@@ -1,6 +1,7 @@
 """The state folder: its lock, its schema, and damage."""
 
 import random
+import resource
 import sqlite3
 from contextlib import closing, suppress
 
@@ -8,6 +9,7 @@ import pytest
 
 from collector.common.errors import AscdumpError
 from collector.store import StoreDamaged, files
+from collector.store.visitor import Visitor
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf
 
@@ -31,6 +33,21 @@ def test_a_folder_has_one_daemon_at_a_time(tmp_path):
         open_store(tmp_path)
     with open_store(tmp_path) as second:
         assert second.epoch == first.epoch
+
+
+async def test_a_store_opens_where_there_is_no_room_to_share_it(tmp_path):
+    epoch, _ = await filled(tmp_path)
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (PAGE, before[1]))
+    try:
+        store = open_store(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    with store:
+        await commit(store, numbered([0]))
+        visitor = Visitor(tmp_path)
+        assert visitor.look(lambda tables: (tables.epoch, tables.spans["records"].last)) == (epoch, 7)
+        assert visitor.reads_a_copy
 
 
 def test_a_folder_that_cannot_be_made_is_explained(tmp_path):

@@ -70,7 +70,7 @@ def _report(jobs: list[JobSummary], has_others: bool, doubts: list[str]) -> Repo
         yield next(lines)
         yield from ((line, "red") if job["failed"] else line for job, line in zip(jobs, lines, strict=True))
     else:
-        yield "No stored job matches." if has_others else "There are no jobs."
+        yield "No stored job matches." if has_others else "No job was found."
     yield from warnings(doubts)
 
 

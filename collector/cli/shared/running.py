@@ -18,6 +18,8 @@ from collector.injob import console_file
 
 #: A process that the job left behind may hold its stdout for ever.
 _COPIER_S = 10
+#: With -m, a `collector` in the job's own folder would be taken for us.
+_ASCDUMP = f"import sys; sys.path[0] = {str(Path(__file__).parents[3])!r}; from collector.cli import main; main()"
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def run_job(words: Sequence[str], console: bool, keep: Path | None, quiet: bool)
             raise AscdumpError(
                 f"cannot make a folder for the job's dumps ({error}); check --keep and $TMPDIR"
             ) from None
-        line = [sys.executable, "-m", "collector", "exec", *["--console"] * console, "--", *words]
+        line = [sys.executable, "-c", _ASCDUMP, "exec", *["--console"] * console, "--", *words]
         status = _run(line, os.environ | {"ASCDUMP_CONFIG": str(own / "ascdump.toml")}, quiet)
         _wait_for_copiers(folder)
         if keep:
