@@ -22,6 +22,7 @@ BY_DEFAULT: tuple[Fault, ...] = ("assert", "nan", "loss", "empty")
 
 _EXAMPLES = 5
 _LONGEST_TEXT = 1000
+_NO_HOST_LINES = Filter(no_host_lines=True)
 
 
 class Example(TypedDict):
@@ -46,7 +47,7 @@ class FaultFound(TypedDict):
 class JobVerdict(TypedDict):
     job: str
     passed: bool
-    #: What kernels wrote: printfs, asserts, tensors and timestamps.
+    #: What kernels wrote: printfs, asserts, tensors and timestamps. A line that may be the host's does not count.
     records: int
     faults: list[FaultFound]
 
@@ -105,7 +106,10 @@ class Check:
         run = self._runs.get(key := run_of(origin)) or self._runs.setdefault(key, _Checked(origin))
         self._gaps.add(Batch(origin, batch.of_kind("notice")))
         batch = Batch(origin, self._chosen.select(*batch)) if self._chosen.narrows_runs else batch
-        run.records += len(batch.records) - len(batch.of_kind("meta", "loss", "notice"))
+        printfs = batch.of_kind("printf")
+        run.records += sum(map(_NO_HOST_LINES.matches_core, printfs)) + len(
+            batch.of_kind("assert", "tensor", "timestamp")
+        )
         for record in batch.of_kind("assert", "loss", "tensor"):
             if record["kind"] == "assert":
                 run.note("assert", record, device, BLOCK_HEAD.sub("", record["text"]).strip())

@@ -49,6 +49,7 @@ def test_no_output_is_a_verdict_and_a_wrong_call_is_none(cli):
     Path("job.log").write_text("only the host\n")
     for source in (["empty"], ["job.log"], [write_job("job"), "--run", "typo"]):
         assert cli.text("check", *source, status=1).startswith("FAILED: no output: ")
+    assert ascdump("check", "-", input="only the host\n").stdout.startswith("FAILED: no output: ")
     assert cli.json("check", "empty", "--fail-on", "nan")["passed"]
     for call in (
         ["missing"],

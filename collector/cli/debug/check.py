@@ -42,6 +42,7 @@ class _WithCommand(click.Command):
     "--junit", "--junit-xml", "junit_path", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too."
 )
 @click.option("--console", is_flag=True, help="With a COMMAND: judge its stdout, as 'exec --console' collects it.")
+@click.option("--tap", is_flag=True, help="With a COMMAND: collect as 'exec --tap' does.")
 @click.option(
     "--keep", type=click.Path(path_type=Path), metavar="DIR", help="With a COMMAND: keep its dumps in a folder in DIR."
 )
@@ -54,6 +55,7 @@ def command(
     fail_on: tuple[str, ...],
     junit_path: Path | None,
     console: bool,
+    tap: bool,
     keep: Path | None,
     record_filter: Filter,
     storage: Storage,
@@ -71,8 +73,11 @@ def command(
     words = click.get_current_context().meta.get(_WORDS)
     if words == [] or bool(words) == bool(sources or storage.state_dir or storage.brokers):
         raise click.UsageError("give either a SOURCE, such as a folder or run:latest, or -- COMMAND")
-    if (console or keep) and not words:
-        raise click.UsageError("--console and --keep are for -- COMMAND")
+    route = ["--console"] * console + ["--tap"] * tap
+    if (route or keep) and not words:
+        raise click.UsageError("--console, --tap and --keep are for -- COMMAND")
+    if len(route) > 1:
+        raise click.UsageError("--tap and --console would each collect the same output; choose one")
     question = Check(labels, record_filter, parse_faults(fail_on))
     result: CheckResult | AscdumpError
     with ExitStack() as stack:
@@ -82,7 +87,7 @@ def command(
             if words:
                 from collector.cli.shared.running import run_job
 
-                folder, status = stack.enter_context(run_job(words, console, keep, quiet=output_format == "json"))
+                folder, status = stack.enter_context(run_job(words, route, keep, quiet=output_format == "json"))
                 sources = (str(folder),)
             selection = select(sources, record_filter, storage, data=needs_bytes(labels))
             if words:
@@ -106,4 +111,4 @@ def _feed(selection: Selection, question: Check) -> str:
         selection.require_match()
     except NoOutput as error:
         return str(error)
-    return "the kernels started, and wrote nothing"
+    return "nothing can be told to be a kernel's; if its lines name no core or block, give --fail-on=-empty"

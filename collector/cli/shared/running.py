@@ -14,7 +14,7 @@ from pathlib import Path
 
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
-from collector.injob import console_file
+from collector.injob import console_file, libraries
 
 #: A process that the job left behind may hold its stdout for ever.
 _COPIER_S = 10
@@ -23,10 +23,12 @@ _ASCDUMP = f"import sys; sys.path[0] = {str(Path(__file__).parents[3])!r}; from 
 
 
 @contextmanager
-def run_job(words: Sequence[str], console: bool, keep: Path | None, quiet: bool) -> Iterator[tuple[Path, int]]:
-    """Gives the folder and the job's exit status. If `quiet`, its stdout goes to our stderr."""
+def run_job(words: Sequence[str], flags: list[str], keep: Path | None, quiet: bool) -> Iterator[tuple[Path, int]]:
+    """Gives the folder and the job's exit status. `flags` are for `exec`. If `quiet`, its stdout goes to our stderr."""
     if not shutil.which(words[0]):
         raise AscdumpError(f"cannot run '{words[0]}': it is no program, or may not be run; check the command")
+    if "--tap" in flags and (fault := libraries.why_no_tap()):
+        raise AscdumpError("; ".join(fault))
     with ExitStack() as stack:
         try:
             own = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascdump-", ignore_cleanup_errors=True)))
@@ -38,7 +40,7 @@ def run_job(words: Sequence[str], console: bool, keep: Path | None, quiet: bool)
             raise AscdumpError(
                 f"cannot make a folder for the job's dumps ({error}); check --keep and $TMPDIR"
             ) from None
-        line = [sys.executable, "-c", _ASCDUMP, "exec", *["--console"] * console, "--", *words]
+        line = [sys.executable, "-c", _ASCDUMP, "exec", *flags, "--", *words]
         status = _run(line, os.environ | {"ASCDUMP_CONFIG": str(own / "ascdump.toml")}, quiet)
         _wait_for_copiers(folder)
         if keep:
