@@ -90,7 +90,7 @@ class Diff(LocatedDumps):
         """The pairs of the descs that are tiled alike, and warnings."""
         self.align(b)
         b.align(self)
-        producers = [_one_run_each(dumps, name) for dumps, name in ((self, "A"), (b, "B"))]
+        producers = [one_run_each(dumps, name) for dumps, name in ((self, "A"), (b, "B"))]
         in_a, in_b = self.warnings(), b.warnings()
         warnings = [
             f"in {'B' if warning not in in_a else 'A and B' if warning in in_b else 'A'}, {warning}"
@@ -119,7 +119,7 @@ class Diff(LocatedDumps):
 
     def _against_golden(self, data: GoldenData) -> tuple[Iterable[Pair], list[str]]:
         """The pairs of the descs that were not dumped at all, and warnings."""
-        _one_run_each(self, "A")
+        one_run_each(self, "A")
         arrays, ignored = golden_arrays(data, self.descs(), self.chosen, self.labels)
         references = open_references(self, arrays)
         for survey in surveys(self, references):
@@ -189,7 +189,7 @@ def _comparable(dump: Dump, other: Record) -> Dump:
     return dump
 
 
-def _one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
+def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
     """The ranks and devices in `dumps`, having checked that none of them has several runs."""
     runs = dumps.runs()
     for names in runs.values():

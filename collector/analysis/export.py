@@ -45,7 +45,7 @@ class ExportResult(TypedDict):
 
 
 @contextmanager
-def _staged(out: Path) -> Iterator[Path]:
+def staged(out: Path) -> Iterator[Path]:
     """Files appear in `out` only once all are written, and never in place of others."""
     try:
         _refuse_to_overwrite(out, [_INDEX, _TIMESTAMPS])
@@ -69,7 +69,7 @@ def _refuse_to_overwrite(out: Path, names: list[str]) -> None:
 class Export(Dumps):
     def __init__(self, labels: Labels, chosen: Filter, out: Path, raw: bool) -> None:
         super().__init__(labels, chosen)
-        self._root, self._raw = self.enter_context(_staged(out)), raw
+        self._root, self._raw = self.enter_context(staged(out)), raw
         self._write_stamp = self.enter_context(_csv(self._root / _TIMESTAMPS, _TIMESTAMP_COLUMNS))
         self._folders: dict[str, Path] = {}
         self._counts: Counter[str] = Counter()
@@ -138,7 +138,7 @@ class Export(Dumps):
             "" if "operand" in record else _stem(writer),
             f"block{place.block}" if writer.is_core else "",
             f"desc{place.desc}" if is_told(record, "desc") else "",
-            *map(_safe_name, filter(None, names)),
+            *map(safe_name, filter(None, names)),
             f"{place.occurrence:04}",
         ]
         stem = "_".join(filter(None, parts))
@@ -167,7 +167,7 @@ class Export(Dumps):
     def _folder(self, record: Record) -> Path:
         run = run_of(record)
         if run not in self._folders:
-            folder = self._root / _safe_name(record.get("run", ""))
+            folder = self._root / safe_name(record.get("run", ""))
             if folder.exists():
                 folder = folder.with_name(f"{folder.name}.{len(self._folders) + 1}")
             folder.mkdir()
@@ -177,11 +177,11 @@ class Export(Dumps):
 
 def _stem(core: Writer) -> str:
     """Such as `aiv17` or `aiv_block1`."""
-    name = _safe_name(re.sub(r" (?=\d)", "", core._replace(device=-1).name) or "core")
+    name = safe_name(re.sub(r" (?=\d)", "", core._replace(device=-1).name) or "core")
     return name if core.device < 0 else f"device{core.device}_{name}"
 
 
-def _safe_name(text: str) -> str:
+def safe_name(text: str) -> str:
     """One path part that no shell or tool takes for anything else."""
     return re.sub(r"[^\w-]+", "_", text)[-48:].strip("_-") or "run"
 

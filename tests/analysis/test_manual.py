@@ -21,7 +21,7 @@ def ageless(output):
 
 @pytest.mark.parametrize(
     ("page", "commands"),
-    [("debugging.md", {"diff", "show", "export", "where", "timing", "check-sort"}), ("golden.md", {"diff"})],
+    [("debugging.md", {"diff", "show", "export", "where", "timing", "check-sort"}), ("golden.md", {"diff", "export"})],
 )
 def test_the_examples(cli, monkeypatch, page, commands):
     Path("config").symlink_to(ROOT / "config")

@@ -4,13 +4,13 @@ from typing import get_args
 
 import click
 
-from collector.cli.shared.options import Command, _parse_shape
+from collector.cli.shared.options import Command, parse_shape
 from collector.model.labels import Tiling
 
 _OPTIONS = [
-    click.option("--golden-shape", callback=_parse_shape, metavar="N,N,...", help="The whole array's shape."),
+    click.option("--golden-shape", callback=parse_shape, metavar="N,N,...", help="The whole array's shape."),
     click.option("--golden-dtype", metavar="DTYPE", type=str.lower, help="A raw file's type, if not the dumps'."),
-    click.option("--tile", callback=_parse_shape, metavar="N,N,...", help="A whole tile's shape, for flat dumps."),
+    click.option("--tile", callback=parse_shape, metavar="N,N,...", help="A whole tile's shape, for flat dumps."),
     click.option(
         "--origin",
         metavar="FORMULA",

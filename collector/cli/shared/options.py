@@ -110,7 +110,7 @@ def broker_options(command: Command) -> Command:
     )(command)
 
 
-def _parse_shape(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+def parse_shape(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
     if text is None:
         return None
     sizes = text.strip("[]() ").replace("x", ",").split(",")
@@ -127,5 +127,5 @@ def layout_options(command: Command) -> Command:
         metavar="NAME",
         help="How the tensor is stored: NC1HWC0, FRACTAL_Z, NZ, ZZ or ZN.",
     )
-    shape = click.option("--shape", callback=_parse_shape, metavar="N,N,...", help="The logical shape.")
+    shape = click.option("--shape", callback=parse_shape, metavar="N,N,...", help="The logical shape.")
     return layout(shape(command))
