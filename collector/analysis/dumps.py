@@ -191,6 +191,7 @@ class Dumps(ExitStack):
             self._database.execute("INSERT INTO body VALUES (NULL,?,?)", (fields, record.get("data")))
 
     def occurrence_of(self, run: str, writer: Writer, tensor: Record) -> int:
+        self._database.execute("CREATE INDEX IF NOT EXISTS by_run ON dump (run, tag)")
         which = ascii(run), writer.device, tensor.get("core_id"), tensor.get("n"), tensor["desc"]
         return int(self._database.execute(_OCCURRENCE, which).fetchone()[0])
 

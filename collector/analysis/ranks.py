@@ -25,8 +25,9 @@ class Rank:
         return max((it["launch"] for it in members if "launch" in it), default=None)
 
     @cached_property
-    def has_odd_cores(self) -> bool:
-        return bool(self.seen["silent"]) or any(it["odd"] or it["exceptions"] for it in self.seen["groups"])
+    def oddness(self) -> int:
+        """In how many ways some of its cores are not where the rest are."""
+        return len(self.seen["silent"]) + sum(it["odd"] + bool(it["exceptions"]) for it in self.seen["groups"])
 
     @cached_property
     def words(self) -> str:
@@ -53,7 +54,7 @@ def fold(ranks: list[Rank], culprit: int | None) -> list[Fold]:
     by_shape: defaultdict[Hashable, list[Rank]] = defaultdict(list)
     for rank in ranks:
         descs = frozenset(group["members"][0].get("desc") for group in rank.seen["groups"])
-        by_shape[NUMBER.sub("#", rank.words), descs, rank.has_odd_cores].append(rank)
+        by_shape[NUMBER.sub("#", rank.words), descs, rank.oddness].append(rank)
     folds: defaultdict[Hashable, list[Rank]] = defaultdict(list)
     for shape, alike in by_shape.items():
         numbers = [NUMBER.findall(rank.words) for rank in alike]
@@ -63,8 +64,8 @@ def fold(ranks: list[Rank], culprit: int | None) -> list[Fold]:
             is_short = records is not None and rank.records < records
             folds[shape, rank.launch, is_short, rank.number == culprit, tuple(own[at] for at in telling)].append(rank)
 
-    def health(alike: list[Rank]) -> tuple[bool, int, bool, int]:
-        return alike[0].number != culprit, len(alike), not alike[0].has_odd_cores, alike[0].launch or 0
+    def health(alike: list[Rank]) -> tuple[bool, int, int, int]:
+        return alike[0].number != culprit, len(alike), -alike[0].oddness, alike[0].launch or 0
 
     healthiest = max(map(health, folds.values()))
     return [

@@ -2,7 +2,7 @@
 
 Nothing in the data names the start, so it is told from the runs' names, such as `train/rank-3/printf/20260114093012`:
 - A run with no rank is a job of its own.
-- Runs whose paths differ only in rank, pid and time are starts of one program. Each start has a rank at most once.
+- Runs whose paths differ only in the rank and in numbers after it are starts of one program. A start has a rank once.
 - Starts on other hosts, or in other folders of the same name, are one job if they share no rank and began together.
 """
 
@@ -51,7 +51,7 @@ def jobs_of(origins: Iterable[Origin]) -> list[Job]:
             continue
         stamp = _stamp_in(parts["rest"])
         began = origin.get("time_us", 0) / 1e6 if stamp is None else stamp
-        program = parts["name"].rstrip("/").rpartition("/")[2], _STAMP.sub("", parts["rest"])
+        program = parts["name"].rstrip("/").rpartition("/")[2], re.sub("[0-9]+", "", _STAMP.sub("", parts["rest"]))
         place = *map(origin.get, ("host", "collector", "source")), parts["name"]
         programs[program][place].append(_Run(began, int(parts["generation"] or 1), key, origin["rank"], bool(stamp)))
     for places in programs.values():

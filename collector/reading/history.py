@@ -74,7 +74,12 @@ class History(Reader):
             spans[index.epoch] = range(first, max((run.last_seq for run in own), default=index.last) + 1)
             if index.remarks:
                 yield Batch(index.origin, index.remarks)
-        yield from self._stores.reader(Start(beginning=True, spans=spans), data=self._data, wanted=self._is_wanted)
+        headless = {run_of(run.origin) for run in runs if run.stored != "whole"}
+        for batch in self._stores.reader(Start(beginning=True, spans=spans), data=self._data, wanted=self._is_wanted):
+            if run_of(batch.origin) in headless:  # launches may have gone with its start
+                for record in batch.records:
+                    record.pop("launch", None)
+            yield batch
 
     def by_run(self) -> Iterator[Batch]:
         """Each run of a job is told what its job lacks."""

@@ -197,3 +197,27 @@ def test_which_core_ran_which_block_makes_no_rank_odd(cli):
     for rank, blocks in enumerate([(0, 1, 2)] * 3 + [(2, 0, 1)]):
         write_run(f"job/rank-{rank}", *([tlv.printf("block %d done\n", it, block_idx=it, blocks=3)] for it in blocks))
     assert "No rank stands out." in cli.text("where", "job")
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("waiting\n", "aiv 3 (block 3) last printed `waiting`"),
+        ("tile 5\n", "aiv 3 (block 3) last printed `tile 5`"),
+        (None, "never seen: aiv block 3 of 6"),
+    ],
+)
+def test_the_odd_rank_is_told_by_what_the_others_lack(cli, last, expected):
+    for rank in range(3):
+        lines = ["summary\n", "tile 7\n", "tile 7\n", last if rank == 1 else "tile 7\n", "tile 7\n", "tile 7\n"]
+        write_run(
+            f"job/rank-{rank}", *([tlv.printf(it, block_idx=at, blocks=6)] if it else [] for at, it in enumerate(lines))
+        )
+    assert cli.text("where", "job").startswith(f"Odd one out: rank 1, {expected}")
+
+
+def test_a_warning_names_its_rank(cli):
+    with Path(train(), "rank-1/printf/20260114093012/asc_kernel_data_aiv_2.bin").open("r+b") as file:
+        file.truncate(file.seek(-3, 2))
+    assert "warning: rank 1: records were lost (truncated) on aiv 2\n" in cli.text("where", "job")
+    assert "records were lost (truncated) on aiv 2, in rank 1;" in cli.text("show", "job")

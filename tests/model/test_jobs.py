@@ -19,6 +19,7 @@ def grouped(*origins):
         ([run(0), run(0, "093002"), run(1, "093001"), run(1, "093003")], [[0, 2], [1, 3]]),
         # Rank 1 wrote nothing the first time, and was the quicker the second.
         ([run(0), run(0, "093101"), run(1, "093100")], [[0], [1, 2]]),
+        ([origin_of("rank-0/worker0.log"), origin_of("rank-1/worker1.log")], [[0, 1]]),
         ([run(3), run(5, "153000")], [[0], [1]]),
         ([run(0), run(1, name="eval")], [[0], [1]]),
         ([run(0, host="a"), run(8, "093005", host="b"), run(8, "093300", host="b")], [[0, 1], [2]]),

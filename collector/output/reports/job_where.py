@@ -1,12 +1,15 @@
 """The readable form of `where` for jobs. One of many ranks fits a screen, and says how to see more."""
 
+from itertools import islice
+
 from collector.analysis.culprit import First, Wave
 from collector.analysis.job_where import JobResult, JobsResult, RunResult
 from collector.analysis.ranks import Fold
 from collector.analysis.where import findings
 from collector.model.cores import counted
+from collector.model.runs import name_ranks
 from collector.output.reports import where
-from collector.output.reports.parts import Report, each_job, name_ranks, shortened, told, warnings_of_ranks
+from collector.output.reports.parts import Report, each_job, shortened, told, warnings_of_ranks
 
 _TITLES = {"nan": "NaN", "inf": "Inf", "assert": "assert"}
 _MOST_WAVES, _MOST_ASSERTS, _MOST_FOLDS, _MOST_LINES_A_FOLD, _MOST_TENSORS = 4, 3, 4, 4, 3
@@ -69,14 +72,12 @@ def _reach(waves: list[Wave]) -> str:
 
 
 def _odd_one_out(odd: Fold, usual: Fold, runs: dict[str, RunResult]) -> str:
-    seen = runs[odd["run"]]
     parts = [name_ranks(odd["ranks"]), *told(launch=odd["launch"])]
-    if groups := seen["groups"]:
-        parts.append(where.sentence(groups[0]))
+    parts += islice(where.oddities(runs[odd["run"]], runs[usual["run"]]), 1)
     if None not in (odd["launch"], usual["launch"]) and odd["launch"] != usual["launch"]:
-        return f"Odd one out: {', '.join(parts)}; most ranks reached launch {usual['launch']}"
+        return f"Odd one out: {shortened(', '.join(parts))}; most ranks reached launch {usual['launch']}"
     fewer = f"; it wrote {counted(odd['records'], 'record')}, and most ranks {usual['records']}"
-    return f"Odd one out: {', '.join(parts)}{fewer * (odd['records'] < usual['records'])}"
+    return f"Odd one out: {shortened(', '.join(parts))}{fewer * (odd['records'] < usual['records'])}"
 
 
 def _ranks(job: JobResult, runs: dict[str, RunResult]) -> Report:

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 from collector.common.text import escape
-from collector.model.cores import name_numbers
+from collector.model.runs import name_ranks
 
-_MOST_WARNINGS, _LONGEST_LIST, _LONGEST_QUOTE = 4, 40, 200
+_MOST_WARNINGS, _LONGEST_QUOTE = 4, 200
 
 #: Lines, some with a colour.
 Report = Iterable[str | tuple[str, str]]
@@ -37,14 +37,6 @@ def warnings_of_ranks(of_rank: Mapping[int, list[str]]) -> Report:
     yield from warnings(f"{name_ranks(its)}: {text}" for text, its in islice(ranks.items(), _MOST_WARNINGS))
     if rest := list(ranks.values())[_MOST_WARNINGS:]:
         yield from warnings([f"{len(rest)} more, about {name_ranks(chain(*rest))}"])
-
-
-def name_ranks(ranks: Iterable[int]) -> str:
-    """Such as `ranks 0-12, 14-15`."""
-    ranks = sorted(set(ranks))
-    if len(numbers := name_numbers(ranks)) > _LONGEST_LIST:
-        return f"{len(ranks)} ranks ({numbers[:_LONGEST_LIST].rpartition(',')[0]}, ...)"
-    return f"rank{'s' * (len(ranks) > 1)} {numbers}"
 
 
 def told(**numbers: int | None) -> list[str]:

@@ -1,9 +1,9 @@
 """The readable form of where each core was last seen."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from collector.analysis.where import Group, Sighting, WhereResult, findings, words_of
+from collector.analysis.where import NUMBER, Group, Sighting, WhereResult, findings, words_of
 from collector.model.cores import NOBODY, counted
 from collector.output.reports.parts import Report, ago, warnings
 
@@ -27,7 +27,7 @@ def report(result: WhereResult) -> Report:
 
 def last_seen(result: WhereResult) -> Report:
     for group in result["groups"]:
-        yield f"    {sentence(group)}", "yellow" if group["odd"] else ""
+        yield f"    {_sentence(group)}", "yellow" if group["odd"] else ""
         if "printed" in group:
             yield f"        after printing `{group['printed']}`"
         yield from _list_exceptions(group["exceptions"])
@@ -36,6 +36,21 @@ def last_seen(result: WhereResult) -> Report:
     for sighting in result["unnamed"]:
         whose = ", which may be the host's" * (sighting["kind"] == "printf")
         yield f"The last record that names no core{whose}: `{sighting['text'][:_LONGEST_QUOTE]}`"
+
+
+def oddities(result: WhereResult, usual: WhereResult) -> Iterator[str]:
+    """What tells a run from a usual one, the most telling first."""
+
+    def place(group: Group) -> str:
+        return NUMBER.sub("#", f"{group['text']} {group.get('printed')}") + str(group["members"][0].get("desc"))
+
+    usual_places = set(map(place, usual["groups"]))
+    yield from (_sentence(group) for group in result["groups"] if place(group) not in usual_places)
+    yield from (f"never seen: {blocks}" for blocks in result["silent"] if blocks not in usual["silent"])
+    if not any(group["exceptions"] for group in usual["groups"]):
+        for sighting in (it for group in result["groups"] for it in group["exceptions"]):
+            yield f"{_who(sighting)} last printed `{sighting.get('printed', sighting['text'])}`"
+    yield from map(_sentence, reversed(result["groups"]))
 
 
 def _list(title: str, sightings: list[Sighting]) -> Report:
@@ -70,7 +85,7 @@ def _some(sightings: list[Sighting]) -> str:
     )
 
 
-def sentence(group: Group) -> str:
+def _sentence(group: Group) -> str:
     first, cores = group["members"][0], _count([member["core"] for member in group["members"]])
     who = _who(first) if group["count"] == 1 else f"{cores} ({'; '.join([group['cores'], *_op(first)])})"
     what = f"`{group['text']}`" if group["kind"] in ("printf", "assert") else group["text"]
