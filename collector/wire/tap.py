@@ -20,12 +20,13 @@ from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.limits import BATCH_BYTES, MAX_BLOCK, MAX_BLOCKS
 from collector.wire.names import TAP_FILE
 from collector.wire.parser import parse
+from collector.wire.ring.simt import unfinished
 from collector.wire.view import View
 
 MAGIC = b"ASCTAP\0\1"
 ENTRY = struct.Struct("<8xIBB?xIiII5QIIQ")
 SEAL = struct.Struct("<I4s")
-_HOLE = bytes(SEAL.size)
+HOLE = bytes(SEAL.size)
 _ENTRIES_IN_A_BATCH = 64
 _CAUSES = {
     1: "this runtime does not make the calls that it knows",
@@ -70,9 +71,13 @@ def entry_at(view: View, at: int) -> Entry | None:
         return None
     entry = Entry._make(ENTRY.unpack(raw))
     sized = entry.size <= entry.unread <= entry.ring_length <= MAX_BLOCK and entry.size % 8 == 0
-    in_range = (entry.poll_us | entry.read | entry.write | entry.pack_idx | entry.first) < 1 << 63
+    in_range = entry.read <= entry.write and (entry.poll_us | entry.write | entry.pack_idx | entry.first) < 1 << 63
     named = entry.flag < len(CORE_TYPES) and entry.core_id < MAX_BLOCKS
-    return entry if sized and in_range and named and (entry.cause in _CAUSES) == (not entry.ring_length) else None
+    return (
+        entry
+        if sized and in_range and named and (entry.cause in _CAUSES if entry.cause else entry.ring_length)
+        else None
+    )
 
 
 class Tapped(Stored, array_like=True):
@@ -100,7 +105,7 @@ class TapDecoder(Decoder, tag="tap"):
 
     @classmethod
     def recognise(cls, view: View, file_name: str) -> Self | None:
-        if entry := entry_at(view, len(_HOLE) if view.read(0, len(_HOLE)) == _HOLE else 0):
+        if entry := entry_at(view, len(HOLE) if view.read(0, len(HOLE)) == HOLE else 0):
             return cls(device_id=None if entry.device < 0 else entry.device, began_us=entry.poll_us)
         return None
 
@@ -119,6 +124,14 @@ class TapDecoder(Decoder, tag="tap"):
 
     def progress(self, size: int) -> list[Progress]:
         return [Progress(it.core, it.offsets) for it in self.tapped.values()] or [Progress(self._nobody, {})]
+
+    def finish(self) -> list[Decoded]:
+        records: list[Record] = []
+        for it in self.tapped.values():
+            records += it.core.finish()
+            if left := it.offsets["write_offset"] - it.offsets["read_offset"]:
+                records += it.core.report(unfinished(int(left)))
+        return [Decoded(records)]
 
     def unread(self, view: View) -> int:
         return max(0, view.size - self.offset)
@@ -156,7 +169,7 @@ class TapDecoder(Decoder, tag="tap"):
 
     def _take(self, entry: Entry, data: bytes) -> Iterator[list[Record]]:
         if entry.cause:
-            yield self._nobody.report(_stepped_aside(entry))
+            yield self._nobody.report(stepped_aside(entry))
             return
         core_type = CORE_TYPES[entry.flag]
         key = core_key(core_type, entry.core_id)
@@ -193,7 +206,7 @@ class TapDecoder(Decoder, tag="tap"):
         self.offset += 1 + found
         if reported:
             return []
-        if view.read(max(start, start + entry.extent - 8 if entry else self.offset - 8), 8) == _HOLE:
+        if view.read(max(start, start + entry.extent - 8 if entry else self.offset - 8), 8) == HOLE:
             self.was_full = True
             text = "the tap could not write, as on a full disk; output is missing from here until it can"
             return self._nobody.report(loss("overflow", text))
@@ -223,7 +236,7 @@ def _offsets(entry: Entry) -> dict[str, int | float]:
     return {**pointers, "ring_length": entry.ring_length, "fill": entry.unread / entry.ring_length, "laps": entry.laps}
 
 
-def _stepped_aside(entry: Entry) -> Record:
+def stepped_aside(entry: Entry) -> Record:
     why = f"the tap stepped aside, since {_CAUSES[entry.cause]}"
     if entry.forked:
         return loss("truncated", f"{why}; CANN writes no stream files for a forked process, so see its console")

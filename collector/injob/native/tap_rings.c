@@ -12,7 +12,7 @@ enum { MAGIC = 0xAE86, MIN_BLOCK = 128, MAX_BLOCK = 128 << 20, MAX_CORES = 4096,
 enum { ENTRY_BYTES = 256 << 10 };
 
 typedef struct {
-    uint64_t read, pack_idx;
+    uint64_t read, write, pack_idx;
     /* The steps of packIdx that are accounted for. A gap or damage leaves them inexact for one poll. */
     uint64_t steps;
     bool inexact;
@@ -129,7 +129,7 @@ static bool find_span(const Poll *poll, uint64_t remembered, Span *span) {
         if (size < length) {
             read = write - size;
             if (size > write || read > end || !starts_at(poll, read)) return false;
-        } else if (remembered < end && end - remembered <= length && starts_at(poll, remembered)) {
+        } else if (remembered <= end && end - remembered <= length && starts_at(poll, remembered)) {
             read = remembered;
         } else {
             read = end <= length && starts_at(poll, 0) ? 0 : end;
@@ -209,7 +209,7 @@ static void account(Ring *ring, Span span, Run sum, const Block *block) {
     ring->inexact = missed || sum.damaged;
     bool wraps = span.end > span.length || (span.start == 0 && ring->read) || (span.end == span.length && !end);
     ring->laps = slots ? (uint32_t)(end / span.length) : ring->laps + wraps;
-    ring->read = end, ring->pack_idx = pack_idx;
+    ring->read = end, ring->write = write_info(block)->offset, ring->pack_idx = pack_idx;
 }
 
 Cause take(const Poll *poll) {
@@ -232,6 +232,8 @@ Cause take(const Poll *poll) {
     if (!ring || !find_span(poll, ring->read, &span)) return UNKNOWN_BLOCK;
     Run sum = sum_of_runs(span, slots);
     if (shows_reset(ring, span, sum, now->pack_idx, slots)) start_afresh(device, workspace);
+    /* CANN 9.0 calls the writer at every poll while a warp's unfinished record holds up the ring. */
+    if (slots && span.end == ring->read && now->offset == ring->write) return TAPPING;
     account(ring, span, sum, poll->block);
 
     Entry entry = {

@@ -71,8 +71,7 @@ class RingDecoder(Decoder, tag="ring"):
         for ring in self.rings.values():
             records += ring.core.finish()
             if ring.read is not None and (left := ring.write - ring.read) > 0:
-                text = f"{left} bytes of the ring wait behind a record that a warp has not finished"
-                records += ring.core.report(notice("unfinished", text))
+                records += ring.core.report(simt.unfinished(left))
         return [Decoded(records)]
 
     def release(self, view: View) -> list[Write]:

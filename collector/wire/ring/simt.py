@@ -4,7 +4,7 @@ r and w only grow, and records straddle the end. We read up to the first unfinis
 zeroes what it has read, and packIdx counts finished records exactly.
 """
 
-from collector.model.records import loss
+from collector.model.records import Record, loss, notice
 from collector.wire import tlv
 from collector.wire.bodies import dialect_of
 from collector.wire.limits import BATCH_BYTES
@@ -34,6 +34,10 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
     ring.read, ring.unread = start + size, min(now.write - now.read, block.length)
     ring.laps = ring.read // block.length
     return Taken(missed, [buf[:size]] if size else [])
+
+
+def unfinished(size: int) -> Record:
+    return notice("unfinished", f"{size} bytes of the ring wait behind a record that a warp has not finished")
 
 
 def is_untouched(block: Block, now: Pointers) -> bool:

@@ -17,8 +17,9 @@ typedef void (*Hook)(const Param *, uint64_t *);
 static _Atomic(Hook) registered;
 static Writer writer;
 
-/* What a test may change. `resends` gives the defects of CANN 9.0 to 9.2; the others make a runtime that nobody has seen. */
-int resends = 1, skips_writer, copies_otherwise, spoils_head, spoils_append;
+/* What a test may change. `resends` gives the defects of CANN 9.0 to 9.2, and `calls_in_vain` the calls that 9.0 makes
+ * when no SIMT record is finished. The others make a runtime that nobody has seen. */
+int resends = 1, calls_in_vain, skips_writer, copies_otherwise, spoils_head, spoils_append;
 
 #ifndef TOO_OLD
 int32_t rtRegisterParseDfxInfoFunc(Hook hook) {
@@ -76,11 +77,11 @@ static void poll_block(uint8_t *block, uint64_t address, uint64_t block_length, 
     if (hook) hook(&param, &consumed);
     for (uint32_t *tlv; !hook && slots && consumed < size && (tlv = (uint32_t *)(copy + consumed))[0] >> 22 == 0x3C3;)
         consumed += 8 + tlv[1];
-    if (slots && consumed) {
+    if (slots && (consumed || calls_in_vain)) {
         for (uint64_t at = r; at < r + consumed; at++) ON_HOST(address)[80 + at % length] = 0;
         write_back(block, address, r + consumed);
     }
-    if (!hook && !skips_writer && (consumed || !slots)) {
+    if (!hook && !skips_writer && (consumed || !slots || calls_in_vain)) {
         if (resends && !slots && r == 0 && w == length) size = 0;
         call_writer(&param, r % length + size < length ? block + 80 + r % length : copy, size);
     }
