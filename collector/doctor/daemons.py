@@ -12,6 +12,7 @@ from collector.doctor.finding import Finding
 from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.roster import Roster
 from collector.settings.config import Config, Watch
+from collector.wire.tap import ENTRY, SEAL
 
 _START = "start it with 'ascdump run --watch DIR', or 'systemctl start ascdump'"
 #: A file younger than this may not have been reported yet.
@@ -69,8 +70,8 @@ class Daemons:
         if (watch := self._watch_of(found.folder)) is None:
             remedy = f"restart it with --watch {found.folder}, or name its configuration file with --config"
             yield Finding("problem", f"the daemon does not watch {found.folder}", remedy)
-        elif found.newest_first and found.newest_first[0].modified < time.time() - _REPORT_S:
-            rows, file = self._sources[watch.name], found.newest_first[0]
+        elif (file := _newest_with_records(found)) and file.modified < time.time() - _REPORT_S:
+            rows = self._sources[watch.name]
             newest = found.folder / file.path
             if not (_has_run(rows, str(newest.parent.relative_to(watch.path))) or _has_renamed(rows, file)):
                 yield Finding("problem", f"the daemon has not read {newest}", f"{PRIVATE}; its log has the cause")
@@ -81,13 +82,22 @@ class Daemons:
         return next((it for it in watches if it.name in self._sources and folder.is_relative_to(it.path)), None)
 
 
+def _newest_with_records(found: Survey) -> StreamFile | None:
+    """A tap that could not write, or that stepped aside at once, leaves a file that names no core."""
+    return next((it for it in found.newest_first if not it.is_tapped or it.size > ENTRY.size + SEAL.size), None)
+
+
 def _has_run(rows: list[CoreStatus], run: str) -> bool:
     return any(core["run"] == run or core["run"].startswith(f"{run}#") for core in rows)
 
 
 def _has_renamed(rows: list[CoreStatus], file: StreamFile) -> bool:
-    """A run keeps its name when its folder is renamed, so the file is known by its size and time."""
-    return any(core["write_offset"] == file.size and core.get("last_us", 0) >= file.modified * 1e6 for core in rows)
+    """A run keeps its name when its folder is renamed, so the file is known by its size and time.
+
+    The tap's rows give a ring's offsets, and no size.
+    """
+    later = (core for core in rows if core.get("last_us", 0) >= file.modified * 1e6)
+    return any("pack_idx" in core if file.is_tapped else core["write_offset"] == file.size for core in later)
 
 
 def _is_locked(path: Path) -> bool:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collector.doctor.finding import Finding
+from collector.doctor.tap import check_tap_files, recommend_tap
 from collector.injob import console_file
 from collector.settings.watched import VARIABLE, dump_path, dump_variable
 from collector.sources.folder.access import open_file
 from collector.wire.head import HEAD_BYTES, find_head
-from collector.wire.names import core_in_name, is_log
+from collector.wire.names import TAP_FILE, core_in_name, is_log
 
 PRIVATE = (
     "the runtime makes its folders 0700 and its files 0600, so run the daemon as the job's user or with "
@@ -27,6 +28,7 @@ class StreamFile(NamedTuple):
     #: Below the folder.
     path: str
     size: int
+    is_tapped: bool
 
 
 class Survey(NamedTuple):
@@ -43,13 +45,16 @@ def survey(folder: Path, logs: Sequence[str]) -> Survey:
     consoles = 0
     for parent, _, names in os.walk(folder, onerror=errors.append):
         for path in (Path(parent, name) for name in names):
-            if not (core_in_name(path.name) or is_log(str(path.relative_to(folder)), (console_file.NAME, *logs))):
+            is_tapped = bool(TAP_FILE.fullmatch(path.name))
+            is_stream = is_tapped or core_in_name(path.name)
+            if not (is_stream or is_log(str(path.relative_to(folder)), (console_file.NAME, *logs))):
                 continue
             try:
                 if stat.S_ISREG((status := path.lstat()).st_mode):
                     os.close(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
-                    if core_in_name(path.name):
-                        files.append(StreamFile(status.st_mtime, str(path.relative_to(folder)), status.st_size))
+                    if is_stream:
+                        below = str(path.relative_to(folder))
+                        files.append(StreamFile(status.st_mtime, below, status.st_size, is_tapped))
                     else:
                         consoles += status.st_size > 0
             except OSError as error:
@@ -72,15 +77,20 @@ def check_variable(watched: list[Path], *, silent: bool) -> Finding:
 
 def check_files(found: Survey, *, silent: bool, expected: bool) -> Iterator[Finding]:
     """`expected` says whether there should be stream files."""
-    folder, files, unreadable, consoles = found
+    folder, newest_first, unreadable, consoles = found
+    files = [file for file in newest_first if not file.is_tapped]
     if unreadable:
         more = f" and {len(unreadable) - 1} more" if len(unreadable) > 1 else ""
         yield Finding("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
     if consoles:
         yield Finding("ok", f"{folder} holds files of console text: {consoles}")
+    if tapped := [file.path for file in newest_first if file.is_tapped]:
+        yield from check_tap_files(folder, tapped)
     if files:
         yield Finding("ok", f"{folder} holds stream files: {len(files)}, the newest {files[0].path}")
-    elif expected and not unreadable:
+        if not tapped:
+            yield recommend_tap()
+    elif expected and not (unreadable or tapped):
         yield Finding(
             "problem" if silent else "note",
             f"there are no stream files in {folder} yet{'' if folder.is_dir() else ', nor is there such a folder'}",
@@ -92,8 +102,8 @@ def check_files(found: Survey, *, silent: bool, expected: bool) -> Iterator[Find
             "problem",
             f"several ranks or devices share files, such as {folder / shared.path}, so their records are mixed",
             "give each rank its own folder: put 'ascdump exec --' inside the launcher, as in "
-            "'torchrun --no-python ascdump exec -- python job.py'; for several devices in one process, use "
-            "collector.hook",
+            "'torchrun --no-python ascdump exec -- python job.py'; for several devices in one process, add "
+            "--tap",
         )
 
 

@@ -7,10 +7,12 @@ from click.testing import CliRunner
 
 from collector.cli.operate import doctor
 from collector.doctor import host
+from collector.injob import libraries
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 from tests.support.processes import free_port, wait_until
+from tests.support.tapped import entries, stepped_aside
 
 GIB = 1 << 30
 
@@ -80,6 +82,27 @@ def test_a_run_that_was_read_and_then_renamed_is_no_problem(dumps, broker, start
     wait_until(lambda: not problems(broker.url))
     file.parent.rename(dumps / "good")
     assert not problems(broker.url)
+
+
+def test_plain_files_are_said_to_repeat_and_the_tap_to_cure_it(dumps, monkeypatch):
+    run_kernel(dumps)
+    assert "repeats are normal" in (notes := problems(level="note"))
+    assert ("exec --tap" in notes, "compiler" in notes) == (True, False)
+    monkeypatch.setattr(libraries, "TAP", dumps / "missing")
+    assert "without a working C compiler" in problems(level="note")
+
+
+def test_the_taps_files_and_how_they_end(dumps, broker, start_daemon):
+    (file := dumps / "tap/20260101000000-7/asc_tap_0.bin").parent.mkdir(parents=True)
+    file.write_bytes(whole := b"".join(entries([["hello"]])))
+    os.utime(file, (0, 0))
+    start_daemon("--watch", dumps, "--broker", broker.url).wait_connected()
+    wait_until(lambda: not problems(broker.url))
+    assert "repeats" not in problems(level="note")
+    file.write_bytes(whole + bytes(8))
+    assert "the tap had no room" in problems()
+    file.write_bytes(whole + stepped_aside())
+    assert "the tap stepped aside, since this runtime" in problems(level="note")
 
 
 def test_nothing_is_set_up(dumps, monkeypatch):
@@ -157,7 +180,8 @@ def test_silence_brings_up_the_causes_that_cannot_be_seen(dumps, tmp_path, monke
     notes = problems(level="note")
     assert ("linear workspace" in notes, "cce::printf" in notes, "'spawn'" in notes) == (linear, True, True)
     run_kernel(dumps)
-    assert not problems(level="note")
+    [only] = problems(level="note").splitlines()
+    assert "repeats are normal" in only
     monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
     assert "TRITON_DEVICE_PRINT prints through cce::printf" in problems(level="note")
 

@@ -10,9 +10,12 @@ import time
 from collections import defaultdict
 from textwrap import dedent
 
+import click
 import pytest
 
 import hatch_build
+from collector.cli.collect.exec import command as exec_command
+from collector.common.errors import AscdumpError
 from collector.injob import libraries
 from collector.injob.job import RANK_VARIABLES
 from collector.model.records import with_origin
@@ -237,6 +240,22 @@ def test_a_forked_worker_has_its_own_run_and_a_kill_or_the_gil_costs_nothing(run
     assert sorted(map(texts, by(decoded(dumps), "run").values())) == [["child"], ["parent"]]
 
 
+def test_a_warp_that_hangs_is_told_and_its_polls_write_nothing(run_job, dumps):
+    """The ring is full, and the hang is at its first byte: each append looks like a first one."""
+    run_job("""
+        set_option("calls_in_vain", 1)
+        device = Device(0, block_length=104 + 4 * len(line := tlv.simt_printf("line")))
+        for _ in range(4):
+            device.print_simt("line")
+        for _ in range(5):
+            device.simt.reserve(line)
+        for _ in range(100):
+            poll(device)
+    """)
+    assert texts(decoded(dumps)) == ["line"] * 4 + ["unfinished"]
+    assert [path.stat().st_size for path in dumps.rglob("*.bin")] == [96 + 4 * len(tlv.simt_printf("line"))]
+
+
 def test_idle_polls_write_nothing(run_job, dumps):
     run_job("""
         (device := Device(0, cores=75)).print("once")
@@ -362,6 +381,23 @@ def test_a_library_that_reads_the_rings_itself_goes_on_and_is_named(run_job, dum
     [said] = decoded(dumps)
     assert (shown, reasons([said], "notice")) == ("parsed\n", ["stepped_aside"])
     assert "another library" in said["text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "said"),
+    [
+        ("missing", [], "without a working C compiler"),
+        ("a b", [], "no space or colon"),
+        ("a", ["--console"], "choose one"),
+    ],
+)
+def test_a_tap_that_cannot_be_used_is_explained_before_the_job_starts(dumps, monkeypatch, name, flags, said):
+    monkeypatch.setattr(libraries, "TAP", dumps.with_name(name))
+    if name != "missing":
+        libraries.TAP.touch()
+    with pytest.raises((AscdumpError, click.UsageError), match=said):
+        exec_command.main(["--tap", "--watch", str(dumps), *flags, "no-such-job"], standalone_mode=False)
+    assert not dumps.exists()
 
 
 def test_a_program_without_cann_is_left_alone(dumps):

@@ -14,6 +14,14 @@ def entries(polls, device=0, core=0, poll_us=1000):
         place = {"core_id": core, "device": device, "life": 0, "ring_length": 1 << 20, "poll_us": poll_us + index}
         offsets = {"read": write, "write": write, "pack_idx": first + count, "laps": 0, "unread": len(data)}
         entry = Entry(len(data), 1, 0, False, first=first, records=count, **place, **offsets)
-        made.append(MAGIC + ENTRY.pack(*entry)[len(MAGIC) :] + data + SEAL.pack(len(data), b"DONE"))
+        made.append(_pack(entry, data))
         first += count
     return made
+
+
+def stepped_aside():
+    return _pack(Entry._make([0] * len(Entry._fields))._replace(cause=1), b"")
+
+
+def _pack(entry, data):
+    return MAGIC + ENTRY.pack(*entry)[len(MAGIC) :] + data + SEAL.pack(len(data), b"DONE")

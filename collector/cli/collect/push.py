@@ -28,7 +28,7 @@ _CHUNK = 1 << 20
 @click.option("--run", default="push", metavar="NAME", help="The run that the files belong to. Default: push.")
 @click.option("--device", type=click.IntRange(0, protocol.MAX_DEVICE), metavar="N", help="The device they came from.")
 def command(files: tuple[Path, ...], address: str, run: str, device: int | None) -> None:
-    """Send workspace files to a running daemon.
+    """Send workspace files, or the tap's, to a running daemon.
 
     The files of a run and device, in this push and in later ones, are successive snapshots of one workspace: one
     that repeats or overlaps the last gives only what is new, and an older one starts a new run. Give an unrelated

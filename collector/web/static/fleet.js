@@ -50,9 +50,9 @@ function host({ host, collector, online, backlog, remarks }, connected) {
   );
 }
 
-/** The runtime's own `printf/<time>` at the end of a path is the least telling part. */
+/** The `printf/<time>` or `tap/<time>` at the end of a path is the least telling part. */
 function nameOf(run) {
-  const [, job, folder] = /^(.+)\/(printf\/[^/]+)$/s.exec(run.run) ?? [null, run.run, ""];
+  const [, job, folder] = /^(.+)\/((?:printf|tap)\/[^/]+)$/s.exec(run.run) ?? [null, run.run, ""];
   return { job: visible(job) + (run.device === undefined ? "" : ` · device ${run.device}`), folder: visible(folder) };
 }
 
