@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-oldest lint format fuzz bench test-cluster
+.PHONY: demo test test-oldest lint format fuzz bench wheels test-cluster
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -38,6 +38,7 @@ format: .venv/installed
 
 FUZZ_SECONDS ?= 120
 fuzz: .venv/installed
+	tests/install-programs fuzz
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
@@ -45,6 +46,13 @@ bench: .venv/installed
 	tests/install-programs
 	$(BIN)/python hatch_build.py
 	$(BIN)/python -m benchmarks
+
+# The check comes first, since a build leaves out what does not compile.
+WHEEL_COMPILERS ?= x86_64-linux-gnu-gcc aarch64-linux-gnu-gcc
+wheels: .venv/installed
+	for compiler in $(WHEEL_COMPILERS); do \
+		CC=$$compiler $(BIN)/python hatch_build.py --strict && CC=$$compiler $(BIN)/hatchling build -t wheel || exit; \
+	done
 
 test-cluster: .venv/installed
 	$(BIN)/python -m tests.cluster

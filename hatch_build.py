@@ -44,6 +44,7 @@ _NATIVE = "collector/injob/native"
 TARGETS = [
     Target(f"{_NATIVE}/libascdump_tap.so", [f"{_NATIVE}/tap_*.c"], ["-pthread", "-ldl"]),
     Target(f"{_NATIVE}/libascdump_hook.so", [f"{_NATIVE}/hook.c"], ["-pthread"]),
+    Target("collector/wire/_loop.abi3.so", ["collector/wire/native/*.c"], [*STABLE_ABI, "-O3"]),
 ]
 
 

@@ -21,6 +21,7 @@ from collector.mqtt import credentials
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Address, Broker, Config
 from collector.store import Store, StoreDamaged
+from collector.wire import loop
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,8 @@ class Daemon:
             jobs = [self._tasks.create_task(job()) for job in self._jobs]
             # Said only now, so that a start that fails says one line.
             _log_changes(None, self.config)
+            if not loop.compiled:
+                log.warning("%s; %s", loop.MISSING, loop.REMEDY)
             if http:
                 log.info("serving /metrics and /healthz on http://%s", http)
             log.info("ready as %s/%s, with its store in %s", self.config.host, self.config.name, self._store.state_dir)

@@ -1,4 +1,4 @@
-"""Checks of CANN, the memory and the disks."""
+"""Checks of CANN, the decoder, the memory and the disks."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collector.doctor.finding import USE_THE_CONSOLE, Finding
+from collector.wire import loop
 
 _HOME_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 _ROOTS = ("/usr/local", os.environ.get("HOME", ""))
@@ -77,6 +78,10 @@ def check_kernels(cann: Cann | None, *, silent: bool) -> Iterator[Finding]:
     if silent:
         text = "a worker that is forked after ACL has loaded writes no stream files"
         yield Finding("note", text, "start workers with 'spawn', as in multiprocessing.set_start_method('spawn')")
+
+
+def check_decoder() -> Finding:
+    return Finding("ok", "the decoder is compiled") if loop.compiled else Finding("note", loop.MISSING, loop.REMEDY)
 
 
 def check_memory(*, uses_files: bool) -> Finding:

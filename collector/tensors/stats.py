@@ -12,6 +12,7 @@ from collector.tensors.values import Array, decode_values
 
 #: Larger tensors are taken in slices, since widening multiplies their size.
 _SLICE_BYTES = 1 << 20
+_LANES = 32
 
 
 def add_stats(tensors: Iterable[Record]) -> None:
@@ -75,8 +76,8 @@ def _of_rows(rows: Array) -> list[Stats]:
         elif rows.dtype.kind == "b":
             rows = rows.view(np.uint8)
         width = rows.shape[1]
-        sums = rows.sum(axis=1, dtype=np.float64)
-        columns = rows.min(axis=1).tolist(), rows.max(axis=1).tolist(), (sums / width).tolist()
+        sums = _sums(rows)
+        columns = [(column + 0).tolist() for column in (rows.min(axis=1), rows.max(axis=1), sums / width)]  # no -0.0
         zeros = (rows == 0).sum(axis=1).tolist() if not rows.all() else [0] * len(rows)
         stats: list[Stats] = [
             {"min": low, "max": high, "mean": mean, "nan": 0, "inf": 0, "zero": zero}
@@ -85,6 +86,15 @@ def _of_rows(rows: Array) -> list[Stats]:
         for index in np.flatnonzero(~np.isfinite(sums)).tolist():
             stats[index] = _of_odd_row(rows[index], zeros[index])
     return stats
+
+
+def _sums(rows: Array) -> Array:
+    """Value i is added to sum i % _LANES, and then the sums in order, so the compiled loop can round the same way."""
+    whole = rows.shape[1] - rows.shape[1] % _LANES
+    lanes = rows[:, :whole].reshape(len(rows), -1, _LANES).sum(axis=1, dtype=np.float64)
+    lanes[:, : rows.shape[1] - whole] += rows[:, whole:]
+    sums: Array = lanes.cumsum(axis=1)[:, -1]
+    return sums
 
 
 @cache

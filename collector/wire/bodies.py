@@ -59,8 +59,8 @@ def _text(buf: bytes, at: int, field: int, end: int) -> tuple[Record, int]:
 
 def _scalar_text(buf: bytes, at: int, end: int) -> tuple[Body, int]:
     record, used = _text(buf, at, 16, end)
-    [record["block_idx"]] = tlv.U32.unpack_from(buf, at + 8)
-    return record, used
+    head: Record = {"kind": record["kind"], "block_idx": tlv.U32.unpack_from(buf, at + 8)[0]}
+    return head | record, used
 
 
 def _simt_text(buf: bytes, at: int, end: int) -> tuple[Body, int]:

@@ -1,5 +1,7 @@
 """What decoding remembers about one core between records."""
 
+from typing import cast
+
 from msgspec import Struct
 
 from collector.model.cores import core_key
@@ -52,12 +54,14 @@ class CoreState(Stored):
     def key(self) -> str:
         return core_key(self.type, self.id) if self.type else ""
 
+    @property
+    def identity(self) -> dict[str, str | int]:
+        """The fields that name it in a record."""
+        return {"core_type": self.type, "core_id": self.id} if self.type else {}
+
     def number(self, record: Record) -> Record:
         """Make `record` this core's next one."""
-        head: Record = {"kind": record["kind"]}
-        if self.type:
-            head["core_type"], head["core_id"] = self.type, self.id
-        head["n"] = self.n
+        head = cast(Record, {"kind": record["kind"], **self.identity, "n": self.n})
         self.n += 1
         self.losses += record["kind"] == "loss"
         return head | record

@@ -1,29 +1,39 @@
 """Turns a run of TLVs into one core's records.
 
 A damaged record costs the bytes from its head to the next plausible head. They make one `corrupt` loss, however many
-calls they span.
+calls they span. The compiled loop takes what is ordinary, and this module whatever it stops at.
 """
 
 import math
 from collections.abc import Iterator
 
+from msgspec.msgpack import encode
+
+from collector.model.packed import Item, Packed, unpack
 from collector.model.records import Record, loss
-from collector.wire import tlv
-from collector.wire.bodies import SCALAR, Body, Dialect, Fragment, Shape
+from collector.wire import loop, tlv
+from collector.wire.bodies import SCALAR, SIMT, Body, Dialect, Fragment, Shape
 from collector.wire.core import Assembly, Blob, CoreState, Damage
-from collector.wire.hot import take_printfs
 from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
 _MAX_UNKNOWN_IN_A_ROW = 8
 
 
-def parse(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
-    """Decode all of `buf`, which ends at the end of a record, in lists of bounded size."""
+def parse_packed(core: CoreState, dialect: Dialect, buf: bytes, marks: Record | None = None) -> Iterator[list[Item]]:
+    """Decode all of `buf`, which ends at the end of a record, in lists of bounded size.
+
+    Every record but a loss gets the fields of `marks`.
+    """
     at = 0
     while at < len(buf):
-        records: list[Record] = []
-        at = _parse_some(core, dialect, buf, at, records)
-        yield records
+        items: list[Item] = []
+        at = _parse_some(core, dialect, buf, at, items, marks)
+        yield items
+
+
+def parse(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
+    """For a caller that looks at each record."""
+    return map(unpack, parse_packed(core, dialect, buf))
 
 
 def read_body(dialect: Dialect, buf: bytes, at: int) -> tuple[Body, int]:
@@ -71,20 +81,21 @@ def _hides_record(dialect: Dialect, buf: bytes, start: int, end: int) -> bool:
     return found is not None
 
 
-def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, records: list[Record]) -> int:
+def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: list[Item], marks: Record | None) -> int:
     stop = min(len(buf), at + BATCH_BYTES)
-    tensors: list[Record] = []
     text_size = 0
     while at < stop and text_size < BATCH_TEXT:
         if core.damage:
             found = dialect.framing.find(buf, at, stop)
             resume = stop if found is None else found
             core.damage.size += resume - at
-            at = resume
-        elif dialect is SCALAR and buf[at] == tlv.PRINTF:
-            at = take_printfs(core, buf, at, stop, records)
-        if at >= stop:
-            break
+            if (at := resume) >= stop:
+                break
+        elif taken := _take_ordinary(core, dialect, buf, at, stop, marks):
+            at, packed = taken
+            items.append(packed)
+            text_size += len(packed.records)
+            continue
         try:
             body, at = read_body(dialect, buf, at)
         except Malformed as why:
@@ -92,19 +103,42 @@ def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, records:
             core.damage.size += 1
             at += 1
             continue
-        if core.damage:
-            records += core.end_damage()
+        records = core.end_damage()
         if isinstance(body, dict):
             text_size += len(body.get("text", ""))
-        _apply(core, body, records, tensors)
-    if tensors:
-        from collector.tensors.stats import add_stats  # numpy takes longer to load than a small file to decode
-
-        add_stats(tensors)
+        _apply(core, body, records)
+        items += records
+    _complete([item for item in items if not isinstance(item, Packed)], marks)
     return at
 
 
-def _apply(core: CoreState, body: Body, records: list[Record], tensors: list[Record]) -> None:
+def _take_ordinary(
+    core: CoreState, dialect: Dialect, buf: bytes, at: int, stop: int, marks: Record | None
+) -> tuple[int, Packed] | None:
+    if not loop.compiled or not (dialect is SCALAR or dialect is SIMT):
+        return None
+    takes_tensors = not (core.shape or core.other_shapes or core.assembly)
+    end, fields = loop.compiled.pack(
+        buf, at, stop, core.n, dialect is SIMT, takes_tensors, encode(core.identity), encode(marks or {})
+    )
+    if end == at:
+        return None
+    core.n += (packed := Packed(*fields)).count
+    return end, packed
+
+
+def _complete(records: list[Record], marks: Record | None) -> None:
+    if tensors := [record for record in records if record["kind"] == "tensor"]:
+        from collector.tensors.stats import add_stats  # numpy takes longer to load than a small file to decode
+
+        add_stats(tensors)
+    if marks:
+        for record in records:
+            if record["kind"] != "loss":
+                record.update(marks)
+
+
+def _apply(core: CoreState, body: Body, records: list[Record]) -> None:
     if isinstance(body, Fragment):
         body = _assemble(core, body, records)
     elif isinstance(body, Shape):
@@ -118,9 +152,7 @@ def _apply(core: CoreState, body: Body, records: list[Record], tensors: list[Rec
         return
     if body["kind"] == "loss":
         core.shape, core.other_shapes = None, []
-    records.append(record := core.number(body))
-    if record["kind"] == "tensor":
-        tensors.append(record)
+    records.append(core.number(body))
 
 
 def _take_shape(core: CoreState, tensor: Record) -> None:

@@ -7,9 +7,9 @@ Padding is never cleared, so it can hold anything, an old head included.
 
 import re
 import struct
-import sys
 from collections.abc import Callable
 
+from collector.wire import loop
 from collector.wire.limits import MAX_BLOCK, MAX_DIMS
 
 PRINTF, TENSOR, SHAPE, ASSERT, META, TIMESTAMP, LINEAR_SIMT_PRINTF, WRITE_INFO, READ_INFO, SKIP, AICPU_TEXT = range(
@@ -24,7 +24,6 @@ U32, U64 = struct.Struct("<I"), struct.Struct("<Q")
 CHECKED_BYTES = 96
 #: The head and first fields of the smallest record. Padding is no longer; more unused bytes may hide a record.
 MAX_PADDING = 24
-_MAX_SIZES = 4096
 
 Check = Callable[[bytes, int, int], bool]
 
@@ -35,7 +34,7 @@ class Framing:
     def __init__(self, checks: dict[int, Check]) -> None:
         self._checks = checks
         self.types = frozenset(checks) - {SKIP}
-        self._sizes = _Sizes(self.types)
+        self._packed_types = b"".join(map(U32.pack, sorted(self.types)))
         types = b"|".join(re.escape(U32.pack(code)) for code in checks)
         low_byte = b"".join(re.escape(bytes([value])) for value in range(0, 256, 8))
         self._pattern = re.compile(b"(?:%s)[%s]..[\x00-\x08]" % (types, low_byte), re.DOTALL)
@@ -67,31 +66,15 @@ class Framing:
 
     def walk(self, buf: bytes, at: int) -> list[int]:
         """The boundaries of the whole records that follow one another from `at`, going by their heads alone."""
-        # Indexing words, and looking each head up, is three times as fast as unpacking and checking it.
-        bounds: list[int] = []
-        phase, sizes = at % 8, self._sizes
-        words = memoryview(buf)[phase : len(buf) - (len(buf) - phase) % 8].cast("Q")
-        try:
-            while True:
-                bounds.append(at)
-                at += sizes[words[at >> 3]]
-        except LookupError:
-            return bounds[:-1] if at > len(buf) and len(bounds) > 1 else bounds
-
-
-class _Sizes(dict[int, int]):
-    """A record's size, by its head read as one word. What is no head is a KeyError."""
-
-    def __init__(self, types: frozenset[int]) -> None:
-        self._types = types
-
-    def __missing__(self, word: int) -> int:
-        code, length = HEAD.unpack(word.to_bytes(8, sys.byteorder))
-        if code not in self._types or length % 8 or not length:
-            raise KeyError(word)
-        if len(self) >= _MAX_SIZES:
-            self.clear()
-        return self.setdefault(word, 8 + length)
+        if loop.compiled:
+            return memoryview(loop.compiled.walk(buf, at, self._packed_types)).cast("q").tolist()
+        bounds = [at]
+        while at + 8 <= len(buf):
+            code, length = HEAD.unpack_from(buf, at)
+            if code not in self.types or length % 8 or not length or (at := at + 8 + length) > len(buf):
+                break
+            bounds.append(at)
+        return bounds
 
 
 def _text(field: int) -> Check:

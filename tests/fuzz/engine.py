@@ -15,10 +15,18 @@ def fuzz(name, seconds):
         from tests.fuzz.targets import TARGETS
 
     warnings.simplefilter("error")
+    atheris.Setup([name, *flags_for(seeded_corpus(name, TARGETS[name].seeds), seconds)], TARGETS[name].run)
+    atheris.Fuzz()
+
+
+def seeded_corpus(name, seeds):
     corpus = ROOT / name / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
-    for index, seed in enumerate(TARGETS[name].seeds):
+    for index, seed in enumerate(seeds):
         (corpus / f"seed-{index}").write_bytes(seed)
+    return corpus
+
+
+def flags_for(corpus, seconds):
     flags = [f"-max_total_time={seconds}", "-timeout=20", "-max_len=8192", "-verbosity=0", "-print_final_stats=1"]
-    atheris.Setup([name, str(corpus), f"-artifact_prefix={corpus.parent}/", *flags], TARGETS[name].run)
-    atheris.Fuzz()
+    return [str(corpus), f"-artifact_prefix={corpus.parent}/", *flags]

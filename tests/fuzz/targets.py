@@ -16,13 +16,12 @@ from collector.sim.ring import Workspace
 from collector.sources.files import FileView
 from collector.sources.opener import Opened
 from collector.wire import BytesView, CoreState, Ending, bodies
-from collector.wire.hot import take_printfs
-from collector.wire.limits import Malformed
-from collector.wire.parser import parse, read_body
+from collector.wire.parser import parse
 from collector.wire.ring.decoder import RingDecoder
 from tests.fuzz.checks import check_records
 from tests.support import console, samples, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
+from tests.support.loops import assert_loops_agree
 
 _BLOCK = 512
 
@@ -32,18 +31,9 @@ class Target(NamedTuple):
     seeds: list[bytes]
 
 
-def _printf(data):
-    """The short cut must agree with the general renderer."""
-    data += bytes(8 - len(data) % 8)
-    record = struct.pack("<II8x", tlv.PRINTF, 8 + len(data)) + data
-    fast = []
-    take_printfs(CoreState("aiv"), record, 0, len(record), fast)
-    try:
-        body, _ = read_body(bodies.SCALAR, record, 0)
-    except Malformed:
-        assert not fast
-    else:
-        assert all(body.items() <= taken.items() for taken in fast)
+def _loop(data):
+    """The compiled loop must agree with Python. The first byte chooses the dialect, as in loop.c."""
+    assert_loops_agree(bodies.SIMT if data and data[0] & 1 else bodies.SCALAR, data[1:])
 
 
 def _records(data):
@@ -104,7 +94,11 @@ def _simt_laps():
     return b"".join(small + struct.pack("<IIQQ", 8, 16, 88 * count, count) for count in (1, 3, 6))
 
 
-_FORMATS = [tlv.printf("%d %5s %-8.3f %#x %c %*d", 1, "a", 0.5, 9, 65, 3, 4), tlv.printf("%s=%08.2e %u", "x", 1.0, 2)]
+_FORMATS = [
+    tlv.printf("%d %5s %-8.3f %#x %c", 1, "a", 0.5, 9, 65),
+    tlv.printf("%*d", 3, 4),
+    tlv.printf("%s=%08.2e %u", "x", 1.0, 2),
+]
 _TENSORS = [tlv.tensor(bytes(range(224, 256)), dtype, shape=(2, 4)).data for dtype in tlv.DTYPE_CODES]
 _RESENT = [
     workloads.simulate(name, 1, resend=True, block_length=_BLOCK, laps=4)[0].data for name in workloads.WORKLOADS
@@ -113,7 +107,14 @@ _WAITING = samples.stream([], "simt") + struct.pack("<I", tlv.WAIT) + 2 * _seeds
 _PREFIXED = b"".join(b"03:04:05 1: " + line for line in console.every_generation(2).encode().splitlines(True))
 
 TARGETS = {
-    "printf": Target(_printf, [record.data[16:] for record in _FORMATS]),
+    "loop": Target(
+        _loop,
+        [
+            *(b"\0" + record.data for record in [*_FORMATS, *samples.scalar_tlvs()]),
+            *(b"\0" + tlv.shape(4, 2).data + tensor for tensor in _TENSORS),
+            b"\1" + samples.simt_tlvs()[0].data,
+        ],
+    ),
     "records": Target(_records, [_seeds("stream")[0][56:], *_TENSORS]),
     "stream": Target(_file(STREAM_NAME), [*_seeds("stream", "wrapped-stream"), *_RESENT, _RESENT[0][56:]]),
     "simt-stream": Target(

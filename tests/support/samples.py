@@ -1,6 +1,7 @@
 """One small valid input of each container, to be cut, damaged and fuzzed."""
 
 import random
+import struct
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -17,6 +18,16 @@ class Sample(NamedTuple):
     expected: list[dict]
     #: For each expected record, the offset from which on no byte of `data` has a bearing on it.
     ends: list[int]
+
+
+def record_of(format_, *args, code=tlv.PRINTF):
+    """An argument is a slot as an integer, or the bytes of a string."""
+    format_ = (format_.encode() if isinstance(format_, str) else format_) + b"\0"
+    slots, strings = [], b""
+    for index, arg in enumerate(args):
+        slots.append(8 * (len(args) - index) + len(format_) + len(strings) if isinstance(arg, bytes) else arg % 2**64)
+        strings += arg + b"\0" if isinstance(arg, bytes) else b""
+    return tlv.build(code, [struct.pack(f"<8xQ{len(args)}Q", 8 + 8 * len(args), *slots), format_, strings])
 
 
 def scalar_tlvs():

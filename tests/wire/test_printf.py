@@ -13,19 +13,9 @@ from collector.wire.limits import BATCH_TEXT, MAX_ARGUMENTS, MAX_TEXT
 from collector.wire.parser import parse, read_body
 from collector.wire.stream.decoder import StreamDecoder
 from tests.support.decoding import decode, reasons
-from tests.support.samples import stream
+from tests.support.samples import record_of, stream
 
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="C libraries differ on %a and -nan")
-
-
-def record_of(format_, *args, code=tlv.PRINTF):
-    """An argument is a slot as an integer, or the bytes of a string."""
-    format_ = (format_.encode() if isinstance(format_, str) else format_) + b"\0"
-    slots, strings = [], b""
-    for index, arg in enumerate(args):
-        slots.append(8 * (len(args) - index) + len(format_) + len(strings) if isinstance(arg, bytes) else arg % 2**64)
-        strings += arg + b"\0" if isinstance(arg, bytes) else b""
-    return tlv.build(code, [struct.pack(f"<8xQ{len(args)}Q", 8 + 8 * len(args), *slots), format_, strings])
 
 
 def parsed(record):
@@ -34,7 +24,7 @@ def parsed(record):
 
 
 def rendered(format_, *args):
-    """By the general renderer, and by the short cut wherever that applies."""
+    """By the general renderer, and by the compiled loop wherever that applies."""
     record = record_of(format_, *args)
     text = read_body(bodies.SCALAR, record.data, 0)[0]["text"]
     assert parsed(record)["text"] == text

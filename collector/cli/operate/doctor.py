@@ -55,5 +55,6 @@ def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]
         yield from daemons.check_reading(found)
     yield from daemons.check_daemons()
     yield daemons.check_broker()
+    yield host.check_decoder()
     yield host.check_memory(uses_files=uses_files)
     yield from host.check_disks([*folders, settings.state_folder])

@@ -1,0 +1,55 @@
+"""Records that are already msgpack, so that they reach the store without ever being Python objects."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from collector.model.records import Kind, Record
+
+_decode = msgspec.msgpack.Decoder().decode
+
+
+class Packed(msgspec.Struct, frozen=True, gc=False):
+    """Some consecutive records of one core. None of them is an assert, a loss, or a tensor that is not finite."""
+
+    #: As they stand in a `records` message, and their tensors' bytes as in a `data` message, one piece each.
+    records: bytes
+    pieces: bytes
+    printfs: int
+    timestamps: int
+    tensors: int
+
+    @property
+    def count(self) -> int:
+        return self.printfs + self.timestamps + self.tensors
+
+    @property
+    def kinds(self) -> dict[Kind, int]:
+        counts: dict[Kind, int] = {"printf": self.printfs, "timestamp": self.timestamps, "tensor": self.tensors}
+        return {kind: count for kind, count in counts.items() if count}
+
+    def unpack(self) -> list[Record]:
+        records: list[Record] = _decode(array_head(self.count) + self.records)
+        if self.tensors:
+            tensors = (record for record in records if record["kind"] == "tensor")
+            for tensor, piece in zip(tensors, _decode(array_head(self.tensors) + self.pieces), strict=True):
+                tensor["data"] = piece["data"]
+        return records
+
+
+#: Decoders yield lists of these, in order.
+Item = Record | Packed
+
+
+def unpack(items: Iterable[Item]) -> list[Record]:
+    records: list[Record] = []
+    for item in items:
+        if isinstance(item, Packed):
+            records += item.unpack()
+        else:
+            records.append(item)
+    return records
+
+
+def array_head(count: int) -> bytes:
+    return b"\xdd" + count.to_bytes(4, "big")

@@ -1,0 +1,11 @@
+def pack(
+    buf: bytes, at: int, stop: int, n: int, simt: bool, takes_tensors: bool, core: bytes, marks: bytes, /
+) -> tuple[int, tuple[bytes, bytes, int, int, int]]:
+    """Takes the ordinary records that start from `at` and before `stop`, or as many of them as make some 32 KiB.
+
+    It returns where they end, and the fields of a `Packed`. They are numbered from `n`. `core` and `marks` are packed
+    maps, whose fields go before each record's `n` and at its end.
+    """
+
+def walk(buf: bytes, at: int, types: bytes, /) -> bytes:
+    """`Framing.walk` for these u32 types, as int64."""

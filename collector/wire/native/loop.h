@@ -1,0 +1,90 @@
+/* The loop over ordinary records: walk, render, pack.
+ *
+ * It is only a short cut. Python is the complete decoder, and the loop stops before any record that is damaged, rare,
+ * a finding, or dependent on an earlier one. What it does take, it packs to the very bytes that Python would.
+ *
+ * The input is another user's. Every read is checked against a Span, and every write goes through `put`. Nothing is
+ * kept between calls, and only module.c knows of Python. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "fields are read as the device wrote them"
+#endif
+#if __FINITE_MATH_ONLY__
+#error "-ffast-math would hide every NaN"
+#endif
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t size;
+} Span;
+
+/* The caller has checked that the field lies in the span. */
+#define FIELD(type, span, at) ({ type field_; memcpy(&field_, (span).bytes + (at), sizeof field_); field_; })
+
+typedef struct {
+    uint8_t *bytes;
+    size_t size, room;
+    bool overflowed; /* something was left out, so what is here must not be used */
+} Out;
+
+static inline void put(Out *out, const void *bytes, size_t size) {
+    if (size > out->room - out->size) {
+        out->overflowed = true;
+        return;
+    }
+    memcpy(out->bytes + out->size, bytes, size);
+    out->size += size;
+}
+
+static inline void put_byte(Out *out, uint8_t byte) { put(out, &byte, 1); }
+
+/* Some keys and values of a msgpack map. */
+typedef struct {
+    Span packed;
+    uint8_t count;
+} Fields;
+
+/* The loop's task, and what it has done of it. */
+typedef struct {
+    bool simt, takes_tensors;
+    Fields core, marks; /* what stands before each record's `n`, and at its end */
+    uint64_t n;
+    Out records, pieces;
+    size_t printfs, timestamps, tensors;
+} Run;
+
+/* Packs the records that start from `at` and before `stop`, while they are ordinary and fit. Returns where they end. */
+size_t pack_records(Run *run, Span buf, size_t at, size_t stop);
+
+/* Puts, as int64, the boundaries of the whole records of these u32 `types` that follow one another from `at`. */
+void walk_records(Span buf, size_t at, Span types, Out *bounds);
+/* Enough for any `size` bytes, since a record has 16 or more. */
+#define BOUNDS_ROOM(size) (((size) / 16 + 1) * sizeof(int64_t))
+
+/* `body` runs from a printf's offset field to its end. Returns how much of it the format uses, or 0 to hand it back. */
+size_t render_printf(Span body, Out *text);
+
+typedef struct {
+    const char *name;
+    uint8_t width;
+    bool is_float;
+} DType;
+
+typedef struct {
+    double min, max, mean;
+    size_t zeros;
+} Stats;
+
+/* NULL for a type that is left to Python. */
+const DType *dtype_of(uint32_t code);
+
+/* Of `data`, which holds one or more whole values. False if any is NaN or infinite. */
+bool tensor_stats(uint32_t code, Span data, Stats *stats);

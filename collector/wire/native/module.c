@@ -1,0 +1,67 @@
+/* collector.wire._loop, whose interface is in _loop.pyi. It takes only `bytes`, which cannot change without the GIL. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "loop.h"
+
+/* What one call packs is never cut, so it is a small part of a message. */
+enum { RECORDS_ROOM = 32 << 10, PIECES_ROOM = 68 << 10 };
+
+static int to_span(PyObject *object, void *span) {
+    char *bytes;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(object, &bytes, &size) < 0) return 0;
+    *(Span *)span = (Span){(const uint8_t *)bytes, size};
+    return 1;
+}
+
+/* From a packed map of fewer than 16 keys. */
+static int to_fields(PyObject *object, void *fields) {
+    Span map;
+    if (!to_span(object, &map)) return 0;
+    if (!map.size || map.bytes[0] >> 4 != 8) return PyErr_SetString(PyExc_ValueError, "not a small map"), 0;
+    *(Fields *)fields = (Fields){{map.bytes + 1, map.size - 1}, map.bytes[0] & 15};
+    return 1;
+}
+
+static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *args) {
+    Span buf;
+    Py_ssize_t at, stop;
+    unsigned long long n;
+    int simt, takes_tensors;
+    Fields core, marks;
+    if (!PyArg_ParseTuple(args, "O&nnKppO&O&", to_span, &buf, &at, &stop, &n, &simt, &takes_tensors, to_fields, &core,
+                          to_fields, &marks))
+        return NULL;
+    uint8_t *room = PyMem_Malloc(RECORDS_ROOM + PIECES_ROOM);
+    if (!room) return PyErr_NoMemory();
+    Run run = {.simt = simt, .takes_tensors = takes_tensors, .core = core, .marks = marks, .n = n,
+               .records = {.bytes = room, .room = RECORDS_ROOM},
+               .pieces = {.bytes = room + RECORDS_ROOM, .room = PIECES_ROOM}};
+    Py_BEGIN_ALLOW_THREADS
+    at = pack_records(&run, buf, at, stop);
+    Py_END_ALLOW_THREADS
+    PyObject *result = Py_BuildValue("n(y#y#nnn)", at, run.records.bytes, run.records.size, run.pieces.bytes,
+                                     run.pieces.size, run.printfs, run.timestamps, run.tensors);
+    PyMem_Free(room);
+    return result;
+}
+
+static PyObject *walk(PyObject *Py_UNUSED(module), PyObject *args) {
+    Span buf, types;
+    Py_ssize_t at;
+    if (!PyArg_ParseTuple(args, "O&nO&", to_span, &buf, &at, to_span, &types)) return NULL;
+    Out bounds = {.room = BOUNDS_ROOM(buf.size)};
+    if (!(bounds.bytes = PyMem_Malloc(bounds.room))) return PyErr_NoMemory();
+    Py_BEGIN_ALLOW_THREADS
+    walk_records(buf, at, types, &bounds);
+    Py_END_ALLOW_THREADS
+    PyObject *result = PyBytes_FromStringAndSize((const char *)bounds.bytes, bounds.size);
+    PyMem_Free(bounds.bytes);
+    return result;
+}
+
+static PyMethodDef methods[] = {{"pack", pack, METH_VARARGS, NULL}, {"walk", walk, METH_VARARGS, NULL}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "collector.wire._loop", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__loop(void) { return PyModuleDef_Init(&module); }
