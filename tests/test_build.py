@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -26,6 +27,8 @@ PyMODINIT_FUNC PyInit_answer(void) { return PyModule_Create(&module); }
 def project(tmp_path):
     needs("cc")
     (tmp_path / "collector").mkdir()
+    for folder in ("config", "systemd"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     files = {
         name: (ROOT / name).read_text() for name in ("pyproject.toml", "README.md", ".gitignore", "hatch_build.py")
     }

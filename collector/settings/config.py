@@ -227,15 +227,18 @@ class Config(_Table, frozen=True):
 
     @property
     def state_folder(self) -> Path:
-        return self.state_dir or _user_folder("XDG_STATE_HOME", ".local/state") / self.name
+        return self.state_dir or user_folder("XDG_STATE_HOME", ".local/state") / self.name
 
 
 def find(flag: Path | None = None) -> Path | None:
     """The file in force: `--config`, $ASCDUMP_CONFIG, the user's, or the system's."""
     if named := flag or os.environ.get("ASCDUMP_CONFIG"):
         return Path(named)
-    usual = (_user_folder("XDG_CONFIG_HOME", ".config") / "ascdump.toml", SYSTEM_FILE)
-    return next(filter(os.path.exists, usual), None)
+    return next(filter(os.path.exists, (user_file(), SYSTEM_FILE)), None)
+
+
+def user_file() -> Path:
+    return user_folder("XDG_CONFIG_HOME", ".config") / "ascdump.toml"
 
 
 def load(flag: Path | None = None, brokers: Sequence[str] = ()) -> Config:
@@ -336,5 +339,5 @@ def _as_name(text: str) -> Name:
     return Name(re.sub(r"[^A-Za-z0-9_-]", "_", text.lstrip(".-"))[:64] or "_")
 
 
-def _user_folder(variable: str, default: str) -> Path:
+def user_folder(variable: str, default: str) -> Path:
     return absolute(os.environ.get(variable) or f"~/{default}") / "ascdump"
