@@ -30,6 +30,8 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, dump: Dump, label: TensorLabel) -> "Side":
+        if not (label.shape or label.layout or "operand" in dump.record):
+            return cls(to_array(dump.record), dump)
         label = label_for(dump.record, label)
         if dump.record["count"] < (needed := elements_needed(dump.record, label)):
             return cls(to_array(dump.record), dump, short_of=needed)

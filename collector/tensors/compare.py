@@ -44,8 +44,10 @@ class Errors(NamedTuple):
 
 def mismatches(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     """True for each element that is out of tolerance."""
+    if actual.size <= _SLICE:
+        return _wrong(actual.ravel(), expected.ravel(), tolerance).reshape(actual.shape)
     wrong = [_wrong(*pair, tolerance) for pair in _slices(actual, expected)]
-    return np.concatenate([np.empty(0, bool), *wrong]).reshape(actual.shape)
+    return np.concatenate(wrong).reshape(actual.shape)
 
 
 @np.errstate(all="ignore")
@@ -71,7 +73,11 @@ def _slices(actual: Array, expected: Array) -> list[tuple[Array, Array]]:
 
 @np.errstate(all="ignore")
 def _wrong(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
-    close = _distance(actual, expected) <= tolerance.atol + tolerance.rtol * abs(_widen(expected))
+    wide = _widen(expected)
+    distance = _distance(actual, expected if expected.dtype.kind in "iu" else wide)
+    close = distance <= tolerance.atol + tolerance.rtol * abs(wide)
+    if close.all() and distance.max(initial=0) < math.inf:
+        return np.asarray(~close)
     return np.asarray(~(close & np.isfinite(actual) & np.isfinite(expected) | _same(actual, expected)))
 
 
@@ -88,7 +94,7 @@ def _distance(actual: Array, expected: Array) -> Array:
 
 
 def _widen(values: Array) -> Array:
-    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
 
 
 def _defined(value: float) -> float | None:

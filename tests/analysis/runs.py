@@ -33,3 +33,9 @@ def write_blocks(folder, *blocks, desc=1):
 def launch(entry, *stamps, block=0):
     """A launch's timestamps. `stamps` are pairs of a desc and the cycles since `entry`."""
     return [tlv.timestamp(desc, entry + after, entry=entry, block_idx=block) for desc, after in ((0, 0), *stamps)]
+
+
+def tiles_of(matrix, height=16, width=16):
+    """Copies, in rows of tiles."""
+    rows, columns = (range(0, size, step) for size, step in zip(matrix.shape, (height, width), strict=True))
+    return [[matrix[row : row + height, column : column + width].copy() for column in columns] for row in rows]

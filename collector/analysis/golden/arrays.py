@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from operator import add
 from pathlib import Path
 from tokenize import TokenError
 from typing import Annotated, NamedTuple
@@ -27,7 +28,7 @@ GoldenData = Path | Mapping[str | int, Array]
 RAW_SUFFIXES = (".bin", ".raw")
 GOLDEN_SUFFIXES = (".npy", ".npz", ".safetensors", *RAW_SUFFIXES)
 #: The pages of a mapped file count as memory, so they are given back once this many bytes may have been touched.
-_MOST_MAPPED, _PAGES_A_FAULT = 96 << 20, 64 << 10
+_MOST_MAPPED, _PAGE, _PAGES_A_FAULT = 96 << 20, 4 << 10, 64 << 10
 _SAFETENSORS_TYPES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
@@ -63,8 +64,9 @@ class Reference:
         return f"{self.name}, {self.dtype} {list(self.shape)},"
 
     def box(self, view: tuple[int, ...], corner: Sequence[int], extent: tuple[int, ...]) -> Array:
-        part = self._flat.reshape(view)[tuple(slice(at, at + size) for at, size in zip(corner, extent, strict=True))]
-        self._touch(sum(size * stride for size, stride in zip(part.shape, part.strides, strict=True) if size > 1))
+        part = self._flat.reshape(view)[tuple(map(slice, corner, map(add, corner, extent)))]
+        if self._mapped:
+            self._touch(part.nbytes + part.size // part.shape[-1] * _PAGE)
         return part
 
     def take(self, origins: Array, offsets: Array) -> Array:

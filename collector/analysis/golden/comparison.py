@@ -69,6 +69,7 @@ class Comparison:
             placed.board.tiles.extents(self._form, placed.origins) if placed.limits is None else placed.limits
         )
         self._tiles: dict[int, MapTile] = {}
+        self._origins: list[int] = placed.origins.tolist()
 
     def _is_chosen(self, gap: Gap, chosen: Filter) -> bool:
         """Which core would have written a dump that is not there, nobody can say. Other ranks have other parts."""
@@ -86,7 +87,7 @@ class Comparison:
         for index in (index for index, entry in enumerate(entries) if entry.selected):
             pair = self.pair(index)
             assert pair.a and pair.a.dump
-            self._note(pair, int(self.placed.origins[index]), self._extents[index], pair.a.dump.record)
+            self._note(pair, self._origins[index], self._extents[index], pair.a.dump.record)
             yield pair
         for index, gap in enumerate(self._gaps, len(entries)):
             beside = entries[gap.beside]
@@ -112,7 +113,7 @@ class Comparison:
         }
 
     def pair(self, index: int) -> Pair:
-        dump, origin = self.survey.dump(index), int(self.placed.origins[index])
+        dump, origin = self.survey.dump(index), self._origins[index]
         a, b = Side.of(dump, self.survey.label), None
         if origin >= 0:
             limit = None if self.placed.limits is None else tuple(self.placed.limits[index].tolist())
@@ -135,6 +136,8 @@ class Comparison:
         """As it was dumped, if that says anything and the order is the same."""
         if dumped.ndim > 1 and dumped.size == box.size and not self._form.strip:
             return dumped.shape
+        if len(self._form.axes) == box.ndim:
+            return box.shape
         shape = tuple(box.shape[axis] for axis in sorted(self._form.axes))
         return shape if math.prod(shape) == box.size else box.shape
 

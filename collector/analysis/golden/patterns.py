@@ -108,7 +108,9 @@ def _launches(tiles: Tiles, grid: Sizes, anchors: Array) -> Iterator[_Launches]:
         launch, block = tiles.launch * rounds + again, np.maximum(tiles.block, 0)
         outer = [
             _Variable("rank", tiles.producer, _terms(tiles.producer, (launch, block, turn), anchors)),
-            _Variable("launch", launch, _terms(launch, (tiles.producer, block, turn), anchors)),
+            _Variable(
+                "launch" if rounds == 1 else "round", launch, _terms(launch, (tiles.producer, block, turn), anchors)
+            ),
         ]
         outer = [variable for variable in outer if variable.terms]
         yield _Launches(outer, turn, _counters(tiles, block, turn, each, math.prod(grid)))
@@ -215,7 +217,8 @@ def _total(variables: list[_Variable], count: int) -> Array:
 
 def _cost(variables: list[_Variable]) -> float:
     terms = [term for variable in variables for term in variable.terms]
-    return sum((_BEND if term.most else _TERM) + _BACKWARDS * (term.stride < 0) for term in terms)
+    guessed = any(variable.name == "round" for variable in variables)
+    return sum((_BEND if term.most else _TERM) + _BACKWARDS * (term.stride < 0) for term in terms) + guessed / 8
 
 
 def _formula(form: Form, variables: list[_Variable], base: int) -> str:

@@ -1,5 +1,6 @@
 """`ascdump diff` against golden files."""
 
+import json
 from pathlib import Path
 
 import ml_dtypes
@@ -186,3 +187,53 @@ def test_blocks_that_all_compute_the_first_ones_share_are_wrong(cli, twelve):
 def test_a_file_that_is_neither_dumps_nor_golden_data_by_its_name(cli, twelve):
     twelve.tofile("golden.dat")
     assert "if it is golden data, save it as .npy" in cli.error("diff", write_blocks("a", *twelve), "golden.dat")
+
+
+def write_safetensors(name, **arrays):
+    """Each is its type's name in that format, and its values."""
+    head, data = {"__metadata__": {"format": "pt"}}, b""
+    for key, (dtype, values) in arrays.items():
+        head[key] = {"dtype": dtype, "shape": values.shape, "data_offsets": [len(data), len(data) + values.nbytes]}
+        data += values.tobytes()
+    text = json.dumps(head).encode()
+    Path(name).write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+@pytest.mark.parametrize("name", ["all.npz", "ALL.NPZ", "all.safetensors", "All.SafeTensors", "folder"])
+def test_a_file_of_several_arrays_in_any_letter_case(cli, name):
+    x, y = WHOLE, (WHOLE + 1).astype(ml_dtypes.bfloat16)
+    Path("labels.toml").write_text('[tensors]\n2 = "y"')
+    if name == "folder":
+        Path(name).mkdir()
+        y.tofile("folder/Y.BIN")
+        with Path("folder/1.NPY").open("wb") as file:
+            np.save(file, x)
+    elif name.lower().endswith(".npz"):
+        with Path(name).open("wb") as file:
+            np.savez_compressed(file, **{"1": x, "Y": y})
+    else:
+        write_safetensors(name, **{"1": ("F32", x), "Y": ("BF16", y)})
+    assert (
+        len(cli.json("diff", write_run("a", [dump(x, 1), dump(y, 2)]), name, "--labels", "labels.toml")["descs"]) == 2
+    )
+    assert (
+        cli.json("diff", write_run("b", [dump(x, 1), dump(-y, 2)]), name, "--labels", "labels.toml", status=1)["first"][
+            "desc"
+        ]
+        == 2
+    )
+
+
+def test_damaged_and_pickled_archives(cli):
+    write_blocks("a", [FLAT])
+    np.savez("pickled.npz", np.array([Trap()] * 96))
+    np.savez("whole.npz", WHOLE)
+    write_safetensors("whole.safetensors", y=("F32", WHOLE))
+    write_safetensors("type.safetensors", y=("Q7", WHOLE))
+    for kind in ("npz", "safetensors"):
+        assert cli.json("diff", "a", f"whole.{kind}")["equal"]
+        Path(f"cut.{kind}").write_bytes(Path(f"whole.{kind}").read_bytes()[:-40])
+    Path("text.safetensors").write_text("version https://git-lfs")
+    for name in ("pickled.npz", "cut.npz", "cut.safetensors", "type.safetensors", "text.safetensors"):
+        assert f"cannot read the golden file {name}" in cli.error("diff", "a", name)
+    assert not Path("unpickled").exists()
