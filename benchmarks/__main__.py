@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from benchmarks import baselines, console, measures
+from benchmarks.jobs import questions
 from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
 
@@ -131,12 +132,21 @@ def index():
                 show(f"runs {flags[0]}, 1 GiB in {runs:,} runs", f"{wall_s:.2f} s", f"{cpu_s:.2f} s of CPU")
 
 
+def ranks():
+    for count, steps in ((8, 4), (64, 4), (8, 40)):
+        for name, cpu_s, peak_mb, lines in questions(count, steps):
+            what = f"{name}, {count} ranks of 75 cores, {steps} steps"
+            show(what, f"{cpu_s:.1f} CPU s", f"peak memory {peak_mb:.0f} MB, {lines} lines")
+
+
 def eight():
     work = job(4000)
     compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
-GROUPS = {it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, index, eight)}
+GROUPS = {
+    it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, index, ranks, eight)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):
