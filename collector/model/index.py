@@ -66,6 +66,11 @@ class Index:
         return origin
 
 
+def key_in_index(origin: Origin) -> object:
+    """Not its host and collector: a store may outlive those names, as in a container."""
+    return origin.get("epoch"), origin.get("source"), origin.get("run")
+
+
 def missing(gone: Gone, daemon: str) -> Record:
     which = f"message {gone.first} is" if gone.first == gone.last else f"messages {gone.first} to {gone.last} are"
     return loss(gone.reason, f"{which} missing from {daemon}: {_CAUSES[gone.reason]}")

@@ -8,9 +8,9 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import run_of
 from collector.model.filters import Filter
-from collector.model.index import BACKLOG_S, Index, Start
+from collector.model.index import BACKLOG_S, Index, Start, key_in_index
 from collector.model.records import Origin, loss
-from collector.reading.listing import LATEST, Choice, ListedJob, jobs_in, name_ranks
+from collector.reading.listing import LATEST, Choice, jobs_in, name_ranks
 from collector.reading.reader import Reader
 
 
@@ -66,7 +66,7 @@ class History(Reader):
     def __iter__(self) -> Iterator[Batch]:
         """A daemon that gave no index is read from its beginning."""
         runs = [run for job in self.choice.jobs for run in job.runs if run.stored != "nothing"]
-        self.holes.first_seqs = {run_of(run.origin): run.summary.first_seq for run in runs}
+        self.holes.first_seqs = {key_in_index(run.origin): run.summary.first_seq for run in runs}
         spans = {}
         for index in self._indexes:
             own = [run.summary for run in runs if run.origin["epoch"] == index.epoch]
@@ -83,24 +83,23 @@ class History(Reader):
 
     def by_run(self) -> Iterator[Batch]:
         """Each run of a job is told what its job lacks."""
-        lacks = {run_of(run.origin): job for job in self.choice.jobs if _lacks_ranks(job) for run in job.runs}
-        seen: set[str] = set()
+        cut = [job for job in self.choice.jobs if len(job.runs) > 1 and job.stored != "whole"]
+        removed = {key_in_index(run.origin): job for job in cut for run in job.runs}
+        #: Without `seq`, which marks a loss as the reader's own.
+        seen: dict[object, Origin] = {}
         for batch in super().by_run():
-            if (key := run_of(batch.origin)) not in seen and (job := lacks.get(key)):
-                origin = next(run.origin for run in job.runs if run_of(run.origin) == key)
-                yield Batch(origin, [loss("retention", f"retention removed {job.removed} of its job")])
-            seen.add(key)
+            if (key := key_in_index(batch.origin)) not in seen:
+                seen[key] = batch.origin.copy()
+                seen[key].pop("seq", None)
+                if job := removed.get(key):
+                    yield Batch(seen[key], [loss("retention", f"retention removed {job.removed} of its job")])
             yield batch
         for job in self.choice.jobs:
-            if unread := [run for run in job.runs if run.stored != "nothing" and run_of(run.origin) not in seen]:
-                text = f"nothing could be read of {name_ranks(unread)}"
-                yield from (Batch(it, [loss("unavailable", text)]) for it, *_ in job.runs if run_of(it) in seen)
+            if unread := [run for run in job.runs if run.stored != "nothing" and key_in_index(run.origin) not in seen]:
+                for origin in filter(None, (seen.get(key_in_index(run.origin)) for run in job.runs)):
+                    yield Batch(origin, [loss("unavailable", f"nothing could be read of {name_ranks(unread)}")])
 
     def _is_wanted(self, origin: Origin) -> bool:
         if not (is_wanted := self.choice.holds(origin)):
             self.passed_over[run_of(origin)] = None
         return is_wanted
-
-
-def _lacks_ranks(job: ListedJob) -> bool:
-    return len(job.runs) > 1 and job.stored != "whole"

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from collector.model.batch import Batch
-from collector.model.cores import NOBODY, Writer, run_of
-from collector.model.index import JUST_AFTER_US
+from collector.model.cores import NOBODY, Writer
+from collector.model.index import JUST_AFTER_US, key_in_index
 from collector.model.records import Origin, Record, loss
 
 
@@ -37,13 +37,13 @@ class _History:
     #: That it had input still to read.
     behind: Record | None = None
 
-    def add(self, batch: Batch, first_seqs: dict[str, int]) -> Iterator[Batch]:
+    def add(self, batch: Batch, first_seqs: dict[object, int]) -> Iterator[Batch]:
         origin = cast(Origin, {name: value for name, value in batch.origin.items() if name != "seq"})
         if self.resumed_us is None:
             self.resumed_us, self.resumed_seq = origin.get("time_us", 0), batch.origin.get("seq", 0)
         if self.hole and _key(origin) not in self.runs:
             may_have_begun = origin.get("time_us", 0) - self.resumed_us < JUST_AFTER_US
-            if self.hole["reason"] == "retention" and (first_seq := first_seqs.get(run_of(origin))) is not None:
+            if self.hole["reason"] == "retention" and (first_seq := first_seqs.get(key_in_index(origin))) is not None:
                 may_have_begun = first_seq < self.resumed_seq
             if may_have_begun:
                 yield Batch(origin, [self.hole.copy()])
@@ -63,8 +63,8 @@ class _History:
 class Holes:
     def __init__(self) -> None:
         self._histories: defaultdict[tuple[str, str], _History] = defaultdict(_History)
-        #: By `run_of`, from the indexes.
-        self.first_seqs: dict[str, int] = {}
+        #: By `key_in_index`.
+        self.first_seqs: dict[object, int] = {}
 
     def place(self, batch: Batch) -> Iterator[Batch]:
         """The batch if it names a run, and each loss that names none in the runs that it may belong to."""

@@ -10,7 +10,7 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import counted, name_numbers, run_of
 from collector.model.filters import EVERYTHING, Filter
-from collector.model.index import Index
+from collector.model.index import Index, key_in_index
 from collector.model.jobs import jobs_of
 from collector.model.messages import RunSummary, encode
 from collector.model.records import Origin
@@ -149,7 +149,7 @@ class Choice:
             if (parts := LATEST.fullmatch(name)) and not self._matching(name, jobs):
                 self.latest[name] = self._latest(name, parts["name"], int(parts["before"] or 0), jobs)
         whole = [*self.latest.values(), *(job for job in jobs if job.name in names)]
-        self._of_jobs = {run_of(run.origin) for job in whole for run in job.runs}
+        self._of_jobs = {key_in_index(run.origin) for job in whole for run in job.runs}
         #: Each with only its chosen runs.
         self.jobs = list(jobs)
         if names or record_filter != EVERYTHING:
@@ -157,9 +157,10 @@ class Choice:
             self.jobs = [job for job in narrowed if job.runs]
 
     def holds(self, origin: Origin) -> bool:
-        run = run_of(origin)
-        is_named = "run" not in origin or run in self._of_jobs or self._patterns.matches_origin({"run": run})
-        return is_named and self._filter.matches_origin(origin)
+        is_of_job = "run" not in origin or key_in_index(origin) in self._of_jobs
+        return (is_of_job or self._patterns.matches_origin({"run": run_of(origin)})) and self._filter.matches_origin(
+            origin
+        )
 
     def _matching(self, name: str | None, jobs: Sequence[ListedJob]) -> list[ListedJob]:
         """Ranks are left out of account, or `latest` would be another job for a rank that the latest lacks."""

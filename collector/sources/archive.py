@@ -84,7 +84,8 @@ def unpack(content: FileView, name: str, into: Path) -> Unpacking:
         raise AscdumpError(f"cannot unpack {name} ({error.strerror or error}): {remedy}") from None
     losses += _link(links, into, name)
     top = tops.pop() if len(tops) == 1 else ""
-    return Unpacking(into / top if (into / top).exists() and "rank" not in origin_of(top) else into, losses)
+    names_its_runs = top == "printf" or "rank" in origin_of(top)
+    return Unpacking(into if names_its_runs or not (into / top).exists() else into / top, losses)
 
 
 def _write(file: IO[bytes], path: Path, mtime: float) -> None:

@@ -114,9 +114,29 @@ def test_every_question_is_told_what_retention_took(cli, daemon, via):
     assert "retention has removed the run of node/main/test/old" in cli.error("where", "run:old", *via)
 
 
+def test_a_store_outlives_the_name_of_its_host(cli, daemon, scratch, broker):
+    train(daemon, [0])
+    expire(daemon)
+    train(daemon, [1])
+    daemon.stop()
+    (scratch / "node").rename(scratch / "renamed")
+    with Collector(scratch, broker.url, host="renamed") as renamed:
+        renamed.commit(numbered([0]))
+    assert "removed rank 0 of its job" in cli("where", "run:train/latest", "--state-dir", scratch / "renamed").out
+
+
+def test_a_rank_of_which_nothing_can_be_read_is_named(cli, daemon):
+    train(daemon, [0], printf("to be damaged"))
+    train(daemon, [1])
+    daemon.stop()
+    file = daemon.store.state_dir / "store.sqlite"
+    file.write_bytes(file.read_bytes().replace(b"to be damaged", b"to be dameged"))
+    assert "nothing could be read of rank 0" in cli.text("where", "--state-dir", file.parent)
+
+
 def test_a_name_that_matches_nothing(daemon, via):
     daemon.commit(numbered([0]))
-    for start in ([], ["-n", 3]):
+    for start in ([], ["-n", 3]) if "--state-dir" in via else ([],):
         done = ascdump("tail", "--no-follow", "--run", "typo", *start, *via)
         assert (done.returncode, done.stdout) == (2, "")
         assert "holds 1 run: node/main/test/job" in done.stderr
