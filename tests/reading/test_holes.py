@@ -90,6 +90,6 @@ def test_the_page_and_where_agree_about_a_hole(cli, start_broker, collector):
         for event in reading.caught_up().events:
             fleet.take(event, 0)
     runs = cli.json("where", "--broker", broker.url)["runs"]
-    assert runs == [{"run": name, **run.answers()["where"]} for name, run in fleet.runs.items()]
+    assert runs == [{"run": name, "rank": None, **run.answers()["where"]} for name, run in fleet.runs.items()]
     assert [len(run["warnings"]) for run in runs] == [2, 1]
     assert runs[0]["warnings"][0] == "records were lost (oversize) on aiv 1"
