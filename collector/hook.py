@@ -60,7 +60,7 @@ def attach(to: str | None = None, *, run: str | None = None, queue_bytes: int = 
         if previous and previous is not forwarder:
             previous.flush()
             previous.tell_losses()
-        _detach_when_worker_ends()
+        _stop_when_worker_ends()
 
 
 def detach() -> None:
@@ -111,9 +111,9 @@ def _register(callback: object) -> None:
         raise AscdumpError(f"the runtime refused the hook with error {code}; use 'ascdump exec' instead")
 
 
-def _detach_when_worker_ends(_: object = None) -> None:
+def _stop_when_worker_ends(_: object = None) -> None:
     """The forked workers of multiprocessing end without running atexit."""
-    multiprocessing.util.Finalize(None, detach, exitpriority=-1000)
+    multiprocessing.util.Finalize(None, _stop, kwargs={"at_exit": True}, exitpriority=-1000)
 
 
 def _after_fork() -> None:
@@ -128,4 +128,4 @@ def _after_fork() -> None:
 
 atexit.register(_stop, at_exit=True)
 os.register_at_fork(after_in_child=_after_fork)
-multiprocessing.util.register_after_fork(detach, _detach_when_worker_ends)
+multiprocessing.util.register_after_fork(_stop, _stop_when_worker_ends)

@@ -204,14 +204,16 @@ def test_rings_that_are_initialised_again_begin_a_run_even_with_the_same_output(
 
 
 def test_a_core_that_is_new_after_a_reset_belongs_to_the_new_run(run_job, dumps):
-    run_job("""
+    run_job(
+        """
         device = Device(0)
-        for core in (1, 0):
-            device.print(str(core), core)
+        for say in (lambda: device.print("1", 1), lambda: device.print("0", 0), lambda: device.print_simt("2")):
+            say()
             poll(device)
             device.initialise()
-    """)
-    assert list(map(texts, by(decoded(dumps), "run").values())) == [["1"], ["reset", "0"]]
+    """,
+    )
+    assert list(map(texts, by(decoded(dumps), "run").values())) == [["1"], ["reset", "0"], ["reset", "2"]]
 
 
 def test_devices_are_told_apart_by_a_driver_that_does_not_name_them(run_job, dumps, tmp_path):

@@ -93,7 +93,10 @@ static Device *device_of(uint64_t address, int kind) {
 
 /* A device's workspaces are initialised one by one, and the first to show it begins the new life. */
 static void start_afresh(Device *device, Workspace *workspace) {
-    if (workspace->cores && workspace->life == device->life) {
+    bool has_ended = false;
+    for (Workspace *it = device->workspaces; it < device->workspaces + KINDS; it++)
+        has_ended |= it->cores && it->life == device->life && (it == workspace || it->overwritten);
+    if (has_ended) {
         device->life++;
         for (Workspace *it = device->workspaces; it < device->workspaces + KINDS; it++)
             for (uint32_t core = 0; core < it->cores; core++) it->rings[core].records = 0;
