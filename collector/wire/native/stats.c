@@ -7,6 +7,9 @@
 enum { LANES = 32 };
 enum { FLOAT32 = 0, FLOAT16, INT8, INT32, UINT8, INT16 = 6, UINT16, UINT32, BFLOAT16 = 27 };
 
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define MOST(a, b) ((a) > (b) ? (a) : (b))
+
 static const DType DTYPES[] = {
     [FLOAT32] = {"float32", 4, true}, [FLOAT16] = {"float16", 2, true}, [BFLOAT16] = {"bfloat16", 2, true},
     [INT8] = {"int8", 1, false},      [INT16] = {"int16", 2, false},    [INT32] = {"int32", 4, false},
@@ -27,43 +30,40 @@ static inline float from_float16(uint32_t bits) {
     return from_bits(sign | wide) - from_bits(sign | (subnormal & 113u << 23));
 }
 
-static inline void widen(uint32_t code, Span data, size_t first, size_t count, double values[LANES]) {
-#define EACH(type, convert) \
-    for (size_t lane = 0; lane < count; lane++) values[lane] = convert(FIELD(type, data, (first + lane) * sizeof(type)))
-    switch (code) {
-    case FLOAT32: EACH(float, ); break;
-    case FLOAT16: EACH(uint16_t, from_float16); break;
-    case BFLOAT16: EACH(uint16_t, from_bfloat16); break;
-    case INT8: EACH(int8_t, ); break;
-    case INT16: EACH(int16_t, ); break;
-    case INT32: EACH(int32_t, ); break;
-    case UINT8: EACH(uint8_t, ); break;
-    case UINT16: EACH(uint16_t, ); break;
-    default: EACH(uint32_t, ); break;
-    }
-}
+/* `wide` holds any value of `type` exactly. Adding 0 turns -0 into 0. */
+#define STATS_OF(type, wide, widen) ({                                                         \
+    size_t count = data.size / sizeof(type);                                                   \
+    double sums[LANES] = {0};                                                                  \
+    uint32_t zeros[LANES] = {0};                                                               \
+    wide lows[LANES], highs[LANES], start = widen(FIELD(type, data, 0));                       \
+    for (size_t lane = 0; lane < LANES; lane++) lows[lane] = highs[lane] = start;              \
+    for (size_t first = 0; first < count; first += LANES) {                                    \
+        size_t lanes = LEAST(count - first, LANES);                                            \
+        for (size_t lane = 0; lane < lanes; lane++) {                                          \
+            wide value = widen(FIELD(type, data, (first + lane) * sizeof(type)));              \
+            sums[lane] += value, zeros[lane] += value == 0;                                    \
+            lows[lane] = LEAST(lows[lane], value), highs[lane] = MOST(highs[lane], value);     \
+        }                                                                                      \
+    }                                                                                          \
+    for (size_t lane = 1; lane < LANES; lane++) {                                              \
+        sums[0] += sums[lane], zeros[0] += zeros[lane];                                        \
+        lows[0] = LEAST(lows[0], lows[lane]), highs[0] = MOST(highs[0], highs[lane]);          \
+    }                                                                                          \
+    (Stats){lows[0] + 0.0, highs[0] + 0.0, sums[0] / count, zeros[0]};                         \
+})
 
 bool tensor_stats(uint32_t code, Span data, Stats *stats) {
-    size_t count = data.size / DTYPES[code].width;
-    double values[LANES], sums[LANES] = {0}, zeros[LANES] = {0}, lows[LANES], highs[LANES];
-    for (size_t lane = 0; lane < LANES; lane++) lows[lane] = INFINITY, highs[lane] = -INFINITY;
-    for (size_t first = 0; first < count; first += LANES) {
-        size_t lanes = count - first < LANES ? count - first : LANES;
-        widen(code, data, first, lanes, values);
-        for (size_t lane = 0; lane < lanes; lane++) {
-            double value = values[lane];
-            sums[lane] += value;
-            zeros[lane] += value == 0 ? 1.0 : 0.0;
-            lows[lane] = lows[lane] < value ? lows[lane] : value;
-            highs[lane] = highs[lane] > value ? highs[lane] : value;
-        }
+    switch (code) {
+    case FLOAT32: *stats = STATS_OF(float, float, ); break;
+    case FLOAT16: *stats = STATS_OF(uint16_t, float, from_float16); break;
+    case BFLOAT16: *stats = STATS_OF(uint16_t, float, from_bfloat16); break;
+    case INT8: *stats = STATS_OF(int8_t, float, ); break;
+    case INT16: *stats = STATS_OF(int16_t, float, ); break;
+    case INT32: *stats = STATS_OF(int32_t, int32_t, ); break;
+    case UINT8: *stats = STATS_OF(uint8_t, float, ); break;
+    case UINT16: *stats = STATS_OF(uint16_t, float, ); break;
+    case UINT32: *stats = STATS_OF(uint32_t, uint32_t, ); break;
+    default: return false;
     }
-    for (size_t lane = 1; lane < LANES; lane++) {
-        sums[0] += sums[lane], zeros[0] += zeros[lane];
-        lows[0] = lows[0] < lows[lane] ? lows[0] : lows[lane];
-        highs[0] = highs[0] > highs[lane] ? highs[0] : highs[lane];
-    }
-    /* Adding 0 turns -0 into 0. No sum of finite values this narrow overflows. */
-    *stats = (Stats){lows[0] + 0.0, highs[0] + 0.0, sums[0] / count, zeros[0]};
-    return isfinite(sums[0]);
+    return isfinite(stats->mean); /* no sum of finite values this narrow overflows */
 }
