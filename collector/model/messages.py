@@ -11,6 +11,7 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from typing_extensions import NotRequired, TypedDict
 
+from collector.model.packed import array_head
 from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record, nonfinite_counts
 
 Topic = Literal["records", "data"]
@@ -218,7 +219,7 @@ class PackedList(Struct):
         self.size += len(packed)
 
     def raw(self) -> Raw:
-        return Raw(b"".join([b"\xdd", self.count.to_bytes(4, "big"), *self.parts]))
+        return Raw(b"".join([array_head(self.count), *self.parts]))
 
 
 def pack(records: list[Record]) -> bytes:

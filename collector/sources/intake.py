@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from collector.model.cores import core_key
+from collector.model.packed import Item
 from collector.model.records import Origin, Record, loss, notice
 from collector.sources.checkpoint import Checkpoints
 from collector.store import Delivery, Store, StoreFull
@@ -62,8 +63,8 @@ class Intake:
             self.save(key, None)
         return states
 
-    def add(self, origin: Origin, records: list[Record]) -> None:
-        self._delivery.add(origin, records)
+    def add(self, origin: Origin, items: Iterable[Item]) -> None:
+        self._delivery.add(origin, items)
 
     def save(self, key: str, state: object) -> None:
         """None forgets the key."""

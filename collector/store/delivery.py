@@ -1,17 +1,22 @@
 """A delivery: records packed into messages, with the cursors that produced them. It commits whole or not at all.
 
-Records are packed as they are added, a list at a time: no Python loop runs over printf records. A message gets its
-`seq` only when it is sealed, so a delivery that failed to commit can be sealed again.
+Most records come packed, and the others are packed as they are added. A message gets its `seq` only when it is sealed,
+so a delivery that failed to commit can be sealed again.
 
 A `records` message owns the `data` messages that hold its tensors' bytes, and names them in `data_seq`.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from operator import itemgetter
+from typing import cast
+
+from msgspec.msgpack import decode
 
 from collector.model.messages import PackedList, Piece, Topic, encode, encode_message, pack
+from collector.model.packed import Item, Packed, unpack
 from collector.model.records import Kind, Origin, Record, is_nonfinite
 
 _SLICE = 256  # records packed in one call: a small part of a message, so that messages fill up
@@ -28,40 +33,43 @@ class PackedBatch:
 
     origin: Origin
     room: int
-    #: Without tensor bytes.
-    records: list[Record] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
     #: Its asserts, its losses, and its tensors with a NaN or an infinity.
     problems: list[Record] = field(default_factory=list)
     packed: PackedList = field(default_factory=PackedList)
     data: list[PackedList] = field(default_factory=list)
 
+    @property
+    def records(self) -> list[Record]:
+        """Decoded afresh, and without tensor bytes."""
+        return decode(self.packed.raw(), type=list)
+
     def seal(self, seq: int, data_seq: int, time_us: int) -> Iterator[tuple[Topic, int, bytes]]:
         """Each message as (topic, number of records, payload)."""
         self.origin = self.origin | {"seq": seq, "time_us": time_us}
         own_data = (data_seq, data_seq + len(self.data) - 1) if self.data else None
-        yield "records", len(self.records), encode_message("records", self.origin, self.packed, own_data)
+        yield "records", self.packed.count, encode_message("records", self.origin, self.packed, own_data)
         for piece_seq, pieces in enumerate(self.data, data_seq):
             yield "data", 0, encode_message("data", self.origin | {"seq": piece_seq}, pieces)
 
     def takes(self, size: int) -> bool:
         return self.packed.size + size <= self.room and len(self.data) * self.room < _MAX_DATA
 
-    def add(self, records: list[Record], kinds: dict[Kind, int], packed: bytes) -> None:
-        self.records += records
-        self.kinds.update(kinds)
-        self.packed.add(packed, len(records))
-        if kinds.keys() & {"assert", "loss", "tensor"}:
-            self.problems += [it for it in records if it["kind"] in ("assert", "loss") or is_nonfinite(it)]
+    def add(self, packed: bytes, kinds: dict[Kind, int]) -> None:
+        for kind, count in kinds.items():
+            self.kinds[kind] += count
+        self.packed.add(packed, sum(kinds.values()))
+
+    def add_pieces(self, pieces: bytes, count: int) -> None:
+        if not self.data or self.data[-1].size + len(pieces) > self.room:
+            self.data.append(PackedList())
+        self.data[-1].add(pieces, count)
 
     def add_bytes(self, tensor: Record) -> None:
         data, step = tensor["data"], self.room - _PIECE
         owner = tensor.get("core_type"), tensor.get("core_id"), tensor.get("n")
         for offset in range(0, len(data) or 1, step):
-            piece = encode(Piece(offset, len(data), data[offset : offset + step], *owner))
-            if not self.data or self.data[-1].size + len(piece) > self.room:
-                self.data.append(PackedList())
-            self.data[-1].add(piece, 1)
+            self.add_pieces(encode(Piece(offset, len(data), data[offset : offset + step], *owner)), 1)
 
 
 class Delivery:
@@ -78,40 +86,54 @@ class Delivery:
         self._max_message = max_message
         self._open: dict[tuple[object, ...], PackedBatch] = {}
 
-    def add(self, origin: Origin, records: list[Record]) -> None:
-        """Records of one origin keep their order and share messages. They are kept, so must not change later."""
-        for start in range(0, len(records), _SLICE):
-            self._add(origin, records[start : start + _SLICE])
+    def add(self, origin: Origin, items: Iterable[Item]) -> None:
+        """Records of one origin keep their order and share messages. Problems are kept, so must not change later."""
+        for is_packed, group in groupby(items, lambda item: isinstance(item, Packed)):
+            if is_packed:
+                for packed in cast(Iterable[Packed], group):
+                    self._add_packed(origin, packed)
+            else:
+                records = unpack(group)
+                for start in range(0, len(records), _SLICE):
+                    self._add(origin, records[start : start + _SLICE])
+
+    def _add_packed(self, origin: Origin, packed: Packed) -> None:
+        if max(len(packed.records), len(packed.pieces)) > self._batch(origin).room:
+            self.add(origin, packed.unpack())
+            return
+        batch = self._batch(origin, len(packed.records))
+        batch.add(packed.records, packed.kinds)
+        if packed.tensors:
+            batch.add_pieces(packed.pieces, packed.tensors)
+        self.size += len(packed.records) + len(packed.pieces)
 
     def _add(self, origin: Origin, records: list[Record]) -> None:
-        kinds = dict.fromkeys(map(_kind, records), len(records))  # twice as fast as counting, and mostly enough
-        if len(kinds) > 1:
-            kinds = Counter(map(_kind, records))
+        kinds = Counter(map(_kind, records))
         tensors = [record for record in records if "data" in record] if "tensor" in kinds else []
         data_size = sum(len(tensor["data"]) for tensor in tensors)
         without_data = list(map(_without_data, records)) if tensors else records
         packed = pack(without_data)
-
-        key = (origin.get("run"), origin.get("device"), origin.get("rank"))
-        batch = self._open.get(key) or self._start(key, origin)
-        if len(records) > 1 and (len(packed) > batch.room or data_size > _MAX_DATA):
+        if len(records) > 1 and (len(packed) > self._batch(origin).room or data_size > _MAX_DATA):
             self._add(origin, records[: len(records) // 2])
             self._add(origin, records[len(records) // 2 :])
             return
-        # A single record larger than the limit travels alone, and whole.
-        if batch.records and not batch.takes(len(packed)):
-            batch = self._start(key, origin)
-
-        batch.add(without_data, kinds, packed)
+        batch = self._batch(origin, len(packed))
+        batch.add(packed, kinds)
+        if kinds.keys() & {"assert", "loss", "tensor"}:
+            batch.problems += [it for it in without_data if it["kind"] in ("assert", "loss") or is_nonfinite(it)]
         for tensor in tensors:
             batch.add_bytes(tensor)
         self.size += len(packed) + data_size
 
-    def _start(self, key: tuple[object, ...], origin: Origin) -> PackedBatch:
-        origin = self._identity | origin
-        room = max(self._max_message - len(encode(origin)) - _ENVELOPE, 2 * _PIECE)
-        batch = self._open[key] = PackedBatch(origin, room)
-        self.batches.append(batch)
+    def _batch(self, origin: Origin, size: int = 0) -> PackedBatch:
+        """The one that takes `size` more bytes. A single record larger than the limit travels alone, and whole."""
+        key = origin.get("run"), origin.get("device"), origin.get("rank")
+        batch = self._open.get(key)
+        if batch is None or (batch.packed.count and not batch.takes(size)):
+            origin = self._identity | origin
+            room = max(self._max_message - len(encode(origin)) - _ENVELOPE, 2 * _PIECE)
+            batch = self._open[key] = PackedBatch(origin, room)
+            self.batches.append(batch)
         return batch
 
 

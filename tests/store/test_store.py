@@ -6,9 +6,15 @@ import random
 import msgpack
 import pytest
 
+from collector.model.packed import unpack
 from collector.settings.config import StoreLimits
+from collector.sim import tlv
+from collector.wire import CoreState
+from collector.wire.bodies import SCALAR
+from collector.wire.parser import parse_packed
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf, tensor
+from tests.support.samples import scalar_tlvs
 
 
 async def test_a_message_has_the_contracts_fields(tmp_path):
@@ -58,6 +64,23 @@ async def test_messages_keep_to_the_limit_and_hold_everything_in_order(tmp_path,
                 record["data"] = b"".join(own)
             found.append(record)
     assert found == records
+
+
+@pytest.mark.parametrize("limit", [4096, 80_000, 256 << 10])
+async def test_packed_records_are_stored_as_plain_ones_are(tmp_path, limit):
+    buf = b"".join(it.data for it in [*scalar_tlvs(), tlv.tensor(bytes(3000))] * 200)
+    items = [item for some in parse_packed(CoreState("aiv"), SCALAR, buf) for item in some]
+    found = []
+    for name, given in ("packed", items), ("plain", unpack(items)):
+        with open_store(tmp_path / name, StoreLimits(max_message=limit)) as store:
+            await commit(store, given)
+            messages, data = await stored(store), await stored(store, "data")
+        assert max(len(msgpack.packb(message)) for message in messages + data) <= limit
+        owned = [it for message in messages for it in data[message["data_seq"][0] - 1 : message["data_seq"][1]]]
+        found.append(
+            [[it for part in parts for it in part[key]] for parts, key in ((messages, "records"), (owned, "pieces"))]
+        )
+    assert found[0] == found[1]
 
 
 async def test_a_commit_outlives_its_cancelled_caller(tmp_path):

@@ -56,7 +56,7 @@ class Views:
             self._queue.append(replace(batch, data=[]))
             self._queued += _cost(batch)
             while self._queued > _MAX_QUEUED:
-                self.dropped += len(self._next().records)
+                self.dropped += self._next().packed.count
             self._woken.set()
 
     async def run(self) -> None:
@@ -71,7 +71,7 @@ class Views:
                 if self._publisher.address:
                     await self._publish(self._copies(batch))
                 else:
-                    self.dropped += len(batch.records)
+                    self.dropped += batch.packed.count
             if (now := time.monotonic()) >= self._flush_at:
                 self._flush_at = now + IDLE_S / 2
                 await self._publish(message for copier in list(self._copiers.values()) for message in copier.flush())
@@ -82,9 +82,10 @@ class Views:
 
     def _copies(self, batch: PackedBatch) -> Iterator[_Message | None]:
         """None is a chance to rest, for a view that looks at much and copies little."""
+        records = batch.records
         for copier in [copier for copier in self._copiers.values() if copier.may_want(batch)]:
-            for start in range(0, len(batch.records), _RECORDS_A_STEP):
-                yield from copier.copy(batch.origin, batch.records[start : start + _RECORDS_A_STEP])
+            for start in range(0, len(records), _RECORDS_A_STEP):
+                yield from copier.copy(batch.origin, records[start : start + _RECORDS_A_STEP])
                 yield None
 
     async def _publish(self, messages: Iterator[_Message | None]) -> None:
