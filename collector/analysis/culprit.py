@@ -71,6 +71,12 @@ def _order(onsets: list[Onset]) -> Callable[[Onset], tuple[int, ...]]:
     return lambda it: (it.record.get("n", 0),)
 
 
+def _earliest(onsets: list[Onset]) -> list[Onset]:
+    keys = list(map(_order(onsets), onsets))
+    least = min(keys, default=())
+    return [onset for onset, key in zip(onsets, keys, strict=True) if key == least]
+
+
 def earliest_of_each_kind(onsets: Iterable[Onset]) -> list[list[Onset]]:
     """For each kind, those that are equally early, the likeliest cause first. The kinds are in the order to tell them.
 
@@ -81,9 +87,8 @@ def earliest_of_each_kind(onsets: Iterable[Onset]) -> list[list[Onset]]:
         by_kind[onset.kind].append(onset)
     found = []
     for alike in by_kind.values():
-        key = _order(alike)
-        earliest = min(map(key, alike))
-        found.append(sorted((it for it in alike if key(it) == earliest), key=lambda it: (it.values, it.rank or 0)))
+        dated, undated = ([it for it in alike if ("launch" in it.record) == known] for known in (True, False))
+        found.append(sorted(_earliest(_earliest(dated) + undated), key=lambda it: (it.values, it.rank or 0)))
     key = _order([first for first, *_ in found])
     return sorted(found, key=lambda tied: (tied[0].kind == "inf", key(tied[0]), tied[0].kind == "nan"))
 

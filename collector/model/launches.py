@@ -164,6 +164,28 @@ class DeviceLaunches:
         return self._headed
 
 
+class LaunchesSeen:
+    """For saying why a choice of launches found nothing."""
+
+    def __init__(self, wanted: tuple[range, ...]) -> None:
+        self._wanted, self._is_missed = wanted, False
+        self._is_found = not wanted
+        self._ends: list[int] = []
+
+    def add(self, batch: Batch) -> None:
+        if not self._is_found:
+            seen = {record["launch"] for record in batch.records if "launch" in record}
+            self._is_found = any(launch in wanted for launch in seen for wanted in self._wanted)
+            self._is_missed = not self._is_found
+            self._ends = [end(seen.union(self._ends)) for end in (min, max)] if seen else self._ends
+
+    def advice(self) -> str:
+        """Empty unless they are why."""
+        if self._is_missed and self._ends:
+            return f"there is no such launch among {self._ends[0]} to {self._ends[1]}; choose one of those"
+        return "no record's launch is known; number them by a line of yours, with --launch-pattern" * self._is_missed
+
+
 def device_key(batch: Batch) -> tuple[str, int | None]:
     return run_of(batch.origin), batch.origin.get("device")
 

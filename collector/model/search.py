@@ -8,7 +8,7 @@ from operator import itemgetter
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.filters import Filter
-from collector.model.launches import PrintedLaunches, device_key, forget_oldest
+from collector.model.launches import LaunchesSeen, PrintedLaunches, device_key, forget_oldest
 from collector.model.records import BLOCK_HEAD, Origin, Record
 
 _LONGEST_LINE, _MOST_PIECES = 64 << 10, 4096
@@ -40,6 +40,7 @@ class Search:
         self._scope = replace(chosen, kinds=frozenset(), descs=(), other_kinds=frozenset(), pattern=None)
         self._content = Filter(kinds=chosen.kinds, descs=chosen.descs, other_kinds=chosen.other_kinds)
         self._printed = PrintedLaunches(chosen.launch_pattern)
+        self.launches = LaunchesSeen(chosen.launches)
         self._trails: dict[tuple[str, int | None], dict[Writer, _Trail]] = {}
 
     def afresh(self, chosen: Filter | None = None) -> "Search":
@@ -48,6 +49,8 @@ class Search:
     def select(self, batch: Batch) -> list[Batch]:
         """At least one, which may be empty. Records that had to wait keep their own origin."""
         self._printed.number(batch)
+        if self.chosen.matches_origin(batch.origin):
+            self.launches.add(batch)
         if not (self.chosen.pattern or self._before or self._after):
             return [Batch(batch.origin, self.chosen.select(*batch))]
         trails = self._trails.setdefault(device_key(batch), {})

@@ -8,7 +8,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
 from collector.model.filters import Filter
 from collector.model.labels import in_both_bases
-from collector.model.launches import PrintedLaunches
+from collector.model.launches import LaunchesSeen, PrintedLaunches
 from collector.model.records import Kind, is_told
 from collector.reading.reader import Reader
 
@@ -23,7 +23,7 @@ class Selection:
         #: Every run that was read, and whether it is among the chosen.
         self._runs: dict[str, bool] = {}
         self._doubt: str | None = None
-        self._has_bytes = False
+        self._has_bytes, self._launches = False, LaunchesSeen(record_filter.launches)
 
     def feed(self, *questions: Consumer) -> None:
         """Gives them whole runs, since launches and occurrences are told by records that the filter leaves out."""
@@ -33,6 +33,7 @@ class Selection:
                 self._runs[run] = self.filter.matches_origin(batch.origin)
             if self._runs[run]:
                 printed.number(batch)
+                self._launches.add(batch)
                 self._census.add(batch)
                 self._matched |= (chosen := Batch(batch.origin, self.filter.select(*batch))).kinds
                 self._has_bytes = self._has_bytes or any("data" in tensor for tensor in chosen.of_kind("tensor"))
@@ -67,7 +68,7 @@ class Selection:
             holds += f", and may be incomplete, as {self._doubt}"
         if kind and not self._census.kinds[kind]:
             raise NoOutput(f"there is no {kind}: {holds}; {why_none or 'check that the kernel dumps one'}")
-        raise NoOutput(f"no {kind or 'record'} matches: {holds}; widen the filters")
+        raise NoOutput(f"no {kind or 'record'} matches: {holds}; {self._launches.advice() or 'widen the filters'}")
 
 
 def no_run(reader: Reader, others: list[str]) -> NoOutput:

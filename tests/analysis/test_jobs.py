@@ -221,3 +221,15 @@ def test_a_warning_names_its_rank(cli):
         file.truncate(file.seek(-3, 2))
     assert "warning: rank 1: records were lost (truncated) on aiv 2\n" in cli.text("where", "job")
     assert "records were lost (truncated) on aiv 2, in rank 1;" in cli.text("show", "job")
+
+
+def test_a_rank_with_no_launches_leaves_the_others_in_the_order_of_theirs(cli):
+    write_run("job/rank-0", [*launch(1000), *launch(9000), dump(NAN)])
+    write_run("job/rank-1", [*launch(1000), dump(ONES), dump(NAN)])
+    write_run("job/rank-2", [dump(ONES), dump(ONES), dump(NAN)])
+    assert cli.json("where", "job")["first"]["rank"] == 1
+
+
+def test_a_launch_that_is_not_there_is_explained(cli):
+    assert "no such launch among 0 to 5" in cli.error("where", train(), "--launch", 9)
+    assert "no record's launch is known" in cli.error("show", train(None, "bare", stamped=False), "--launch", 1)

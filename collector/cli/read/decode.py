@@ -53,6 +53,8 @@ def command(sources: tuple[str, ...], formatter: Formatter, search: Search, stor
         selection.feed(printing)
         _write(formatter.flush())
         selection.require_run()
+    if advice := printing.search.launches.advice():
+        tell(advice)
 
 
 class _Printing(NamedTuple):

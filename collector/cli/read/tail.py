@@ -97,6 +97,8 @@ def command(
         write(formatter.flush())
     if no_follow and (names or record_filter.runs or record_filter.ranks) and not any(seen.values()):
         _require_run(history, list(seen))
+    if advice := search.launches.advice():
+        tell(advice)
 
 
 def _require_run(history: History, seen: list[str]) -> None:
