@@ -77,7 +77,7 @@ def check_kernels(cann: Cann | None, *, silent: bool) -> Iterator[Finding]:
         yield Finding("note", text, f"rebuild with CANN 9.1 or later, or {USE_THE_CONSOLE}")
     if silent:
         text = "a worker that is forked after ACL has loaded writes no stream files"
-        yield Finding("note", text, "start workers with 'spawn', as in multiprocessing.set_start_method('spawn')")
+        yield Finding("note", text, "use 'ascdump exec --tap', or multiprocessing.set_start_method('spawn')")
 
 
 def check_decoder() -> Finding:
@@ -99,7 +99,7 @@ def check_memory(*, uses_files: bool) -> Finding:
     return Finding(
         "problem" if uses_files else "note",
         f"{text}; above {_DROPS_ABOVE:.0%} the runtime drops output from stream files when many cores print at once",
-        f"free some memory or drop the page cache, or {USE_THE_CONSOLE}",
+        f"use 'ascdump exec --tap', free some memory or drop the page cache, or {USE_THE_CONSOLE}",
     )
 
 

@@ -92,7 +92,8 @@ def test_plain_files_are_said_to_repeat_and_the_tap_to_cure_it(dumps, monkeypatc
     assert "without a working C compiler" in problems(level="note")
 
 
-def test_the_taps_files_and_how_they_end(dumps, broker, start_daemon):
+def test_the_taps_files_and_how_they_end(dumps, broker, start_daemon, monkeypatch):
+    set_memory(monkeypatch, free_percent=5)  # the tap does not use the runtime's queue
     (file := dumps / "tap/20260101000000-7/asc_tap_0.bin").parent.mkdir(parents=True)
     file.write_bytes(whole := b"".join(entries([["hello"]])))
     os.utime(file, (0, 0))

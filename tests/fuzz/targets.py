@@ -19,7 +19,7 @@ from collector.wire import BytesView, CoreState, Ending, bodies
 from collector.wire.parser import parse
 from collector.wire.ring.decoder import RingDecoder
 from tests.fuzz.checks import check_records
-from tests.support import console, samples, workloads
+from tests.support import console, samples, tapped, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
 from tests.support.loops import assert_loops_agree
 
@@ -124,6 +124,7 @@ TARGETS = {
     "linear": Target(_file("linear"), _seeds("linear")),
     "operator-dump": Target(_file("dump"), _seeds("operator-dump")),
     "console": Target(_file(console_file.NAME), [console.every_generation(1).encode(), _PREFIXED]),
+    "tap": Target(_file("asc_tap_0.bin"), [b"".join(tapped.entries([_FORMATS, [], ["a"]])) + tapped.stepped_aside()]),
     "vf": Target(_file("vf"), _seeds("vf")),
     "gzip": Target(_gzip, [gzip.compress(seed, mtime=0) * 2 for seed in _seeds("vf")]),
 }

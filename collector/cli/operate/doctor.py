@@ -56,5 +56,6 @@ def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]
     yield from daemons.check_daemons()
     yield daemons.check_broker()
     yield host.check_decoder()
-    yield host.check_memory(uses_files=uses_files)
+    is_tapped = has_files and all(it.newest_first[0].is_tapped for it in surveys if it.newest_first)
+    yield host.check_memory(uses_files=uses_files and not is_tapped)
     yield from host.check_disks([*folders, settings.state_folder])

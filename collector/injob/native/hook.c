@@ -1,8 +1,8 @@
-/* The hook's callback and its queue, so that the runtime's threads never wait for Python. collector/injob/backlog.py and
- * blocks.py do the same where this is not built.
+/* The hook's callback and its queue, so that the runtime's threads never wait for Python. collector/injob/backlog.py
+ * and blocks.py do the same where this is not built.
  *
- * Python sends what is queued. Only what comes after the interpreter has ended, as from a device's reset at exit, is sent
- * from here.
+ * Python sends what is queued. Only what comes after the interpreter has ended, as from a device's reset at exit, is
+ * sent from here.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -73,7 +73,8 @@ static bool find_unread(const Param *param, Span *span) {
         span->end = read + finished(*span);
         return span->end > read;
     }
-    if (!has_slots(param->block) && MAX(read, write) <= length) span->start = read, span->end += write < read ? length : 0;
+    if (!has_slots(param->block) && MAX(read, write) <= length)
+        span->start = read, span->end += write < read ? length : 0;
     return true;
 }
 
@@ -91,7 +92,8 @@ static uint64_t count_records(Span span, bool slots) {
 /* AIC and AIV are one family, since a core's flag can change from one to the other. */
 static bool is_same_core(const Item *item, uint32_t device, const Head *head) {
     const Head *its = &item->extract.head;
-    return item->device == device && its->core_id == head->core_id && MAX(its->flag, FLAG_AIV) == MAX(head->flag, FLAG_AIV);
+    return item->device == device && its->core_id == head->core_id &&
+           MAX(its->flag, FLAG_AIV) == MAX(head->flag, FLAG_AIV);
 }
 
 static Item **gap_of(Backlog *backlog, uint32_t device, const Head *head) {
@@ -209,13 +211,14 @@ static void send_the_rest(Backlog *backlog) {
     int fd = backlog->first ? greet() : -1;
     for (bool ok = fd >= 0; ok && backlog->first; done(backlog, ok)) {
         uint64_t size = take(backlog, FRAME_BYTES);
-        snprintf(header, sizeof header, "%s, \"number\": %" PRIu64 ", \"device\": %" PRIu32 "}", will.header, ++will.number,
-                 backlog->taken->device);
+        snprintf(header, sizeof header, "%s, \"number\": %" PRIu64 ", \"device\": %" PRIu32 "}", will.header,
+                 ++will.number, backlog->taken->device);
         ok = exchange(fd, header, backlog->taken, size);
     }
     if (fd >= 0) close(fd);
     if (!backlog->owed) return;
-    dprintf(STDERR_FILENO, "ascdump: the last %" PRIu64 " bytes of kernel output are lost: the daemon did not take them\n",
+    dprintf(STDERR_FILENO,
+            "ascdump: the last %" PRIu64 " bytes of kernel output are lost: the daemon did not take them\n",
             backlog->owed);
     will.is_due = false;
 }
@@ -301,7 +304,8 @@ EXPORTED uint64_t ascdump_calls(const Backlog *backlog) {
     return calls;
 }
 
-EXPORTED void ascdump_bequeath(const char *path, const char *hello, const char *header, uint64_t number, int patience_s) {
+EXPORTED void ascdump_bequeath(const char *path, const char *hello, const char *header, uint64_t number,
+                               int patience_s) {
     pthread_mutex_lock(&lock);
     will.address.sun_family = AF_UNIX, will.number = number, will.patience_s = patience_s, will.is_left = true;
     snprintf(will.address.sun_path, sizeof will.address.sun_path, "%s", path);

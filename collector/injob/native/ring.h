@@ -2,7 +2,8 @@
  *
  *     0: head | 56: read info | 80: the ring, L bytes | 80 + L: write info
  *
- * An AIC or AIV ring keeps r and w in 0..L. A SIMT or AICPU ring has slots: r and w only grow, and records straddle its end.
+ * An AIC or AIV ring keeps r and w in 0..L. A SIMT or AICPU ring has slots: r and w only grow, and records straddle its
+ * end.
  */
 #pragma once
 
@@ -54,7 +55,9 @@ typedef struct {
     uint64_t length, start, end;
 } Span;
 
-static inline bool has_slots(const Block *block) { return block->head.flag == FLAG_SIMT || block->head.flag == FLAG_AICPU; }
+static inline bool has_slots(const Block *block) {
+    return block->head.flag == FLAG_SIMT || block->head.flag == FLAG_AICPU;
+}
 
 static inline Tlv tlv_at(Span span, uint64_t offset) {
     Tlv tlv;
@@ -63,6 +66,8 @@ static inline Tlv tlv_at(Span span, uint64_t offset) {
 }
 
 /* How much of `span` lies before the ring's end. The rest is at offset 0. */
-static inline uint64_t before_end(Span span) { return MIN(span.end - span.start, span.length - span.start % span.length); }
+static inline uint64_t before_end(Span span) {
+    return MIN(span.end - span.start, span.length - span.start % span.length);
+}
 
 static inline bool is_record(Tlv tlv) { return tlv.type != TYPE_SHAPE && tlv.type != TYPE_SKIP; }

@@ -1,5 +1,5 @@
-/* The tap has three parts: tap_calls.c stands between CANN's libraries, tap_rings.c finds what is new in a polled block,
- * and tap_file.c writes it. All but drvMemcpy runs under one lock.
+/* The tap has three parts: tap_calls.c stands between CANN's libraries, tap_rings.c finds what is new in a polled
+ * block, and tap_file.c writes it. All but drvMemcpy runs under one lock.
  */
 #pragma once
 

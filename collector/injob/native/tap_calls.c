@@ -105,9 +105,9 @@ static uint64_t now_us(void) {
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-/* How many bytes may be read at the block that the thread's last copy points to. 0 unless something shows that it is the
- * host's: it lies in the copy that the thread made of the workspace, the writer is given a part of it, or the copy went to a
- * block that we know. */
+/* How many bytes may be read at the block that the thread's last copy points to. 0 unless something shows that it is
+ * the host's: it lies in the copy that the thread made of the workspace, the writer is given a part of it, or the copy
+ * went to a block that we know. */
 static uint64_t room_at(uint64_t block, uint64_t address, const uint8_t *bytes) {
     Copy whole = thread.workspace;
     uint64_t offset = block - whole.to, given = (uintptr_t)bytes;

@@ -1,7 +1,7 @@
 /* Writes DUMP_PATH/tap/TIME-PID/asc_tap_DEVICE.bin, each entry with one call, so that a killed job has lost nothing.
  *
- * An entry that does not fit on the disk is finished with a hole, which needs no room and tells the reader. We go on trying,
- * and the next entry of each core shows how many records it lacks.
+ * An entry that does not fit on the disk is finished with a hole, which needs no room and tells the reader. We go on
+ * trying, and the next entry of each core shows how many records it lacks.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -39,7 +39,8 @@ bool choose_folder(void) {
     time_t now = time(NULL);
     struct tm local;
     if (!path || !*path) path = getenv("ASCEND_WORK_PATH");
-    if (!path || !*path || !localtime_r(&now, &local) || !strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", &local)) return false;
+    if (!path || !*path || !localtime_r(&now, &local) || !strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", &local))
+        return false;
     return snprintf(root, sizeof root, "%s/tap/", path) < (int)sizeof root;
 }
 
@@ -66,7 +67,8 @@ static bool claim_folder(void) {
 static bool open_file(File *file, struct stat *status) {
     char path[PATH_MAX];
     if (!folder[0] && !claim_folder()) return false;
-    snprintf(path, sizeof path, file->device == NO_DEVICE ? "%s/asc_tap.bin" : "%s/asc_tap_%d.bin", folder, file->device);
+    snprintf(path, sizeof path, file->device == NO_DEVICE ? "%s/asc_tap.bin" : "%s/asc_tap_%d.bin", folder,
+             file->device);
     make_folders(path);
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
     if (fd >= 0 && fd <= STDERR_FILENO) { /* the job has closed it, and may print to it all the same */
@@ -143,5 +145,6 @@ void say_stepped_aside(Cause cause, bool forked, uint64_t now_us) {
         if (index < file_count) entry.device = files[index].device;
         said |= append_entry(entry, (Span){0});
     }
-    if (!said) dprintf(STDERR_FILENO, "ascdump: the tap cannot write in %s (%m), and leaves the output to CANN\n", root);
+    if (!said)
+        dprintf(STDERR_FILENO, "ascdump: the tap cannot write in %s (%m), and leaves the output to CANN\n", root);
 }

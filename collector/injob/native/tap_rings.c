@@ -67,7 +67,8 @@ bool is_sound(const Block *block, uint64_t room) {
     if ((uintptr_t)block % 8 || room < sizeof(Block)) return false;
     const Head *head = &block->head;
     if (head->magic != MAGIC || head->flag > FLAG_AICPU || head->core_id >= MAX_CORES) return false;
-    if (head->block_length < MIN_BLOCK || head->block_length > MIN(room, MAX_BLOCK) || head->block_length % 8) return false;
+    if (head->block_length < MIN_BLOCK || head->block_length > MIN(room, MAX_BLOCK) || head->block_length % 8)
+        return false;
     if (head->ring_length != head->block_length - BLOCK_OVERHEAD) return false;
     if (block->read_info.tlv.type != TYPE_READ_INFO || write_info(block)->tlv.type != TYPE_WRITE_INFO) return false;
     uint64_t read = block->read_info.offset, write = write_info(block)->offset;
@@ -122,8 +123,8 @@ static bool starts_at(const Poll *poll, uint64_t read) {
                            memcmp(poll->append + first, span.ring, poll->size - first) == 0);
 }
 
-/* Sets `span` to what the runtime has consumed; on an AIC or AIV ring, its end is past L if it wraps. An append that is the
- * whole ring does not show r, so we try the one that we remember. If that fails, we take what is surely new. */
+/* Sets `span` to what the runtime has consumed; on an AIC or AIV ring, its end is past L if it wraps. An append that is
+ * the whole ring does not show r, so we try the one that we remember. If that fails, we take what is surely new. */
 static bool find_span(const Poll *poll, uint64_t remembered, Span *span) {
     uint64_t length = poll->block->head.ring_length, size = poll->size;
     uint64_t write = write_info(poll->block)->offset, end = poll->block->read_info.offset, read;
@@ -197,14 +198,16 @@ static bool shows_reset(const Ring *ring, Span span, Run sum, uint64_t pack_idx,
     return slots ? span.start < ring->read : ring->steps && span.start == 0 && pack_idx <= sum.steps;
 }
 
-/* Brings `ring` up to this poll. Polls that we did not see count by packIdx, which is an upper bound on their records. */
+/* Brings `ring` up to this poll. Polls that we did not see count by packIdx, which is an upper bound on their records.
+ */
 static void account(Ring *ring, Span span, Run sum, const Block *block) {
     uint64_t end = block->read_info.offset, pack_idx = write_info(block)->pack_idx;
     bool slots = has_slots(block);
     bool follows = slots ? span.start == ring->read : span.start % span.length == ring->read % span.length;
     bool at_wrap = !slots && (span.start == 0 || span.end >= span.length);
     ring->steps += sum.steps;
-    /* packIdx lags w, and may take a step at a wrap that leaves no SKIP. Offsets that only grow need no second opinion. */
+    /* packIdx lags w, and may take a step at a wrap that leaves no SKIP. Offsets that only grow need no second opinion.
+     */
     uint64_t excess = pack_idx > ring->steps ? pack_idx - ring->steps : 0;
     bool missed = !follows || (!slots && !ring->inexact && !sum.damaged && excess > at_wrap);
     if (missed) ring->records += MAX(excess, 1);
@@ -240,9 +243,16 @@ Cause take(const Poll *poll) {
     account(ring, span, sum, poll->block);
 
     Entry entry = {
-        .flag = (uint8_t)head->flag, .core_id = head->core_id, .device = device->id, .life = device->life,
-        .ring_length = head->ring_length, .poll_us = poll->poll_us, .read = ring->read, .write = now->offset,
-        .pack_idx = now->pack_idx, .laps = ring->laps,
+        .flag = (uint8_t)head->flag,
+        .core_id = head->core_id,
+        .device = device->id,
+        .life = device->life,
+        .ring_length = head->ring_length,
+        .poll_us = poll->poll_us,
+        .read = ring->read,
+        .write = now->offset,
+        .pack_idx = now->pack_idx,
+        .laps = ring->laps,
         .unread = slots ? MIN(now->offset - span.start, span.length) : span.end - span.start,
     };
     uint64_t at = span.start;

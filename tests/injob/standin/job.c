@@ -1,4 +1,5 @@
-/* A job that is linked with the runtime. Each argument is a snapshot of one workspace of BLOCKS blocks, and is polled once. */
+/* A job that is linked with the runtime. Each argument is a snapshot of one workspace of BLOCKS blocks, and is polled
+ * once. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -93,7 +93,8 @@ static void *poll_workspace(void *argument) {
     uint64_t size = it->blocks * it->block_length, address = ON_DEVICE(it->memory, it->device);
     uint8_t *copy = malloc(size);
     drvMemcpy((uint64_t)copy, size, address, size);
-    for (uint64_t at = 0; at < size; at += it->block_length) poll_block(copy + at, address + at, it->block_length, it->device);
+    for (uint64_t at = 0; at < size; at += it->block_length)
+        poll_block(copy + at, address + at, it->block_length, it->device);
     explicit_bzero(copy, size); /* it is valid only during the calls */
     free(copy);
     return NULL;
@@ -102,7 +103,8 @@ static void *poll_workspace(void *argument) {
 /* One round, with all the workspaces at once. */
 void poll_all(Workspace *workspaces, int count) {
     pthread_t threads[count];
-    for (int index = 0; index < count; index++) pthread_create(&threads[index], NULL, poll_workspace, &workspaces[index]);
+    for (int index = 0; index < count; index++)
+        pthread_create(&threads[index], NULL, poll_workspace, &workspaces[index]);
     for (int index = 0; index < count; index++) pthread_join(threads[index], NULL);
 }
 
