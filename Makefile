@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-oldest lint format fuzz bench wheels test-cluster
+.PHONY: demo test test-oldest lint format fuzz bench wheels test-cluster test-monitoring test-boot
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -56,3 +56,11 @@ wheels: .venv/installed
 
 test-cluster: .venv/installed
 	$(BIN)/python -m tests.cluster
+
+# With CI set, a program that is missing is a failure and not a skip.
+test-monitoring: .venv/installed
+	tests/install-programs
+	CI=true $(BIN)/pytest tests/monitoring/check_prometheus.py
+
+test-boot: .venv/installed
+	CI=true $(BIN)/pytest --verbose --capture=no --timeout=3600 tests/boot/check_service.py

@@ -1,5 +1,28 @@
 # Prometheus alert rules for ascdump. List this file under rule_files, and scrape the daemons as the job "ascdump".
+#
+# A daemon reads its backlog before it is first scraped, and increase() cannot see that. So some rules also take the
+# whole count of a daemon that is under ten minutes old.
 groups:
+  - name: ascdump-jobs
+    rules:
+      - alert: AscdumpAssertFailed
+        expr: >
+          increase(ascdump_asserts_total[10m]) > 0
+          or ascdump_asserts_total > 0 and on (job, instance) time() - process_start_time_seconds < 600
+        labels: {severity: critical}
+        annotations:
+          summary: "A kernel failed an assert in {{ $labels.source }} on {{ $labels.instance }}."
+          description: "See it with: ascdump tail --since 15m --kind assert"
+
+      - alert: AscdumpNaN
+        expr: >
+          increase(ascdump_nan_tensors_total[10m]) > 0
+          or ascdump_nan_tensors_total > 0 and on (job, instance) time() - process_start_time_seconds < 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A kernel dumped a tensor with a NaN in {{ $labels.source }} on {{ $labels.instance }}."
+          description: "'ascdump runs' shows which run has it, and 'ascdump check' the first tensor."
+
   - name: ascdump
     rules:
       - alert: AscdumpDown
@@ -48,7 +71,9 @@ groups:
           summary: "The broker does not take messages of {{ $labels.instance }}. Check its access rules and size limit."
 
       - alert: AscdumpLosses
-        expr: increase(ascdump_losses_total[10m]) > 0
+        expr: >
+          increase(ascdump_losses_total[10m]) > 0
+          or ascdump_losses_total > 0 and on (job, instance) time() - process_start_time_seconds < 600
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.source }} on {{ $labels.instance }} lost output: {{ $labels.reason }}."

@@ -55,7 +55,7 @@ class Daemon:
         self._publisher = Publisher(store, config.broker, self._sources.cores, self._sources.rings)
         self._vitals = Vitals(store, self._sources, self._publisher)
         self._dashboards = Dashboards(self._vitals, config.view)
-        self._dashboards.alerts.labels = config.read_labels()
+        self._vitals.labels = config.read_labels()
         self._embedded = AsyncExitStack()
         self._tasks = TaskGroup()
         #: What runs beside the sources, from the start until the outbox is flushed.
@@ -123,7 +123,7 @@ class Daemon:
         if new.broker != old.broker:
             self._publisher.use(new.broker)
         self._dashboards.views.use(new.view)
-        self._dashboards.alerts.labels = labels
+        self._vitals.labels = labels
         self._store.limits = new.store
         self.config = new
         _log_changes(old, new)

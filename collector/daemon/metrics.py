@@ -6,12 +6,18 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from collector.daemon.faults import Fault
 from collector.daemon.vitals import Vitals
 from collector.model.messages import TOPICS
 from collector.model.records import REQUIRED_FIELDS
 
 #: These start at 0, since `increase()` cannot see the step with which a series appears.
 _USUAL_LOSSES = ("overrun", "overflow", "corrupt", "truncated", "unknown_type", "store_full")
+_FAULTS: dict[Fault, tuple[str, str]] = {
+    "assert": ("asserts", "Asserts that failed."),
+    "nan": ("nan_tensors", "Tensors with a NaN outside their padding."),
+    "inf": ("inf_tensors", "Tensors with no such NaN, but with +Inf."),
+}
 
 
 class Metrics(Collector):
@@ -36,6 +42,8 @@ class Metrics(Collector):
         }
         yield _counter("records", "Records collected.", records, "source", "kind")
         yield _counter("losses", "Loss records, by cause.", losses, "source", "reason")
+        for fault, (metric, about) in _FAULTS.items():
+            yield _counter(metric, about, {name: vitals.faults[name, fault] for name in sources}, "source")
         yield _counter("collected_bytes", "Bytes of records and tensors collected.", size, "source")
         yield _gauge("ring_fill_ratio", "The unread share of the fullest ring.", fill, "source")
         yield _gauge("source_up", "0 if its loop is stuck.", {name: name not in stalled for name in sources}, "source")

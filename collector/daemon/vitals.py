@@ -2,9 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
+from collector.daemon.faults import Fault, faults_in
 from collector.daemon.sources import Sources
+from collector.model.labels import Labels
 from collector.model.messages import TOPICS
+from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.store import Delivery, Store
 
@@ -19,6 +23,10 @@ class Vitals:
         self.records: Counter[tuple[str, str]] = Counter()
         #: By source and reason.
         self.losses: Counter[tuple[str, str]] = Counter()
+        self.faults: Counter[tuple[str, Fault]] = Counter()
+        self.fault_listeners: list[Callable[[Origin, Fault, Record], None]] = []
+        #: They say what is padding, and so no fault.
+        self.labels = Labels()
         self.bytes: Counter[str] = Counter()
         self.nonfinite = dict.fromkeys(("nan_tensors", "nan_values", "inf_tensors", "inf_values"), 0)
         self.outbox_age_s = dict.fromkeys(TOPICS, 0.0)
@@ -60,6 +68,10 @@ class Vitals:
         for batch in delivery.batches:
             for kind, count in batch.kinds.items():
                 self.records[source, kind] += count
+            for fault, record in faults_in(batch, self.labels):
+                self.faults[source, fault] += 1
+                for listener in self.fault_listeners:
+                    listener(batch.origin, fault, record)
             for record in batch.problems:
                 if record["kind"] == "loss":
                     self.losses[source, record["reason"]] += 1

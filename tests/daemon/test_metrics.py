@@ -1,6 +1,8 @@
 import re
 import struct
 
+import numpy as np
+
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import record_stream
@@ -42,5 +44,24 @@ def test_metrics_follow_collection_an_outage_and_its_end(tmp_path, broker, start
     ours = [sample for sample in daemon.samples() if sample.name.startswith("ascdump_")]
     assert {label for sample in ours for label in sample.labels} == {"source", "kind", "reason", "topic"}
     names = {sample.name for sample in ours}
-    assert set(re.findall(r"ascdump_\w+", (ROOT / "config/alerts.yml").read_text())) < names
-    assert set(re.findall(r"ascdump_\w+", (ROOT / "docs/operations.md").read_text())) == names
+    for file in ("alerts.yml", "grafana-dashboard.json"):
+        assert set(re.findall(r"ascdump_\w+", (ROOT / "config" / file).read_text())) < names
+    assert set(re.findall(r"ascdump_\w+", (ROOT / "docs/monitoring.md").read_text())) == names
+
+
+def test_masks_and_padding_are_no_faults(tmp_path, broker, start_daemon):
+    def dump(desc, at, value):
+        values = np.where(np.arange(256) == at, value, 1).astype(np.float16)
+        return tlv.tensor(values.tobytes(), "float16", desc=desc)
+
+    harmless = [dump(1, 255, np.nan), dump(1, 255, np.inf), dump(2, 0, -np.inf)]
+    faults = [dump(1, 0, np.nan), dump(1, 1, np.nan), dump(2, 255, np.nan), dump(2, 0, np.inf)]
+    (tmp_path / "dump").mkdir()
+    (tmp_path / "dump" / STREAM_NAME).write_bytes(
+        record_stream([*harmless, *faults, tlv.assertion("k.cpp", 1, "false"), tlv.printf("end\n")]).data
+    )
+    (tmp_path / "labels.toml").write_text('[tensors]\n1 = { layout = "NZ", shape = [3, 16] }\n')
+    (tmp_path / "ascdump.toml").write_text('labels = "labels.toml"\nhttp = "127.0.0.1:0"\n')
+    daemon = start_daemon("--config", tmp_path / "ascdump.toml", "--watch", tmp_path / "dump", "--broker", broker.url)
+    wait_until(lambda: daemon.metric("ascdump_records_total", kind="printf"))
+    assert [daemon.metric(f"ascdump_{name}_total") for name in ("asserts", "nan_tensors", "inf_tensors")] == [1, 3, 1]

@@ -22,20 +22,20 @@ class Dashboards:
     def __init__(self, vitals: Vitals, views: Iterable[View]) -> None:
         self._publisher = vitals.publisher
         self._summary = Summary(vitals)
-        self.alerts = Alerts(vitals.publisher)
+        self._alerts = Alerts(vitals.publisher, lambda: vitals.labels)
         self.views = Views(vitals.publisher, views)
+        vitals.fault_listeners.append(self._alerts.add)
         vitals.store.listeners.append(self._on_commit)
 
     async def run(self) -> None:
         async with TaskGroup() as tasks:
-            tasks.create_task(self.alerts.run())
+            tasks.create_task(self._alerts.run())
             tasks.create_task(self.views.run())
             while True:
                 await asyncio.sleep(_SUMMARY_EVERY_S)
-                payload = self._summary.report(alerts_dropped=self.alerts.dropped, view_dropped=self.views.dropped)
+                payload = self._summary.report(alerts_dropped=self._alerts.dropped, view_dropped=self.views.dropped)
                 self._publisher.offer("summary", payload, urgent=True)
 
     def _on_commit(self, delivery: Delivery, _messages: object) -> None:
         for batch in delivery.batches:
-            self.alerts.add(batch.origin, batch.problems, batch.data)
             self.views.add(batch)

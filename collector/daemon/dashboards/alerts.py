@@ -4,14 +4,12 @@ They wait out a broker's absence.
 """
 
 import asyncio
-from collections import defaultdict, deque
-from collections.abc import Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Callable
 
-from collector.analysis.nonfinite import finding_in, may_be_excused
 from collector.daemon.dashboards.flat import flat_json
+from collector.daemon.faults import Fault
 from collector.model.labels import Labels
-from collector.model.messages import PackedList, decode_pieces
 from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.summary import summarise
@@ -25,32 +23,17 @@ _LONGEST_TEXT = 1000
 
 
 class Alerts:
-    def __init__(self, publisher: Publisher) -> None:
+    def __init__(self, publisher: Publisher, labels: Callable[[], Labels] = Labels) -> None:
         self.dropped = 0
-        self.labels = Labels()
+        self._labels = labels
         self._publisher = publisher
         self._waiting: deque[bytes] = deque()
         self._woken = asyncio.Event()
         self._with_nan: dict[tuple[object, ...], set[int]] = {}
 
-    def add(self, origin: Origin, problems: list[Record], data: Sequence[PackedList] = ()) -> None:
-        """`data` holds the tensors' bytes, which are unpacked only where a label may excuse a NaN."""
-        run, unpacked = (origin["source"], origin.get("run"), origin.get("device")), cache(lambda: _bytes_in(data))
-        for record in problems:
-            if record["kind"] == "assert" and "doubtful" not in record:
-                self._raise("assert", origin, record)
-            elif record["kind"] == "tensor" and record["stats"]["nan"]:
-                told = self._with_nan.get(run, set())
-                if record["desc"] in told or len(told) >= _MOST_DESCS:
-                    continue
-                owner = record.get("core_type"), record.get("core_id"), record.get("n")
-                has_bytes = may_be_excused(record, self.labels) and owner in unpacked()
-                found = finding_in(record | {"data": b"".join(unpacked()[owner])} if has_bytes else record, self.labels)
-                if found and found.nan:
-                    self._with_nan[run] = told | {record["desc"]}
-                    if len(self._with_nan) > _MOST_RUNS:
-                        del self._with_nan[next(iter(self._with_nan))]
-                    self._raise("nan", origin, record)
+    def add(self, origin: Origin, fault: Fault, record: Record) -> None:
+        if fault == "assert" or (fault == "nan" and self._is_first(origin, record["desc"])):
+            self._raise(fault, origin, record)
 
     async def run(self) -> None:
         while True:
@@ -61,17 +44,18 @@ class Alerts:
                     self.dropped += not self._publisher.offer("alert", self._waiting.popleft(), urgent=True)
                 await asyncio.sleep(1 / _PER_SECOND)
 
+    def _is_first(self, origin: Origin, desc: int) -> bool:
+        told = self._with_nan.setdefault((origin["source"], origin.get("run"), origin.get("device")), set())
+        if len(self._with_nan) > _MOST_RUNS:
+            del self._with_nan[next(iter(self._with_nan))]
+        if is_first := desc not in told and len(told) < _MOST_DESCS:
+            told.add(desc)
+        return is_first
+
     def _raise(self, alert: str, origin: Origin, record: Record) -> None:
         if len(self._waiting) >= _MOST_WAITING:
             self.dropped += 1
             return
-        text = summarise(record, self.labels).strip()[:_LONGEST_TEXT]
+        text = summarise(record, self._labels()).strip()[:_LONGEST_TEXT]
         self._waiting.append(flat_json(origin, record | {"text": text}, alert=alert))
         self._woken.set()
-
-
-def _bytes_in(data: Sequence[PackedList]) -> dict[object, list[bytes]]:
-    pieces: defaultdict[object, list[bytes]] = defaultdict(list)
-    for piece in (piece for message in data for piece in decode_pieces(message.raw())):
-        pieces[piece.core_type, piece.core_id, piece.n].append(piece.data)
-    return pieces

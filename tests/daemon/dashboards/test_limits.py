@@ -9,6 +9,7 @@ import pytest
 
 from collector.daemon.dashboards.alerts import Alerts
 from collector.daemon.dashboards.views import Views
+from collector.daemon.faults import faults_in
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import loss
 from collector.settings.config import View
@@ -40,6 +41,11 @@ def dump(nan=0, inf=0):
     return tensor(b"ab", stats={"nan": nan, "inf": inf, "zero": 0})
 
 
+def feed(alerts, batch, labels=()):
+    for fault, record in faults_in(batch, Labels(dict(labels))):
+        alerts.add(batch.origin, fault, record)
+
+
 async def run_until(job, condition):
     task = asyncio.create_task(job.run())
     while not condition():
@@ -59,7 +65,7 @@ async def test_alerts_wait_for_the_broker_and_name_each_runs_first_nan_once():
     alerts = Alerts(outlet)
     for run in ("a", "a", "b"):
         [batch] = batches([loss("overrun", "lapped"), dump(inf=1), dump(nan=1), dump(nan=2)], run)
-        alerts.add(batch.origin, batch.problems)
+        feed(alerts, batch)
     asyncio.get_running_loop().call_later(0.1, setattr, outlet, "address", "broker")
     await run_until(alerts, lambda: len(outlet.sent) == 2)
     assert [(it["run"], it["nan"]) for it in (json.loads(payload) for _, payload in outlet.sent)] == [
@@ -78,15 +84,14 @@ async def test_nan_in_padding_hides_no_later_one(labels, expected):
         tensors.append(tensor(values.tobytes()) | {"desc": desc, "n": n, "dtype": "float16", "count": 256})
     add_stats(tensors)
     alerts, [batch] = Alerts(outlet := Outlet()), batches(tensors)
-    alerts.labels = Labels(labels)
-    alerts.add(batch.origin, batch.problems, batch.data)
+    feed(alerts, batch, labels)
     await run_until(alerts, lambda: len(outlet.sent) == 2)
     assert [(it["desc"], it["n"]) for it in (json.loads(payload) for _, payload in outlet.sent)] == expected
 
 
 def test_a_storm_of_asserts_is_bounded_and_counted():
     alerts = Alerts(Outlet())
-    alerts.add({"source": "test"}, [{"kind": "assert", "text": "failed"}] * 1000)
+    feed(alerts, *batches([{"kind": "assert", "text": "failed"}] * 1000))
     assert alerts.dropped == 1000 - 256
 
 
