@@ -22,9 +22,28 @@ from collector.tensors.values import Array
 _MOST_PATTERNS, _MOST_TRIED, _FEWEST_IN_ORDER = 12, 24, 6
 #: No pattern with two exceptions costs less.
 _PLAIN_ENOUGH = 2.5
+#: Enough terms fit anything, so a longer pattern needs more dumps behind it before it may call others wrong.
+_SIMPLE, _DUMPS_A_COST = 1.6, 5
 
 
-def by_pattern(board: Board, found: Found) -> Pattern | None:
+def by_content(board: Board, found: Found) -> tuple[Array, str]:
+    """The origins, and the pattern in words; none if there is none."""
+    pattern, lost = _by_pattern(board, found), np.flatnonzero(found.origins < 0)
+    if not pattern:
+        return _by_elimination(board, found)
+    is_on_the_grid = found.alone.all() and not (board.form.corners(found.origins) % board.form.box).any()
+    if is_on_the_grid and (pattern.origins != found.origins).any():
+        origins, order = _in_order(board, found.origins, within_blocks=False)
+        if order and (origins == found.origins).all():
+            return origins, order
+    if 8 * len(lost) > len(board.tiles):  # Whole classes of tiles, such as tails, may be outside of what was learnt.
+        choices = [(pattern.origins, pattern.words), _by_elimination(board, found)]
+        likeness = [sum(board.likeness(at, int(it[at])) for at in lost[:_MOST_TRIED].tolist()) for it, _ in choices]
+        return choices[bool(likeness[1] > 2 * likeness[0] + 0.05)]
+    return pattern.origins, pattern.words
+
+
+def _by_pattern(board: Board, found: Found) -> Pattern | None:
     anchors = found.anchors
     vague = np.random.default_rng(0).permutation(np.flatnonzero((found.origins >= 0) & ~found.alone)).tolist()
     fits, allowed = cache(board.fits), max(2, int((found.origins >= 0).sum()) // 4)
@@ -48,7 +67,8 @@ def by_pattern(board: Board, found: Found) -> Pattern | None:
         for index in [index for index in moved if _is_flush(board, origins[index], found.origins[index])]:
             origins[index] = found.origins[index]
             moved.remove(index)
-        if len(moved) <= allowed and _explains(board, found, origins, np.array(moved, int)):
+        is_backed = not moved or pattern.cost < _SIMPLE or len(origins) - len(moved) >= _DUMPS_A_COST * pattern.cost
+        if len(moved) <= allowed and is_backed and _explains(board, found, origins, np.array(moved, int)):
             return pattern._replace(origins=_without_lost_turns(board, found, origins, moved))
     return None
 
@@ -106,7 +126,7 @@ def nearest_order(board: Board, found: Found) -> Pattern | None:
     return max(known_orders(board), key=merit, default=None)
 
 
-def by_elimination(board: Board, found: Found) -> tuple[Array, str]:
+def _by_elimination(board: Board, found: Found) -> tuple[Array, str]:
     """With the order that the tiles are in, if they keep one."""
     tiles, origins = board.tiles, found.anchors
     step = usual_step(tiles, origins) or 0
@@ -141,15 +161,17 @@ def by_elimination(board: Board, found: Found) -> tuple[Array, str]:
             while origins[index] < 0 and (origin := next(places := iter(places), None)) is not None:
                 if origin in spare and board.fits(index, origin):
                     take(index, origin)
-    for index in np.flatnonzero(origins < 0).tolist():
-        if index in vague and not (is_even and spare):
+    lost = np.flatnonzero(origins < 0).tolist()
+    tried = _MOST_TRIED if len(lost) < _MOST_TRIED**2 else 1
+    for index in lost:
+        if found.origins[index] >= 0 and not found.alone[index] and not (is_even and spare):
             origins[index] = found.origins[index]
-        elif near := [origin for origin in guesses(index) if origin in spare] + list(islice(spare, _MOST_TRIED)):
+        elif near := [origin for origin in guesses(index) if origin in spare] + list(islice(spare, tried)):
             take(index, max(near, key=lambda origin: board.likeness(index, origin)))
     return _in_order(board, origins)
 
 
-def _in_order(board: Board, origins: Array) -> tuple[Array, str]:
+def _in_order(board: Board, origins: Array, within_blocks: bool = True) -> tuple[Array, str]:
     """A kernel that skips tiles still goes forward. If it would but for two tiles, those are swapped."""
     tiles, form = board.tiles, board.form
     if (origins < 0).any() or tiles.block.min() < 0:
@@ -164,7 +186,7 @@ def _in_order(board: Board, origins: Array) -> tuple[Array, str]:
         ("block by block in turn", np.lexsort((tiles.block, tiles.turn, tiles.job)), tiles.job),
         ("within each block", everything, tiles.share),
     ]
-    for some, swaps in product((walks[:2], walks[2:]), (False, True)):
+    for some, swaps in product((walks[:2], walks[2:] * within_blocks), (False, True)):
         for (words, walk, part), (major, key) in product(some, keys):
             within = np.diff(part[walk]) == 0
             back = np.flatnonzero(within & (np.diff(key[walk]) <= 0))

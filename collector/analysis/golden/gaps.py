@@ -105,8 +105,17 @@ def find_gaps(board: Board, origins: Array, coverage: Coverage | None) -> Gaps:
     short = {int(index): int(due[index]) for index in np.flatnonzero(is_short)}
     empty, excuse = holes(board, origins, coverage == "whole" or _stopped_after_one(board, origins)), ""
     if coverage != "whole" and len(empty) and (origins >= 0).any():
-        empty, excuse = _excuse(board, origins, empty)
+        unexcused, excuse = _excuse(board, origins, empty)
+        empty, excuse = (unexcused, excuse) if len(unexcused) or not _lacks_a_block(tiles) else (empty, "")
+    elif not len(empty) and _lacks_a_block(tiles):
+        empty = holes(board, origins, abutting=True)
     return Gaps(_owners(tiles, origins, empty, shortfalls(tiles, origins)), short, excuse)
+
+
+def _lacks_a_block(tiles: Tiles) -> bool:
+    """Whether a few blocks dumped nothing, though later ones did. The last ones may just have had no work."""
+    dumping = np.unique(tiles.block)
+    return bool(0 < np.sum(np.array(tiles.launched) < dumping[-1]) + 1 - len(dumping) <= len(dumping) / 2)
 
 
 def _stopped_after_one(board: Board, origins: Array) -> bool:
@@ -152,10 +161,10 @@ def _is_blank(board: Board, origin: int) -> bool:
 def _beyond_the_band(board: Board, places: Array, empty: Array) -> Array:
     """Which holes lie past the diagonal of a causal mask, or before its window."""
     form = board.form
-    if len(form.view) < 2 or len(np.unique(places % form.view[-1])) < 2:
-        return np.zeros(len(empty), bool)
     rows = min(form.axes) if len(form.axes) == 2 else len(form.view) - 2
     beyond = np.zeros(len(empty), bool)
+    if rows < 0 or len(np.unique(places % form.view[-1])) < (2 if form.view[rows] == form.view[-1] else 3):
+        return beyond
     # A mask's rows start over in each batch, which a folded array does not show.
     for period in {form.view[rows], form.view[-1] if form.view[rows] % form.view[-1] == 0 else form.view[rows]}:
         (row, column), (hole_row, hole_column) = (

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from collector.analysis.golden.arrays import Reference
-from collector.analysis.golden.content import by_elimination, by_pattern, nearest_order
+from collector.analysis.golden.content import by_content, nearest_order
 from collector.analysis.golden.declared import by_tiling
 from collector.analysis.golden.forms import Form
 from collector.analysis.golden.gaps import Gaps, find_gaps, spans
@@ -55,14 +55,11 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
         return placed(addressed, "address", "at their GM addresses")
     if obstacle := _obstacle(found):
         return replace(_as_declared(board, found, label), by="assumption", obstacle=obstacle)
-    if pattern := by_pattern(board, found):
-        result = placed(pattern.origins, "pattern", pattern.words)
-    else:
-        origins, order = by_elimination(board, found)
-        result = placed(origins, "pattern" if order else "content", order or "in no order that is known")
-    if label.coverage != "part" and _crowd_together(board, result.origins) and (order_ := nearest_order(board, found)):
+    origins, pattern = by_content(board, found)
+    result = placed(origins, "pattern" if pattern else "content", pattern or "in no order that is known")
+    if label.coverage != "part" and _crowd_together(board, result.origins) and (order := nearest_order(board, found)):
         obstacle = "their values are in the array, but crowd into a part of it"
-        return replace(placed(order_.origins, "assumption", order_.words), obstacle=obstacle)
+        return replace(placed(order.origins, "assumption", order.words), obstacle=obstacle)
     return _alone(result) if len(tiles) == 1 and not label.coverage else result
 
 
