@@ -19,7 +19,7 @@ from collector.analysis.golden.search import Found
 from collector.analysis.golden.tiles import NOWHERE, Board, times_each, usual_step
 from collector.tensors.values import Array
 
-_MOST_PATTERNS, _MOST_TRIED, _FEWEST_IN_ORDER = 12, 24, 6
+_MOST_PATTERNS, _MOST_TRIED, _MOST_LOST, _FEWEST_IN_ORDER = 12, 24, 4, 6
 #: No pattern with two exceptions costs less.
 _PLAIN_ENOUGH = 2.5
 #: Enough terms fit anything, so a longer pattern needs more dumps behind it before it may call others wrong.
@@ -46,6 +46,7 @@ def by_content(board: Board, found: Found) -> tuple[Array, str]:
 def _by_pattern(board: Board, found: Found) -> Pattern | None:
     anchors = found.anchors
     vague = np.random.default_rng(0).permutation(np.flatnonzero((found.origins >= 0) & ~found.alone)).tolist()
+    lost, likeness = np.flatnonzero(found.origins < 0)[:_MOST_LOST].tolist(), cache(board.likeness)
     fits, allowed = cache(board.fits), max(2, int((found.origins >= 0).sum()) // 4)
 
     def scored() -> Iterator[tuple[float, int, Pattern]]:
@@ -56,7 +57,8 @@ def _by_pattern(board: Board, found: Found) -> Pattern | None:
                 continue
             seen.add(key)
             exceptions += sum(not fits(index, int(pattern.origins[index])) for index in vague[:_MOST_TRIED])
-            yield pattern.cost + exceptions, number, pattern
+            half_right = sum(likeness(index, int(pattern.origins[index])) > 1 / 2 for index in lost)
+            yield pattern.cost + exceptions - half_right, number, pattern
             if not exceptions and pattern.cost < _PLAIN_ENOUGH and found.alone.all():
                 return
 
@@ -107,7 +109,8 @@ def _without_lost_turns(board: Board, found: Found, origins: Array, moved: list[
         rest = members[members >= min(set(moved).intersection(members.tolist()))]
         is_next = np.all(found.origins[rest[:-1]] == origins[rest[1:]]) and found.origins[rest[-1]] >= 0
         is_free = (origins == found.origins[rest[-1]]).sum() < (origins == origins[rest[0]]).sum()
-        if len(members) < tiles.share_size.max() and is_next and is_free:
+        by = np.subtract(board.corner(found.origins[rest[-1]]), board.corner(origins[rest[-1]]))
+        if len(members) < tiles.share_size.max() and is_next and is_free and not (by % board.form.box).any():
             origins[rest] = found.origins[rest]
     return origins
 

@@ -66,7 +66,7 @@ def patterns(board: Board, anchors: Array) -> Iterator[Pattern]:
     tiles, form = board.tiles, board.form
     # Where only a part of each tile is dumped, the kernel's grid is coarser than the dumps' size would make it.
     grids = {tuple(map(len, axes)): axes for axes in (form.axes_of_cells(), lattice(board, anchors))}
-    guesses = {size: list(_launches(tiles, size, anchors)) for size in grids if math.prod(size)}
+    guesses = {size: list(_launches(board, size, anchors)) for size in grids if math.prod(size)}
     for size in guesses:
         yield from _walked(_orders(form, grids[size], True, len(tiles)), guesses[size])
     for guess in list(guesses.values())[-1]:
@@ -78,9 +78,9 @@ def patterns(board: Board, anchors: Array) -> Iterator[Pattern]:
 def known_orders(board: Board) -> Iterator[Pattern]:
     """Row-major and column-major, where each launch and rank goes over the array anew, or goes on."""
     tiles, form = board.tiles, board.form
-    guesses = list(_launches(tiles, form.grid, np.full(len(tiles), -1)))
-    if tiles.job[-1]:
-        guesses.append(_Launches([], tiles.turn, {"launch after launch": np.arange(len(tiles))}))
+    guesses = list(_launches(board, form.grid, np.full(len(tiles), -1)))
+    if tiles.producer[-1]:
+        guesses.append(_Launches([], tiles.turn, {"rank after rank": np.arange(len(tiles))}))
     return _walked(_orders(form, form.axes_of_cells(), True, len(tiles)), guesses)
 
 
@@ -94,8 +94,9 @@ def _walked(orders: Iterator[tuple[Array, str, float]], guesses: list[_Launches]
             yield Pattern(origins, cost + _cost(outer), ", ".join(filter(None, [order, words, *onward])))
 
 
-def _launches(tiles: Tiles, grid: Sizes, anchors: Array) -> Iterator[_Launches]:
+def _launches(board: Board, grid: Sizes, anchors: Array) -> Iterator[_Launches]:
     """Without timestamps, a relaunch shows only in that the blocks start over."""
+    tiles, size = board.tiles, board.reference.size
     known, per_job = anchors[anchors >= 0], np.bincount(tiles.job).max()
     guesses = [1, round(per_job / math.prod(grid)), int(np.gcd.reduce(tiles.share_size))]
     if len(known):
@@ -106,14 +107,14 @@ def _launches(tiles: Tiles, grid: Sizes, anchors: Array) -> Iterator[_Launches]:
         each = -(-tiles.share_size // rounds)
         again, turn = np.divmod(tiles.turn, each)
         launch, block = tiles.launch * rounds + again, np.maximum(tiles.block, 0)
-        outer = [
-            _Variable("rank", tiles.producer, _terms(tiles.producer, (launch, block, turn), anchors)),
-            _Variable(
-                "launch" if rounds == 1 else "round", launch, _terms(launch, (tiles.producer, block, turn), anchors)
-            ),
-        ]
-        outer = [variable for variable in outer if variable.terms]
-        yield _Launches(outer, turn, _counters(tiles, block, turn, each, math.prod(grid)))
+        rank = _Variable("rank", tiles.producer, _terms(tiles.producer, (launch, block, turn), anchors))
+        name, choices = "launch" if rounds == 1 else "round", [_terms(launch, (tiles.producer, block, turn), anchors)]
+        slices = int(launch.max()) + 1
+        if not choices[0] and slices > 1:  # Nothing shows whether each has a slice of the array, or all of it.
+            choices = [[_Term(size // slices)]] * (size % slices == 0) + [[_Term(0)]]
+        counters = _counters(tiles, block, turn, each, math.prod(grid))
+        for terms in choices:
+            yield _Launches([it for it in (rank, _Variable(name, launch, terms)) if it.terms], turn, counters)
 
 
 def _counters(tiles: Tiles, block: Array, turn: Array, each: Array, cells: int) -> dict[str, Array]:
@@ -124,8 +125,8 @@ def _counters(tiles: Tiles, block: Array, turn: Array, each: Array, cells: int) 
     counters = {
         f"contiguous {over}": starts + turn,
         f"interleaved {over}": turn * blocks + block,
-        f"contiguous {over}, {each.max()} each": block * each.max() + turn,
-        f"contiguous {over}, {even} each": block * even + turn,
+        f"contiguous {over}, which begin {each.max()} tiles apart": block * each.max() + turn,
+        f"contiguous {over}, which begin {even} tiles apart": block * even + turn,
         f"all for each of {counted(blocks, 'block')}": turn,
     }
     distinct = {counter.tobytes(): words for words, counter in reversed(counters.items())}

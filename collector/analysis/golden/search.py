@@ -27,7 +27,7 @@ _SAMPLES, _PROBES = 32, 12
 _LOOSELY = 0.03
 #: Limits, in elements: what is worked on at once, the samples of one grid, and all passes over the array.
 _CHUNK, _MOST_SAMPLES, _MOST_SCANNED = 1 << 20, 1 << 23, 1 << 29
-_MOST_SCANS = 2048
+_MOST_SCANS, _FEW = 2048, 4096
 _WEIGHTS = np.random.default_rng(0).standard_normal(_SAMPLES)
 
 
@@ -254,8 +254,11 @@ def _scan_for(reference: Reference, values: Array, offsets: Array, tolerance: To
             reference.box((reference.size,), [start + int(offsets[0])], (min(_CHUNK, last - start),)), False
         )
         origins = start + np.flatnonzero((chunk >= values[0] - 3 * reach) & (chunk <= values[0] + 3 * reach))
+        work = 0
         for at in range(1, len(offsets)):
             if len(origins) > _SAMPLES:
+                if (work := work + len(origins)) > 3 * len(chunk) + _FEW:
+                    return NOWHERE, False  # It matches almost anywhere.
                 there = _numbers(reference.take(origins, offsets[at : at + 1]))[:, 0]
                 origins = origins[abs(there - values[at]) <= 3 * reach]
         distances = _size(_numbers(reference.take(origins, offsets)) - values)
@@ -287,7 +290,9 @@ def _size(rows: Array) -> Array:
 def _reach(rows: Array, tolerance: Tolerance) -> Array:
     """How far from these values a match may be."""
     spread, size = rows.std(axis=-1), _size(rows)
-    return np.asarray(_LOOSELY * spread + tolerance.atol + max(tolerance.rtol, 1e-6) * size)
+    # Values that are all within `atol` of zero still tell tiles apart.
+    atol = np.where(spread > 0, np.minimum(tolerance.atol, spread / 2), tolerance.atol)
+    return np.asarray(_LOOSELY * spread + atol + max(tolerance.rtol, 1e-6) * size)
 
 
 def _normalised(rows: Array) -> Array:
