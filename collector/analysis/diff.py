@@ -114,7 +114,7 @@ class Diff(LocatedDumps):
         records, label = (self.largest(desc), b.largest(desc)), self.labels.tensor(desc)
         if label.records or label.shape or any(it["dtype"] == "unknown" or "operand" in it for it in records):
             return False
-        is_told = label.origin_printf is not None or records[0]["position"] == "GM"
+        is_told = bool(label.origin_printf or label.origin or label.tiling) or records[0]["position"] == "GM"
         return is_told or form_of(records[0]) != form_of(records[1]) or self.shares(desc) != b.shares(desc)
 
     def _against_golden(self, data: GoldenData) -> tuple[Iterable[Pair], list[str]]:

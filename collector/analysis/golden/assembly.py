@@ -1,6 +1,8 @@
 """Puts a desc's dumps together into one array, to export it or to compare a run of another tiling with it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +10,16 @@ from msgspec.structs import replace
 
 from collector.analysis.golden.arrays import Reference
 from collector.analysis.golden.forms import Form, Sizes, plain_form
-from collector.analysis.golden.placing import Placed, place
+from collector.analysis.golden.placing import Placed, hint_in_words, place
 from collector.analysis.golden.survey import Survey
 from collector.analysis.golden.tiles import Board, Tiles, times_each
 from collector.common.errors import AscdumpError
+from collector.tensors.compare import mismatches
 from collector.tensors.values import Array
 
 #: An array may have this many times the values that were dumped, or else this many.
 _SPARSEST, _SMALL = 256, 1 << 24
+_TRIED = 15
 
 
 class Assembly(NamedTuple):
@@ -24,17 +28,18 @@ class Assembly(NamedTuple):
     how: str
     #: How many elements no dump has. They are NaN, or 0 in a type without it.
     unfilled: int
+    layers: int
 
 
-def assemble(survey: Survey, golden: Reference | None = None) -> Assembly | None:
-    """None if nothing places the tiles."""
+def assemble(survey: Survey, golden: Reference | None = None, guess: bool = False) -> Assembly | None:
+    """None if nothing places the tiles. With `guess`, they are then taken to be contiguous."""
     tiles, label, limits = survey.tiles, survey.label, None
     if golden:
         placed = place(tiles, golden, label, survey.hinted(golden.shape))
         if placed.obstacle:
             return None
         board, origins, how, limits = placed.board, placed.origins, placed.how, placed.limits
-    elif not (layout := _layout(survey)):
+    elif not (layout := _layout(survey, guess)):
         return None
     else:
         shape, origins, how = layout
@@ -43,9 +48,9 @@ def assemble(survey: Survey, golden: Reference | None = None) -> Assembly | None
         board = Board(tiles, blank, _form(survey, shape))
     chosen = np.flatnonzero([entry.selected for entry in survey.entries])
     if (origins[chosen] < 0).any():
-        place_ = survey.entries[chosen[origins[chosen].argmin()]].place
+        stray = survey.entries[chosen[origins[chosen].argmin()]].place
         raise AscdumpError(
-            f"{survey.title}: occurrence {place_.occurrence} of block {place_.block} has no place in the array "
+            f"{survey.title}: occurrence {stray.occurrence} of block {stray.block} has no place in the array "
             f"{list(board.reference.shape)}; check --origin and --golden-shape"
         )
     return _fill(survey, board, origins, chosen, limits, how)
@@ -65,7 +70,7 @@ def _fill(survey: Survey, board: Board, origins: Array, chosen: Array, limits: A
             values[times[origin]][box], filled[times[origin]][box] = sides[0], True
         times[origin] += 1
     shape = (layers,) * (layers > 1) + board.reference.shape
-    return Assembly(values.reshape(shape), how, filled.size - int(np.count_nonzero(filled)))
+    return Assembly(values.reshape(shape), how, filled.size - int(np.count_nonzero(filled)), layers)
 
 
 def _check_size(survey: Survey, size: int) -> None:
@@ -84,7 +89,7 @@ def _form(survey: Survey, shape: Sizes) -> Form:
     return plain_form(shape, math.prod(_tile(survey)), _tile(survey))
 
 
-def _layout(survey: Survey) -> tuple[Sizes, Array, str] | None:
+def _layout(survey: Survey, guess: bool) -> tuple[Sizes, Array, str] | None:
     """The array's shape, the tiles' origins and how they are known, without an array to look in."""
     tiles, label, shape = survey.tiles, survey.label, survey.label.golden_shape
     if (corners := survey.hinted_corners()) is not None:
@@ -95,11 +100,11 @@ def _layout(survey: Survey) -> tuple[Sizes, Array, str] | None:
         _check_size(survey, math.prod(shape))
         hinted = survey.hinted(shape)
         assert hinted is not None
-        return shape, hinted, f"at {label.origin}" if label.origin else f"where {label.origin_printf!r} says"
+        return shape, hinted, hint_in_words(label)
     if not label.tiling and (origins := _addressed(tiles)) is not None:
         shape = shape or (int((origins + tiles.size).max()),)
         return shape, np.where(origins < math.prod(shape), origins, -1), "at their GM addresses"
-    if not (label.tiling or len(tiles) == tiles.job[-1] + 1):
+    if not (label.tiling or guess or len(tiles) == tiles.job[-1] + 1):
         return None
     order = np.lexsort((tiles.block, tiles.turn, tiles.job)) if label.tiling == "interleaved" else np.arange(len(tiles))
     tile, origins = _tile(survey), np.empty(len(tiles), np.int64)
@@ -113,7 +118,7 @@ def _layout(survey: Survey) -> tuple[Sizes, Array, str] | None:
             origins -= origins[np.searchsorted(tiles.job, tiles.job)]
             size = int((origins + tiles.size).max())
             shape = (size // math.prod(tile[1:]), *tile[1:]) if size % math.prod(tile[1:]) == 0 else (size,)
-    return shape, origins, label.tiling or "as the only dump"
+    return shape, origins, label.tiling or ("assumed contiguous" if guess else "as the only dump")
 
 
 def _addressed(tiles: Tiles) -> Array | None:
@@ -137,6 +142,12 @@ def differ_in_tiling(a: Survey, b: Survey) -> bool:
     shapes = {tiles.shapes[int(tiles.size.argmax())] for tiles in (one, other)}
     if len(shapes - {()}) > 1 or (len(one) == len(other) and len(set(one.block)) != len(set(other.block))):
         return True
+    if (a.label.tiling or a.label.origin) and len(one) == len(other):
+        some = range(0, len(one), len(one) // _TRIED + 1)
+        pairs = [(one.load(at), other.load(at)) for at in some]
+        return 2 * sum(x.size != y.size or mismatches(x, y, one.tolerance).mean() > 1 / 2 for x, y in pairs) >= len(
+            pairs
+        )
     told = [survey.hinted_corners() if survey.label.origin_printf else _addressed(survey.tiles) for survey in (a, b)]
     if told[0] is None or told[1] is None or np.array_equal(told[0], told[1]):
         return False
@@ -145,13 +156,32 @@ def differ_in_tiling(a: Survey, b: Survey) -> bool:
 
 def place_in_other_run(a: Survey, b: Survey) -> Placed | None:
     """A's tiles in the array that B's make up. A formula or a tiling describes B, and a printf both."""
-    is_guess = not (assembly := assemble(b))
-    if not assembly:
-        b.label = replace(b.label, tiling="contiguous")
-        assembly = assemble(b)
-    assert assembly
-    reference = Reference(f"B's dumps ({'assumed ' * is_guess}{assembly.how})", b.largest["dtype"], assembly.values)
-    is_printed = a.label.origin_printf and times_each(np.array(b.hinted(reference.shape[-2:]))).max() == 1
-    label = replace(a.label, tiling=None, tile=None, origin=a.label.origin if is_printed else None)
-    placed = place(a.tiles, reference, label, a.hinted(reference.shape) if is_printed else None)
-    return None if is_guess and (placed.obstacle or 2 * (placed.found.origins >= 0).sum() < len(a.tiles)) else placed
+    if assembly := assemble(b):
+        return _place_in(a, b, assembly)
+    for assembly in _guesses(a, b):
+        if assembly and _is_mostly_found(placed := _place_in(a, b, assembly)):
+            return placed
+    return None
+
+
+def _guesses(a: Survey, b: Survey) -> Iterator[Assembly | None]:
+    """B's tiles may be contiguous, or else be found in the array that A's make up."""
+    yield assemble(b, guess=True)
+    mine = assemble(a) or assemble(a, guess=True)
+    with suppress(AscdumpError):  # Some of B's may have no place there.
+        if mine and (theirs := assemble(b, Reference("A", a.largest["dtype"], mine.values))):
+            yield theirs._replace(how=f"as found among A's, {mine.how}")
+
+
+def _place_in(a: Survey, b: Survey, assembly: Assembly) -> Placed:
+    reference = Reference(f"B's tiles ({assembly.how})", b.largest["dtype"], assembly.values)
+    is_printed = a.label.origin_printf and assembly.layers == 1
+    label = replace(a.label, tiling=None, tile=None)
+    return place(a.tiles, reference, label, a.hinted(reference.shape) if is_printed else None)
+
+
+def _is_mostly_found(placed: Placed) -> bool:
+    some = range(0, len(placed.origins), len(placed.origins) // _TRIED + 1)
+    return not placed.obstacle and 2 * sum(placed.board.likeness(at, int(placed.origins[at])) for at in some) >= len(
+        some
+    )

@@ -51,7 +51,7 @@ class AssembledExport(LocatedDumps):
             if not (assembly := assemble(survey, references.get(survey.desc))):
                 unplaced.append(survey.title)
                 continue
-            values, how, unfilled = assembly
+            values, how, unfilled, _ = assembly
             file = f"desc{survey.desc}" + (f"_{safe_name(survey.label.name)}" if survey.label.name else "") + ".npy"
             np.save(self._root / file, values, allow_pickle=False)
             result["arrays"].append(

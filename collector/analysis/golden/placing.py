@@ -48,7 +48,7 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
         return Placed(board, origins, by, how, gaps, found, limits=_padded_tails(board, origins))
 
     if hinted is not None:
-        return placed(hinted, "hint", f"at {label.origin}" if label.origin else f"where {label.origin_printf!r} says")
+        return placed(hinted, "hint", hint_in_words(label))
     if label.tiling:
         return _as_declared(board, found, label)
     if (addressed := _by_address(board, found)) is not None:
@@ -58,9 +58,13 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
     origins, pattern = by_content(board, found)
     result = placed(origins, "pattern" if pattern else "content", pattern or "in no order that is known")
     if label.coverage != "part" and _crowd_together(board, result.origins) and (order := nearest_order(board, found)):
-        obstacle = "their values are in the array, but crowd into a part of it"
+        obstacle = "their values are in the array, but crowd into a part of it (if that is meant, give --coverage part)"
         return replace(placed(order.origins, "assumption", order.words), obstacle=obstacle)
     return _alone(result) if len(tiles) == 1 and not label.coverage else result
+
+
+def hint_in_words(label: TensorLabel) -> str:
+    return f"at {label.origin}" if label.origin else f"where {label.origin_printf!r} says"
 
 
 def _as_the_whole(tiles: Tiles, reference: Reference) -> Placed:

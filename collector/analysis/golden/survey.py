@@ -61,7 +61,7 @@ class LocatedDumps(Dumps):
 
     def _with_numbers(self, run: str, record: Record) -> Record:
         writer = writer_of(record).key
-        if record["kind"] == "printf":
+        if record["kind"] == "printf" and "doubtful" not in record:
             for text, template in self._templates.items():
                 if numbers := template.read(record["text"]):
                     self._printed[run, writer, text] = numbers

@@ -103,14 +103,14 @@ class Board:
 
     def likeness(self, index: int, origin: int) -> float:
         """The share of a dump's values that are roughly right at `origin`."""
-        if not 0 <= origin < self.reference.size or not (sides := self.sides(index, origin, self.tiles.load(index))):
-            return 0
-        return 1 - float(mismatches(*sides, Tolerance(*map(max, self.tiles.tolerance, (1e-3, 0)))).mean())
+        return self._share_right(index, origin, Tolerance(*map(max, self.tiles.tolerance, (1e-3, 0))))
 
     def fits(self, index: int, origin: int) -> bool:
-        if not 0 <= origin < self.reference.size or not (sides := self.sides(index, origin, self.tiles.load(index))):
-            return False
-        return not mismatches(*sides, self.tiles.tolerance).any()
+        return self._share_right(index, origin, self.tiles.tolerance) == 1
+
+    def _share_right(self, index: int, origin: int, tolerance: Tolerance) -> float:
+        sides = self.sides(index, origin, self.tiles.load(index)) if 0 <= origin < self.reference.size else None
+        return 1 - float(mismatches(*sides, tolerance).mean()) if sides and sides[0].size else 0
 
     @property
     def cell_count(self) -> int:

@@ -23,12 +23,19 @@ def stretches(name, matrix, blocks, turns):
     return write_blocks(name, *matrix.reshape(blocks, turns, -1))
 
 
+def in_turn(name, matrix, blocks, turns):
+    return write_blocks(name, *matrix.reshape(turns, blocks, -1).swapaxes(0, 1))
+
+
 @pytest.mark.parametrize(
     ("a", "b", "flags", "index"),
     [
         ((stretches, 3, 4), (stretches, 2, 4), [], [3910]),
         ((stretches, 2, 4), (stretches, 4, 2), [], [3910]),
         ((in_gm, 12), (in_gm, 8), [], [3910]),
+        ((stretches, 1, 1), (stretches, 4, 2), [], [3910]),
+        ((in_gm, 2), (in_turn, 4, 4), [], [3910]),
+        ((stretches, 4, 4), (in_turn, 4, 4), ["--tiling", "interleaved"], [3910]),
         ((printed, 16, 16), (printed, 32, 40), ["--origin-printf", "at {} {}"], [40, 70]),
         ((printed, 16, 16), (stretches, 4, 2), ["--golden-shape", "64,96"], [40, 70]),
     ],
@@ -41,7 +48,7 @@ def test_runs_with_different_tilings(cli, matrix, a, b, flags, index):
 
 
 def test_different_tilings_that_nothing_places(cli, matrix):
-    found = cli.json("diff", printed("a", matrix, 32, 32), printed("b", matrix, 16, 16), status=1)
+    found = cli.json("diff", printed("a", matrix, 32, 16), printed("b", matrix, 16, 32), status=1)
     assert "is tiled differently in A and B, and nothing places the tiles" in found["warnings"][0]
 
 
