@@ -1,7 +1,8 @@
 """What every question is: it takes batches as they come, and its result is plain data that JSON can carry."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any, Generic, Protocol, TypeVar
 
 from collector.model.batch import Batch
@@ -31,6 +32,13 @@ class EachRun(Generic[OfRun]):
     def add(self, batch: Batch) -> None:
         self.origins.setdefault(run := run_of(batch.origin), batch.origin)
         self.runs[run].add(batch)
+
+    def only(self, runs: Iterable[str]) -> "EachRun[OfRun]":
+        """What it has of these runs, to be asked for results."""
+        part = copy(self)
+        part.origins = {run: self.origins[run] for run in runs if run in self.origins}
+        part.runs = defaultdict(None, {run: self.runs[run] for run in part.origins})
+        return part
 
     def jobs(self) -> list[Job]:
         return jobs_of(self.origins.values())
