@@ -169,7 +169,8 @@ def _guesses(a: Survey, b: Survey) -> Iterator[Assembly | None]:
     yield assemble(b, guess=True)
     mine = assemble(a) or assemble(a, guess=True)
     with suppress(AscdumpError):  # Some of B's may have no place there.
-        if mine and (theirs := assemble(b, Reference("A", a.largest["dtype"], mine.values))):
+        theirs = assemble(b, Reference("A", a.largest["dtype"], mine.values)) if mine else None
+        if mine and theirs and theirs.values.size - theirs.unfilled > 3 / 4 * b.tiles.size.sum():
             yield theirs._replace(how=f"as found among A's, {mine.how}")
 
 

@@ -5,6 +5,7 @@ each stays where it was found, unless another is there already, and the rest tak
 """
 
 import heapq
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -32,7 +33,9 @@ def by_content(board: Board, found: Found) -> tuple[Array, str]:
     if not pattern:
         return _by_elimination(board, found)
     is_on_the_grid = found.alone.all() and not (board.form.corners(found.origins) % board.form.box).any()
-    if is_on_the_grid and (pattern.origins != found.origins).any():
+    # Among whole tiles, one that strays leaves a gap that tells. Among a few parts of tiles, only the pattern does.
+    is_dense = 4 * board.tiles.size.sum() > board.reference.size
+    if is_on_the_grid and is_dense and (pattern.origins != found.origins).any():
         origins, order = _in_order(board, found.origins, within_blocks=False)
         if order and (origins == found.origins).all():
             return origins, order
@@ -165,12 +168,14 @@ def _by_elimination(board: Board, found: Found) -> tuple[Array, str]:
                 if origin in spare and board.fits(index, origin):
                     take(index, origin)
     lost = np.flatnonzero(origins < 0).tolist()
-    tried = _MOST_TRIED if len(lost) < _MOST_TRIED**2 else 1
+    tried, in_order = _MOST_TRIED if len(lost) < _MOST_TRIED**2 else 1, sorted(spare)
     for index in lost:
+        after = bisect(in_order, origins[index - 1])
+        near = [*guesses(index), *in_order[after : after + tried], *islice(spare, tried)]
         if found.origins[index] >= 0 and not found.alone[index] and not (is_even and spare):
             origins[index] = found.origins[index]
-        elif near := [origin for origin in guesses(index) if origin in spare] + list(islice(spare, tried)):
-            take(index, max(near, key=lambda origin: board.likeness(index, origin)))
+        elif spare:
+            take(index, max((it for it in near if it in spare), key=lambda origin: board.likeness(index, origin)))
     return _in_order(board, origins)
 
 

@@ -18,8 +18,8 @@ from collector.model.cores import counted
 from collector.tensors.values import Array
 
 #: What each part of a rule costs, where an exception costs 1.
-_TERM, _BEND, _BACKWARDS, _SWIZZLE = 0.6, 0.8, 2.1, 1.5
-_MOST_TERMS, _WIDEST_BAND = 4, 16
+_TERM, _BEND, _BACKWARDS, _SWIZZLE, _UNEVEN = 0.6, 0.8, 2.1, 1.5, 2.0
+_MOST_TERMS, _WIDEST_BAND, _ALIGNED = 4, 16, 8
 
 
 class Pattern(NamedTuple):
@@ -137,16 +137,18 @@ def _orders(form: Form, axes: list[Array], plain: bool, dumps: int) -> Iterator[
     """The orders in which kernels walk a grid, matrix by matrix."""
     if math.prod(map(len, axes)) > 64 * dumps + 4096:
         return
+    # An uneven grid was read off the tiles themselves, and so explains nothing.
+    base = _UNEVEN * any(len(np.unique(np.diff(axis))) > 1 for axis in axes)
     cells = form.origins(axes)
     if plain:
-        yield cells, "", _TERM - 0.01
+        yield cells, "", base + _TERM - 0.01
     by_row = cells.reshape(*map(len, axes)).transpose(form.walking_order(by_column=False)).squeeze()
     if by_row.ndim < 2:
         return
     by_row = by_row.reshape(-1, *by_row.shape[-2:])
     if plain:
-        yield by_row.ravel(), "matrix by matrix", 2 * _TERM - 0.01
-        yield by_row.swapaxes(1, 2).ravel(), "column-major", 2 * _TERM - 0.01
+        yield by_row.ravel(), "matrix by matrix", base + 2 * _TERM - 0.01
+        yield by_row.swapaxes(1, 2).ravel(), "column-major", base + 2 * _TERM - 0.01
         return
     for grid, name in ((by_row, "rows"), (by_row.swapaxes(1, 2), "columns")):
         across, along = (axis.ravel() for axis in np.indices(grid.shape[1:]))
@@ -154,9 +156,9 @@ def _orders(form: Form, axes: list[Array], plain: bool, dumps: int) -> Iterator[
             order = np.lexsort((across, np.where(back & (across // band % 2 == 1), -along, along), across // band))
             words = f"in bands of {band} {name}" if band > 1 else f"along the {name}"
             if band > 1 or back:
-                yield grid[:, across[order], along[order]].ravel(), words + ", back and forth" * back, _SWIZZLE
+                yield grid[:, across[order], along[order]].ravel(), words + ", back and forth" * back, base + _SWIZZLE
         if grid.shape[2] > 2:
-            yield grid[:, across, (along + across) % grid.shape[2]].ravel(), f"along staggered {name}", _SWIZZLE
+            yield grid[:, across, (along + across) % grid.shape[2]].ravel(), f"along staggered {name}", base + _SWIZZLE
 
 
 def _learnt(tiles: Tiles, form: Form, anchors: Array, guess: _Launches) -> Iterator[Pattern]:
@@ -200,7 +202,9 @@ def _terms(x: Array, others: tuple[Array, ...], anchors: Array, may_bend: bool =
         breaks = np.unique(after[steps != stride * (after - before)])
         if not len(breaks):
             return [_Term(stride)]
-        if may_bend and len(strides) == 2 and stride > min(strides) >= stride / 2:  # the first blocks take more
+        # The first blocks may take more. One step that is a few elements short is likelier a slip.
+        is_clear = len(breaks) > 1 or stride - min(strides) >= _ALIGNED
+        if may_bend and is_clear and stride > min(strides) >= stride / 2:
             choices.append([_Term(min(strides)), _Term(stride - min(strides), most=int(breaks[0]) - 1)])
         for radix in dict.fromkeys([int(breaks[0]), *commonest(np.diff(breaks))]) if depth < _MOST_TERMS else ():
             # A second digit must show twice, or run through the first one in full.

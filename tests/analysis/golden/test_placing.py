@@ -155,6 +155,13 @@ def test_a_fault_in_every_tile_does_not_become_the_pattern(cli, matrix, blocks, 
     assert why in "".join(found["warnings"])
 
 
+@pytest.mark.parametrize(("block", "by"), [(1, 1), (5, -1), (5, 32)])
+def test_a_part_of_a_tile_that_is_out_of_step_is_a_finding(cli, matrix, block, by):
+    starts = [1024 * each + by * (each == block) for each in range(6)]
+    found = cli.json("diff", write_blocks("a", *([matrix.ravel()[at : at + 32]] for at in starts)), "C.npy", status=1)
+    assert (found["first"]["block"], found["descs"][0]["different"]) == (block, 1)
+
+
 def test_tiles_that_are_all_alike_need_a_hint(cli):
     np.save("ones.npy", np.ones((32, 32), np.float32))
     write_blocks("a", *tiles_of(np.ones((32, 32), np.float32)))
