@@ -7,6 +7,7 @@ index.csv, timestamps.csv
 
 import csv
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from numpy.lib.recfunctions import repack_fields
 from collector.analysis.arrange import arrange, caveats, label_for, sort_records, without_padding
 from collector.analysis.dumps import Dump, Dumps
 from collector.common.errors import AscdumpError
+from collector.common.text import escape, escape_lines
 from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of, writer_of
 from collector.model.filters import Filter
@@ -123,7 +125,7 @@ class Export(Dumps):
     def _flush_text(self) -> None:
         for (folder, core), texts in self._text.items():
             with (folder / f"{_stem(core)}.txt").open("ab") as file:
-                file.write("".join(texts).encode(errors="backslashreplace"))
+                file.write(escape_lines("".join(texts)).encode())
         self._text.clear()
         self._text_size = 0
 
@@ -182,19 +184,22 @@ def _stem(core: Writer) -> str:
 
 
 def safe_name(text: str) -> str:
-    """One path part that no shell or tool takes for anything else."""
-    return re.sub(r"[^\w-]+", "_", text)[-48:].strip("_-") or "run"
+    """One path part that no shell or tool takes for anything else. On the disk it is UTF-8, as in the index."""
+    letters = re.UNICODE if sys.getfilesystemencoding() == "utf-8" else re.ASCII
+    return re.sub(r"[^\w-]+", "_", text, flags=letters)[-48:].strip("_-") or "run"
 
 
 @contextmanager
 def _csv(path: Path, columns: str) -> Iterator[_WriteRow]:
     names = columns.split()
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(names)
         yield lambda row: writer.writerow([_inert(row.get(name)) for name in names])
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell) else cell
+    """A spreadsheet would run text that starts like a formula, and a terminal its escapes."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * bool(re.match(r"[\t\r]|\s*[=+\-@]", cell)) + escape(cell)

@@ -11,3 +11,8 @@ _UNSAFE = re.compile(f"[\x00-\x08\x0a-\x1f{UNSAFE_BEYOND_ASCII}\ud800-\udfff]")
 def escape(text: str) -> str:
     """`text` on one line, with each character that a terminal would act on spelled out, as in `\\x1b`."""
     return text if text.isprintable() else _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def escape_lines(text: str) -> str:
+    """As `escape`, but its newlines stay."""
+    return "\n".join(map(escape, text.split("\n")))

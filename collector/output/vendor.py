@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from itertools import pairwise
 
-from collector.common.text import escape
+from collector.common.text import escape, escape_lines
 from collector.model.cores import Writer, block_of, writer_of
 from collector.model.records import STAND_INS, Origin, Record
 from collector.output.base import Formatter
@@ -27,7 +27,7 @@ class VendorConsole(Formatter):
 
     def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
         text = "".join(map(self._console_text, records))
-        return ("\n".join(map(escape, text.split("\n"))) if self._at_terminal else text).encode()
+        return (escape_lines(text) if self._at_terminal else text).encode()
 
     def _console_text(self, record: Record) -> str:
         match record["kind"]:

@@ -325,7 +325,13 @@ def _convert(base: Path, kind: type, value: Any) -> object:
         return Duration(parse_seconds(str(value)))
     if not isinstance(value, str) or not value or "\0" in value:
         raise ValueError("expected a string that is not empty")
-    return parse_name(value) if kind is Name else absolute(value, base)
+    if kind is Name:
+        return parse_name(value)
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError:
+        raise ValueError(f"the locale cannot name the path '{value}'; set LC_ALL=C.UTF-8") from None
+    return absolute(value, base)
 
 
 def _parse_size(text: str) -> Size:

@@ -76,6 +76,8 @@ def wants_colour() -> bool:
 
 def write(data: bytes) -> None:
     """Records are no verdict, so `| head` is a success."""
+    if sys.stdout.encoding.lower() != "utf-8" and sys.stdout.isatty():  # parts of UTF-8 are controls in Latin-1
+        data = data.decode().encode(sys.stdout.encoding, "backslashreplace")
     try:
         write_all(sys.stdout.fileno(), data)
     except ReaderLeft:
