@@ -11,6 +11,7 @@ from collector.cli.collect import run as run_command
 from collector.cli.operate import config as config_command
 from collector.sim.job import run_job
 from tests.support.processes import ASCDUMP, ROOT, needs, wait_until
+from tests.support.units import analyze, assert_loads
 
 UNITS = ROOT / "systemd"
 SYSTEM_UNITS = ["ascdump.service", "ascdump@.service"]
@@ -21,18 +22,15 @@ def settings(unit):
     return re.findall(r"^(\w+)=(.*)$", (UNITS / unit).read_text(), re.MULTILINE)
 
 
-def analyze(*args):
-    return subprocess.run([needs("systemd-analyze"), *args], capture_output=True, text=True)
-
-
 @pytest.mark.parametrize("unit", [*SYSTEM_UNITS, USER_UNIT])
 def test_verify_has_nothing_to_say(unit):
-    done = analyze("--user" if unit == USER_UNIT else "--system", "verify", UNITS / unit)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert_loads(UNITS / unit)
 
 
 @pytest.mark.parametrize("unit", SYSTEM_UNITS)
 def test_exposure_is_at_most_two(unit):
+    if int(analyze("--version").stdout.split()[1]) < 250:
+        pytest.skip("this systemd rates only the units that it has loaded")
     report = analyze("security", "--offline=true", UNITS / unit).stdout
     assert float(re.search(r"Overall exposure level for \S+: ([\d.]+)", report)[1]) <= 2.0
 

@@ -11,7 +11,8 @@ import venv
 
 import pytest
 
-from tests.support.processes import ASCDUMP, ROOT, ascdump, needs
+from tests.support.processes import ASCDUMP, ROOT, ascdump
+from tests.support.units import assert_loads
 
 UNIT = "etc/systemd/system/ascdump.service"
 CONFIG = "etc/ascdump/ascdump.toml"
@@ -155,7 +156,5 @@ def test_from_a_wheel_in_an_awkward_place_with_no_checkout(tmp_path, root):
     for unit in units:
         programs = re.findall(r'(?m)^Exec\w+="(.*)" (?:run|config)', unit.read_text())
         assert programs == [f"{tmp_path}/我的 100%%i $HOME/bin/ascdump"] * 2
-        scope = "--user" if unit.parent.name == "user" else "--system"
-        done = subprocess.run([needs("systemd-analyze"), scope, "verify", unit], capture_output=True, text=True)
-        assert (done.returncode, done.stdout + done.stderr) == (0, "")
+        assert_loads(unit)
     assert "install ascdump elsewhere" in install(place.rename(tmp_path / "o'brien")).stderr
