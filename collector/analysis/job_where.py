@@ -22,7 +22,7 @@ class JobResult(TypedDict):
     spread: list[Wave]
     #: Odd ones first. Empty for a run with no rank.
     ranks: list[Fold]
-    #: Ranks below the highest that wrote nothing, though most did.
+    #: Ranks below the highest that have no records, though most have.
     silent_ranks: list[int]
 
 

@@ -90,8 +90,8 @@ def test_a_healthy_job_with_a_mask_has_no_finding_but_a_silent_rank_is_one(cli):
     assert "No rank stands out." in cli.text("where", "job")
     assert "no matching tensor has a NaN" in cli.error("show", "job", "--first-nan")
     shutil.rmtree("job/rank-1")
-    assert cli.text("where", "job").startswith("No output from rank 1.\n")
-    assert "No output" not in cli.text("where", "job", "--rank", "0,2,3")
+    assert cli.text("where", "job").startswith("No records of rank 1.\n")
+    assert "No records" not in cli.text("where", "job", "--rank", "0,2,3")
 
 
 def test_padding_and_an_inf_hide_no_later_nan(cli):

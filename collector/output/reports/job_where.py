@@ -35,7 +35,7 @@ def _lead(job: JobResult, runs: dict[str, RunResult]) -> Report:
     if odd := [fold for fold in job["ranks"] if fold["odd"] and fold["ranks"] != named]:
         yield _odd_one_out(odd[0], job["ranks"][-1], runs), "yellow"
     if job["silent_ranks"]:
-        yield f"No output from {name_ranks(job['silent_ranks'])}.", "yellow"
+        yield f"No records of {name_ranks(job['silent_ranks'])}.", "yellow"
 
 
 def _headline(first: First) -> str:
