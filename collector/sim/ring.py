@@ -77,13 +77,20 @@ class ScalarRing(Ring):
 
     def try_write(self, tlv: Tlv) -> bool:
         """A record larger than the ring is dropped with no trace, as on the device."""
+        if not self.try_begin(tlv, len(tlv)):
+            return False
+        if len(tlv) <= self.length:
+            self._move(self.w + len(tlv), packs=1)
+        return True
+
+    def try_begin(self, tlv: Tlv, size: int) -> bool:
+        """Write the first `size` bytes of `tlv`, and leave w. A poll after this finds the record torn."""
         self.block[_FLAG_OFFSET] = CORE_TYPES.index(self.core_type)
         if len(tlv) > self.length:
             return True
         if not self.try_wrap(tlv) or self._must_wait(self.w < self.r <= self.w + len(tlv)):
             return False
-        tlv.write_to(self.data, self.w)
-        self._move(self.w + len(tlv), packs=1)
+        tlv.write_to(self.data, self.w, size)
         return True
 
     def try_wrap(self, tlv: Tlv) -> bool:

@@ -2,8 +2,8 @@
 
 import os
 import struct
-from collections.abc import Container, Iterable
-from itertools import accumulate
+from collections.abc import Container, Iterable, Mapping
+from itertools import accumulate, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,8 +66,10 @@ class Stream(NamedTuple):
     data: bytes
     #: The file's size after its head, and after each poll that appended something.
     append_ends: list[int]
-    #: The TLVs that truly reached the file. Those of a lap that the runtime lost did not.
+    #: The TLVs that truly reached the file. Those of a skipped lap or a dropped append did not.
     delivered: list[Tlv]
+    #: Those of `append_ends` whose poll found a record under way.
+    torn_ends: Container[int] = ()
 
 
 def record_stream(
@@ -77,19 +79,25 @@ def record_stream(
     resend: bool = True,
     *,
     poll_after_wrap: Container[int] = (),
+    poll_within: Mapping[int, int] | None = None,
+    dropped: Container[int] = (),
 ) -> Stream:
     """The stream file of AIV core 0 writing `tlvs`.
 
     The runtime polls whenever the device waits, at the end, and before the TLVs numbered in `poll_before`. Where one
-    numbered in `poll_after_wrap` wraps, it also polls between the wrap and the record, and so sees w = 0.
+    numbered in `poll_after_wrap` wraps, it also polls between the wrap and the record, and so sees w = 0. It polls a
+    TLV numbered in `poll_within` when that many of its bytes are written, and w has not moved. The appends numbered in
+    `dropped`, from 1, never reach the file. A lap that fills the ring exactly between two polls is skipped.
     """
     [ring] = Workspace(bytearray(block_length), 1).rings
     appends: list[bytes] = []
     unread: list[Tlv] = []
     delivered: list[Tlv] = []
+    torn: list[int] = []
+    numbers = count(1)
 
     def collect() -> None:
-        if appended := poll(ring, resend):
+        if (appended := poll(ring, resend)) and next(numbers) not in dropped:
             appends.append(appended)
             delivered.extend(unread)
         unread.clear()
@@ -101,10 +109,16 @@ def record_stream(
             collect()
         if index in poll_after_wrap and ring.w == 0:
             collect()
+        if poll_within and index in poll_within:
+            while not ring.try_begin(tlv, poll_within[index]):
+                collect()
+            collect()
+            torn.append(len(appends))
         while not ring.try_write(tlv):
             collect()
         if len(tlv) <= ring.length:
             unread.append(tlv)
     collect()
-    appends.insert(0, ring.head)
-    return Stream(b"".join(appends), list(accumulate(map(len, appends))), delivered)
+    parts = [ring.head, *appends]
+    ends = list(accumulate(map(len, parts)))
+    return Stream(b"".join(parts), ends, delivered, {ends[index] for index in torn})

@@ -54,9 +54,11 @@ class Tlv:
             yield start, self.data[start : gap.start]
             start = gap.stop
 
-    def write_to(self, memory: Memory, offset: int) -> None:
+    def write_to(self, memory: Memory, offset: int, size: int | None = None) -> None:
+        """Write what is not padding, of all of it or of its first `size` bytes."""
         for start, stretch in self.written():
-            memory[offset + start : offset + start + len(stretch)] = stretch
+            part = stretch if size is None else stretch[: max(0, size - start)]
+            memory[offset + start : offset + start + len(part)] = part
 
 
 def build(type_code: int, parts: Iterable[bytes | int], expected: Fields | None = None) -> Tlv:

@@ -6,7 +6,7 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +23,7 @@ from collector.sources.pack import PackReader, is_pack
 from collector.sources.pipe import Pipe
 from collector.wire import CoreState, Decoded, Decoder, Ending, names
 from collector.wire.console.decoder import ConsoleDecoder, holds_kernel_output, is_text
+from collector.wire.stream.decoder import StreamDecoder
 from collector.wire.view import View
 
 Batches = Iterator[tuple[Origin, list[Record]]]
@@ -98,6 +99,7 @@ class FileReader:
         self._holders: dict[str, Input] = {}
         #: When each core of a run last wrote, as far as the input has been read.
         self.last_writes: list[tuple[str, Writer, int]] = []
+        self._resends: dict[Path, bool | None] = {}
 
     @property
     def bytes_done(self) -> int:
@@ -135,6 +137,15 @@ class FileReader:
             yield origin_of(item.name, part=part), records
         self.recognised += decoder.saw_kernel
 
+    def _resends_in(self, folder: Path) -> Iterator[bool | None]:
+        """What the first laps of its stream files show of their runtime. They are skimmed only when this is asked."""
+        if folder not in self._resends:
+            paths = [it.path for it in self._inputs if it.path.parent == folder and names.core_in_name(it.path.name)]
+            self._resends[folder] = (
+                next((it for it in map(_skim, paths) if it is not None), None) if paths[1:] else None
+            )
+        yield self._resends[folder]
+
     def _read(self, item: Input, opened: Opened, is_log: Callable[[View], bool]) -> Batches:
         if item.named and (batches := self._as_collection(item, opened.content)):
             yield from batches
@@ -159,6 +170,8 @@ class FileReader:
         elif is_jobs:
             number_on(decoder, self._cores[run])
             self._cores[run] += decoder.cores
+        if isinstance(decoder, StreamDecoder):
+            decoder.learn(size, self._resends_in(item.path.parent))
         self._reading = _Metered(opened.view_for(decoder), item.size)
         yield from _with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
 
@@ -209,6 +222,13 @@ class FileReader:
         for origin, records in batches:
             yield (origin | {"run": named(origin["run"])} if "run" in origin else origin), records
         self.last_writes += [(named(run), core, time_us) for run, core, time_us in last_writes()]
+
+
+def _skim(path: Path) -> bool | None:
+    with suppress(OSError, Shrank, AscdumpError), open_path(path) as opened:  # reported when the file's turn comes
+        if isinstance(decoder := opened.detect(), StreamDecoder):
+            return decoder.skim(opened.view_for(decoder))
+    return None
 
 
 def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:

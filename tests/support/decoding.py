@@ -15,14 +15,14 @@ def decode(data, name=STREAM_NAME):
     return drain(decoder, data) if decoder else []
 
 
-def decode_growing(data, sizes, name=STREAM_NAME, *, idle=(), restart=False):
-    """Decode a file that is seen at each of `sizes`, and is idle for long at those in `idle`."""
+def decode_growing(data, sizes, name=STREAM_NAME, *, idle=(), ending=Ending.OVERDUE, restart=False):
+    """Decode a file that is seen at each of `sizes`, and is also read with `ending` at those in `idle`."""
     decoder, records = None, []
     for size in [*sizes, len(data)]:
         decoder = decoder or detect(BytesView(data[:size]), name)
         if decoder:
             records += drain(decoder, data[:size], Ending.OPEN)
-            records += drain(decoder, data[:size], Ending.IDLE) if size in idle else []
+            records += drain(decoder, data[:size], ending) if size in idle else []
             decoder = restarted(decoder) if restart else decoder
     return records + (drain(decoder, data) if decoder else [])
 

@@ -1,7 +1,8 @@
 """Seeded kernels whose output repeats in the ways that make re-sent bytes hard to tell from real ones."""
 
 import random
-from itertools import count, cycle, islice
+from functools import partial
+from itertools import accumulate, count, cycle, islice
 
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
@@ -44,11 +45,35 @@ def relaunch(rng):
     return cycle(islice(rng.choice([counter, constant_lines, mixed])(rng), rng.randrange(2, 60)))
 
 
-WORKLOADS = {kernel.__name__: kernel for kernel in (counter, mixed, constant_lines, same_line, relaunch)}
+def tile_loop(rng):
+    """Launches of one format, so that every record has the same size."""
+    format_, tiles = f"tile %d{'.' * rng.randrange(60)}\n", rng.randrange(2, 40)
+    return cycle([tlv.printf(format_, tile) for tile in range(tiles)])
 
 
-def simulate(name, seed, *, resend, block_length=None, laps=None):
-    """A stream file with a random ring size, length and poll times."""
+def training(rng):
+    """Launches that repeat their lines and a tensor, but have new data and may run as another block."""
+    tiles, blocks, size = rng.randrange(1, 12), rng.choice([1, 1, 4, 24]), 4 * rng.randrange(2, 40)
+    has_shapes, weights = rng.random() < 0.5, rng.randbytes(size // 2)
+    while True:
+        block = rng.randrange(blocks)
+        yield tlv.printf("start\n", block_idx=block, blocks=blocks)
+        for tile in range(tiles):
+            yield tlv.printf("tile %d at %d\n", tile, (block * tiles + tile) * size, block_idx=block, blocks=blocks)
+            for desc, data in enumerate([weights, rng.randbytes(size)]):
+                yield from [tlv.shape(2, len(data) // 2)] * has_shapes
+                yield tlv.tensor(data, desc=desc, block_idx=block)
+
+
+_KERNELS = counter, mixed, constant_lines, same_line, relaunch, tile_loop, training
+WORKLOADS = {kernel.__name__: kernel for kernel in _KERNELS}
+
+
+def simulate(name, seed, *, resend, block_length=None, laps=None, torn=0.0, fault=None):
+    """A stream file with a random ring size, length and poll times.
+
+    A poll finds the share `torn` of the records half written. `fault` is "dropped append" or "skipped lap".
+    """
     rng = random.Random(seed)
     block_length = block_length or 8 * rng.randrange(128, 512)
     budget = block_length * (laps or rng.uniform(0.5, 7))
@@ -60,4 +85,22 @@ def simulate(name, seed, *, resend, block_length=None, laps=None):
     rate = rng.choice([0, 0.01, 0.05, 0.2, 0.6])
     polls = {1} | {index for index in range(len(tlvs)) if rng.random() < rate}
     at_wrap = {index for index in range(len(tlvs)) if rng.random() < 0.1}
-    return record_stream(tlvs, block_length, polls, resend, poll_after_wrap=at_wrap), tlvs
+    within = {
+        index: rng.choice([len(it), rng.randrange(len(it))]) for index, it in enumerate(tlvs) if rng.random() < torn
+    }
+    if fault == "skipped lap":
+        first = _fill_first_lap(tlvs, block_length - 104)
+        polls, within = polls - set(range(first)), {index: size for index, size in within.items() if index >= first}
+    record = partial(record_stream, tlvs, block_length, polls, resend, poll_after_wrap=at_wrap, poll_within=within)
+    stream = record()
+    if fault == "dropped append":
+        stream = record(dropped={rng.randrange(1, len(stream.append_ends))})
+    return stream, tlvs
+
+
+def _fill_first_lap(tlvs, length):
+    """Adds a line that makes the first lap end with the ring, and returns how many records that lap has."""
+    before = sum(end <= length - 80 for end in accumulate(map(len, tlvs)))
+    left = length - sum(map(len, tlvs[:before]))
+    tlvs.insert(before, tlv.printf("." * (left - 33), head=None))
+    return before + 1

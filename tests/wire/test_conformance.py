@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import collector
+from collector.wire import Ending
 from tests.support.decoding import decode, decode_growing, from_kernel, reasons
 from tests.support.processes import ASCDUMP
 
@@ -24,6 +25,12 @@ def test_every_case_passes(script, pattern):
     command = [sys.executable, script, "--command", shlex.quote(str(ASCDUMP)), pattern]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_hard_streams_pass(shared, script):
+    command = [sys.executable, script, "--command", shlex.quote(str(ASCDUMP)), "--cases", shared / "hard-streams"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "8 passed" in done.stdout, done.stdout + done.stderr
 
 
 def cases(shared, pattern):
@@ -50,7 +57,7 @@ def test_a_decidable_stream_gives_the_same_records_however_it_is_cut(shared, idl
         for name in case["inputs"]:
             data = (folder / name).read_bytes()
             whole, sizes = decode(data, name), range(0, len(data), max(len(data) // 150, 20) | 1)
-            cut = decode_growing(data, sizes, name, idle=sizes if idle else (), restart=True)
+            cut = decode_growing(data, sizes, name, idle=sizes if idle else (), ending=Ending.IDLE, restart=True)
             assert reasons(cut) == reasons(whole), (folder.name, name)
             assert [record | {"n": 0} for record in from_kernel(cut)] == [
                 record | {"n": 0} for record in from_kernel(whole)

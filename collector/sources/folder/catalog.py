@@ -131,6 +131,11 @@ class Catalog:
         self.intake.save(_RUN + name, run)
         return True
 
+    def neighbours(self, follower: Follower) -> Iterator[Follower]:
+        for other in self.folders.get(follower.folder, {}).values():
+            if (other.state.run, other.state.generation) == (follower.state.run, follower.state.generation):
+                yield other
+
     def other_cores(self, follower: Follower) -> list[CoreState]:
         other = self.at(join(follower.folder, names.other_name(follower.name)))
         if other and other is not follower and other.state.decoder and other.state.origin() == follower.state.origin():

@@ -13,10 +13,10 @@ _MAX_RESTLESS = 6
 
 
 class Patience(NamedTuple):
-    #: How long a record in doubt waits for the bytes that would decide it, and a copy for its next bytes.
+    #: After this long without a change, a file is taken to end where a write did.
     hold_s: float = 0.8
-    #: While its file keeps growing it waits longer, since the end of the lap would decide it, but not for ever.
-    max_hold_s: float = 5.0
+    #: How long a record in doubt waits for the end of its lap, which would decide it.
+    max_hold_s: float = 10.0
     #: After this long without a change, a copy that is cut short is taken to stay so.
     give_up_s: float = 10.0
     #: A file that grows stays open this long after its last bytes, so that one that is appended to and deleted at once
@@ -45,17 +45,18 @@ class Pace:
         self._unread_since = None
         if not grows:
             return Ending.FINAL if now >= self.give_up_at else Ending.OPEN
-        # New bytes may settle the doubt, so they are tried first.
-        return Ending.IDLE if not changed and self.hold_until is not None and now >= self.hold_until else Ending.OPEN
+        if changed or self.hold_until is None or now < self.hold_until:  # new bytes may settle the doubt
+            return Ending.OPEN
+        return Ending.OVERDUE if now >= self._held_since + self.patience.max_hold_s else Ending.IDLE
 
     @property
     def give_up_at(self) -> float:
         return (self._changed_at or 0) + self.patience.give_up_s
 
-    def hold(self, now: float) -> float:
-        """Records are in doubt after a read. Returns when to stop waiting for more bytes."""
+    def hold(self, now: float, ending: Ending) -> float:
+        """Records are in doubt after a read with `ending`. Returns when to read with the next one."""
         self._held_since = now if self.hold_until is None else self._held_since
-        self.hold_until = min(
-            (self._changed_at or 0) + self.patience.hold_s, self._held_since + self.patience.max_hold_s
-        )
+        self.hold_until = self._held_since + self.patience.max_hold_s
+        if ending is Ending.OPEN:
+            self.hold_until = min(self.hold_until, (self._changed_at or 0) + self.patience.hold_s)
         return self.hold_until

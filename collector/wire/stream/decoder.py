@@ -1,13 +1,13 @@
 """Decodes one stream file, as it grows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import ClassVar
 
 from typing_extensions import Self
 
-from collector.model.records import CoreType, Record, loss
-from collector.wire.bodies import dialect_of
+from collector.model.records import CoreType, Record, loss, notice
+from collector.wire.bodies import SCALAR, Dialect, dialect_of
 from collector.wire.core import CoreState
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
@@ -21,10 +21,24 @@ from collector.wire.view import View
 
 _DEFAULT_SCALAR_RING = (32 << 10) - BLOCK_OVERHEAD
 _DEFAULT_SIMT_RING = (2 << 20) - BLOCK_OVERHEAD
+_SKIMMED_LAPS = 4
+_IN_DOUBT = "the next records that are marked doubtful may be the runtime's copies of others; 'exec --tap' avoids this"
 
 
 def _head_of(view: View) -> RingHead | None:
     return read_head(view.read(0, HEAD_BYTES))
+
+
+def _parse_in_doubt(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
+    """If these records are repeats, the shape that was pending before them still is."""
+    pending = [*core.other_shapes, core.shape or []]
+    for records in parse(core, dialect, buf):
+        for record in records:
+            if record["kind"] != "loss":
+                record["doubtful"] = True
+        yield records
+    shapes = dict.fromkeys(map(tuple, pending))
+    core.other_shapes = [list(shape) for shape in shapes] if shapes.keys() != {tuple(core.shape or ())} else []
 
 
 class StreamDecoder(Decoder, tag="stream"):
@@ -33,6 +47,8 @@ class StreamDecoder(Decoder, tag="stream"):
     core: CoreState
     planner: ScalarPlanner | SimtPlanner
     steps: list[Step] = []
+    #: The last `may_repeat` notice speaks for doubtful records up to this offset.
+    warned_until: int = 0
 
     @classmethod
     def start(cls, core_type: CoreType, core_id: int, head: RingHead | None) -> Self:
@@ -42,7 +58,7 @@ class StreamDecoder(Decoder, tag="stream"):
             planner = SimtPlanner(head.ring_length if head else _DEFAULT_SIMT_RING, offset, core_type == "aicpu")
         else:
             length = head.ring_length if head else _DEFAULT_SCALAR_RING
-            planner = ScalarPlanner(length, offset, lap_start=offset, suspect_from=offset, adrift=head is None)
+            planner = ScalarPlanner.start(length, offset, has_head=head is not None)
         return cls(CoreState(core_type, core_id), planner)
 
     @classmethod
@@ -78,11 +94,30 @@ class StreamDecoder(Decoder, tag="stream"):
         """How far into the view the records that were yielded reach."""
         return next((step.start for step in self.steps if step.end), self.planner.offset)
 
+    @property
+    def resends(self) -> bool | None:
+        """Whether the runtime re-sends, if that is known. It holds for all the cores of a run."""
+        return self.planner.resends if isinstance(self.planner, ScalarPlanner) else None
+
+    def learn(self, size: int, run_resends: Iterable[bool | None]) -> None:
+        """Takes what the run's other files have shown, if a file of `size` bytes has a use for it."""
+        planner = self.planner
+        if isinstance(planner, ScalarPlanner) and planner.resends is None and size > planner.ring_length:
+            planner.resends = next((it for it in run_resends if it is not None), None)
+
+    def skim(self, view: View) -> bool | None:
+        """`resends`, from the first laps of a finished file. The decoder is then used up."""
+        while isinstance(self.planner, ScalarPlanner) and self.resends is None and self.planner.laps < _SKIMMED_LAPS:
+            before = self.planner.offset
+            if not self.planner.plan(view, Ending.FINAL) and self.planner.offset == before:
+                break
+        return self.resends
+
     def is_waiting(self, view: View) -> bool:
-        return self.core.damage is not None or not self.planner.owes_nothing(view)
+        return self.core.damage is not None or self.planner.offset < view.size
 
     def unread(self, view: View) -> int:
-        return view.size - self.offset if self.steps or not self.planner.owes_nothing(view) else 0
+        return max(0, view.size - self.offset)
 
     def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
         more_to_plan = True
@@ -94,7 +129,7 @@ class StreamDecoder(Decoder, tag="stream"):
                 yield from self._take_steps(view)
         if ending is Ending.FINAL:
             yield Decoded(self._finish(view))
-        elif ending is Ending.IDLE:
+        elif ending > Ending.OPEN:
             yield Decoded(self.core.end_damage())
 
     def _plan_batch(self, view: View, ending: Ending) -> bool:
@@ -120,11 +155,20 @@ class StreamDecoder(Decoder, tag="stream"):
         reached = start + len(parts[0])
         if reached >= first.end:
             joining = takewhile(
-                lambda step: not step.note and step.end - first.start <= 2 * BATCH_BYTES, self.steps[1:]
+                lambda step: (
+                    not (step.note or step.doubtful or first.doubtful) and step.end - first.start <= 2 * BATCH_BYTES
+                ),
+                self.steps[1:],
             )
             parts += [self._bytes_of(view, step) for step in joining]
         buf = b"".join(parts)
-        for index, more in enumerate(parse(self.core, dialect, buf)):
+        if first.doubtful and buf and dialect is SCALAR:
+            from collector.wire.stream.torn import without_torn  # it loads numpy
+
+            buf = without_torn(view, start, buf, self.planner.ring_length)
+        if first.doubtful and buf:
+            records += self._warn(start, reached)
+        for index, more in enumerate((_parse_in_doubt if first.doubtful else parse)(self.core, dialect, buf)):
             if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
                 yield Decoded(records, resumable=False)
                 records = []
@@ -134,13 +178,17 @@ class StreamDecoder(Decoder, tag="stream"):
             del self.steps[: len(parts)]
         yield Decoded(records)
 
+    def _warn(self, start: int, end: int) -> list[Record]:
+        is_covered, self.warned_until = start < self.warned_until, end + self.planner.ring_length
+        return [] if is_covered else self.core.report(notice("may_repeat", _IN_DOUBT))
+
     def _bytes_of(self, view: View, step: Step) -> bytes:
         start = max(step.start, self.inherited)
         return view.read(start, step.end - start) if start < step.end else b""
 
     def _finish(self, view: View) -> list[Record]:
         records = self.core.finish()
-        if not self.planner.owes_nothing(view):
+        if self.planner.offset < view.size:
             left, self.planner.offset = view.size - self.planner.offset, view.size
             records += self.core.report(loss("truncated", "the file ends in an unfinished record", size=left))
         return records

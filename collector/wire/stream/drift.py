@@ -1,69 +1,132 @@
-"""Follows a scalar stream file whose position in the ring is unknown. Every whole record is kept."""
+"""Follows a scalar stream file that has no reading. Every whole record is kept, and doubted if it can be a repeat."""
 
-from dataclasses import dataclass, field
+from itertools import pairwise
 
+from collector.model.records import loss, notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
+from collector.wire.core import Stored
+from collector.wire.decoder import Ending
 from collector.wire.head import HEAD_BYTES, find_head
-from collector.wire.stream.plan import Step
+from collector.wire.limits import BATCH_BYTES
+from collector.wire.stream.plan import Gaps, Span, Step, announce
 from collector.wire.view import View
 
+_GAP = "a lap of the ring lacks bytes near here: the runtime dropped an append or a lap, or devices share this file"
+_NO_RING = "this file does not follow one ring: it has a type filter or several writers, or an append was dropped"
 #: How much of a broken span we compare with earlier bytes, and how many such spans in one call.
 _COMPARED_BYTES = 256
 _MAX_BREAKS = 64
+#: In a ring that needs a longer look back than this, any record can be a repeat.
 _MAX_LOOK_BACK = 4 << 20
 
 
-@dataclass
-class Drift:
-    offset: int
-    steps: list[Step] = field(default_factory=list)
-    met_head: bool = False
-    met_wrap: bool = False
-    #: We stopped after a SKIP.
-    at_ring_end: bool = False
+class Drift(Stored):
+    #: The ring cannot have wrapped before this offset.
+    repeats_from: int
+    #: Whether bytes are missing, unless damage, a second writer or a type filter explains the file.
+    owes_loss: bool = False
+    #: A filter leaves whole records only, so a SKIP or a piece of a record rules it out.
+    is_unfiltered: bool = False
+    #: Then a SKIP says nothing of where the next record lies.
+    several_writers: bool = False
+    #: Where the last SKIP ended.
+    lap_start: int | None = None
+    has_warned: bool = False
 
-
-def follow_adrift(view: View, start: int, walker: Walker, several_writers: bool) -> Drift:
-    """`walker` holds the bytes from `start`. With several writers a SKIP says nothing of where the next record lies."""
-    drift, at = Drift(start), 0
-
-    def keep(until: int) -> None:
-        if until > at:
-            drift.steps.append(Step(start + at, start + until))
-
-    for _ in range(_MAX_BREAKS):
-        chain = walker.follow(at, strict=True)
-        if chain.stop is not Stop.BROKEN:
-            keep(chain.last)
-            at = chain.last if chain.stop is Stop.END else chain.reach
-            drift.met_wrap |= chain.stop is Stop.SKIP
-            drift.at_ring_end = chain.stop is Stop.SKIP and not several_writers and not drift.met_head
-            if chain.stop is Stop.END or drift.at_ring_end:
+    def follow(self, view: View, start: int, length: int, ending: Ending) -> tuple[list[Step], int, Span | None]:
+        """The next steps, how far they reach, and the whole lap that ends there if one does."""
+        window = BATCH_BYTES
+        while True:
+            buf = view.read(start, window)
+            is_last = start + len(buf) >= view.size
+            walker = Walker(tlv.SCALAR, buf, length, ending > Ending.OPEN if is_last else window > length)
+            gaps, size, at_skip = self._scan(view, start, walker, holds_last=is_last and ending is Ending.OPEN)
+            if size or is_last:
                 break
-            continue
-        bounds, resume = walker.damage(chain)
-        broken_at = bounds[-1]
-        head = find_head(walker.buf[: resume + HEAD_BYTES], broken_at)
-        if head is not None:
-            resume = head
-        harmless = _is_leftover(view, start + broken_at, walker.buf[broken_at:resume], walker.ring_length)
-        keep(broken_at if harmless else resume)
-        drift.met_wrap |= harmless
-        drift.met_head |= head is not None
-        at = resume if head is None else head + HEAD_BYTES
-        if at == broken_at:
-            break
-    drift.offset = start + at
-    return drift
+            window *= 4
+        steps, end, lap = list(gaps.steps(start, start + size)), start + size, None
+        if at_skip and not self.several_writers:
+            if self.lap_start is not None and length <= end - self.lap_start < 2 * length:
+                lap = self.lap_start, end
+            self.owes_loss |= self.lap_start is not None and end - self.lap_start < length
+            self.lap_start = end
+        if size and self.owes_loss and self.is_unfiltered:
+            self.owes_loss = False
+            steps.insert(0, announce(loss("dropped", _GAP)))
+        elif size and self.owes_loss and not self.has_warned:
+            self.has_warned = True
+            steps.insert(0, announce(notice("may_repeat", _NO_RING)))
+        return steps, end, lap
+
+    def _scan(self, view: View, start: int, walker: Walker, *, holds_last: bool) -> tuple[Gaps, int, bool]:
+        """The gaps in the walker's bytes up to their first SKIP, how far that is, and whether there was one."""
+        buf, length = walker.buf, walker.ring_length
+        look_back = min(start, 3 * length, _MAX_LOOK_BACK)
+        earlier = view.read(start - look_back, look_back)
+        seen = _records_in(earlier) if start + len(buf) > self.repeats_from - length else set()
+        gaps, at = Gaps(), 0
+        for _ in range(_MAX_BREAKS):
+            chain = walker.follow(at, strict=True)
+            bounds, resume = walker.damage(chain) if chain.stop is Stop.BROKEN else (chain.bounds, chain.reach)
+            head = find_head(buf[: resume + HEAD_BYTES], bounds[-1]) if chain.stop is Stop.BROKEN else None
+            last = bounds[-1]
+            is_stale = chain.stop is Stop.BROKEN and head is None and resume > last
+            is_stale = is_stale and _is_left_over(buf[last:resume], earlier + buf[:last], length)
+            previous = None
+            for first, end in pairwise(bounds):
+                record = buf[first:end]
+                if start + first >= self.repeats_from and (record in seen or 3 * length > _MAX_LOOK_BACK):
+                    # The record before old bytes may be torn.
+                    gaps.doubted.append((start + (first if previous is None else previous), start + end))
+                seen.add(record)
+                previous = first
+            if chain.stop is Stop.BROKEN and head is None and previous is not None and view.size > length:
+                is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
+                gaps.dropped += [(start + previous, start + last)] if is_torn else []
+                # If the damage begins with a record whose length hides another, the parser must not take it whole.
+                gaps.doubted.append((start + previous, start + (resume if last < chain.last else last)))
+            if chain.stop is Stop.END or (chain.stop is Stop.SKIP and resume > view.size - start):
+                return gaps, last, False
+            if chain.stop is Stop.SKIP or is_stale:
+                gaps.dropped.append((start + last, start + resume))
+                self.is_unfiltered, self.repeats_from = True, min(self.repeats_from, start + resume)
+            elif head is not None:
+                gaps.dropped.append((start + head, start + (resume := head + HEAD_BYTES)))
+                self.several_writers, self.owes_loss = True, False
+            elif resume > last:
+                if (skip_at := buf.find(tlv.HEAD.pack(tlv.SKIP, length - 8), last, last + 16)) >= 0:
+                    gaps.dropped.append((start + last, start + skip_at + 8))  # the parser would obey it
+                self.owes_loss = False  # the parser reports the damage
+            if (chain.stop is Stop.SKIP and not self.several_writers) or resume == last or resume >= len(buf):
+                return gaps, resume, chain.stop is Stop.SKIP
+            at = resume
+        return gaps, at, False
 
 
-def _is_leftover(view: View, offset: int, span: bytes, ring_length: int) -> bool:
+def _records_in(buf: bytes) -> set[bytes]:
+    records: set[bytes] = set()
+    at = 0
+    while (found := tlv.SCALAR.find(buf, at, len(buf))) is not None:
+        bounds = tlv.SCALAR.walk(buf, found)
+        records.update(buf[start:end] for start, end in pairwise(bounds))
+        at = bounds[-1] + 1
+    return records
+
+
+def _leads_damage(earlier: bytes, buf: bytes, start: int, end: int) -> bool:
+    """Whether the record before some damage is likely torn, over a lap that the file lacks. The loss then covers it."""
+    from collector.wire.stream.torn import is_one_off  # it loads numpy
+
+    comes_again = buf.find(buf[start : start + 8], end) >= 0
+    return comes_again and is_one_off(earlier + buf, len(earlier) + start, end - start, set())
+
+
+def _is_left_over(span: bytes, earlier: bytes, ring_length: int) -> bool:
     """Whether `span` is what a wrap leaves: 8 unused bytes, or the end of a record that we have had."""
     ring_skip = tlv.HEAD.pack(tlv.SKIP, ring_length - 8)
     if (skip_at := span.find(ring_skip, 0, 16)) >= 0:
         span = span[skip_at + 8 :]
     if len(span) <= 8:
         return len(span) % 8 == 0
-    look_back = min(offset, 3 * ring_length, _MAX_LOOK_BACK)
-    return len(span) <= ring_length and span[:_COMPARED_BYTES] in view.read(offset - look_back, look_back)
+    return len(span) <= ring_length and span[:_COMPARED_BYTES] in earlier

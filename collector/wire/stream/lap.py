@@ -1,213 +1,352 @@
-"""Every way to read one lap of a scalar stream file.
+"""Every reading of one lap of a scalar stream file.
 
-The poll that crosses the ring's end appends the whole ring, so from the second lap on a lap may lie in the file as
+The poll that crosses the ring's end may append the whole ring, so from the second lap on a lap can lie in the file as
 
     | new: [0, w) | re-sent: [w, r) of the lap before | new: [w, L) |
     0             w                                   r             L + r - w
 
 Offsets here count from the lap's start, so re-sent bytes stand at their own ring positions. A *reading* is a choice
-of w and r, or of no re-send, that the bytes do not contradict: w is a boundary of this lap, `[w, r)` equals the lap
-before and ends on a boundary of it, and records then run to the lap's end or to the end of what has arrived.
+of w and r, or of no re-send, that the device and the runtime could have produced:
+
+- Records run from 0 to w, and from r to the lap's end or to the end of the file.
+- r is a boundary of the lap before, and not before that lap's own w.
+- `[w, r)` equals the lap before, but that it may begin with a torn copy of the record at r.
+- A printf's padding holds what the lap before left at the place where the reading puts it.
 """
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import groupby, islice
+from functools import cached_property, reduce
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from collector.wire import tlv
-from collector.wire.chain import Chain, Stop, Walker
+from collector.wire.chain import Stop
+from collector.wire.limits import BATCH_BYTES
+from collector.wire.stream.habits import never_repeated
+from collector.wire.stream.plan import Gaps, Span, agree
+from collector.wire.stream.track import (
+    Offsets,
+    Track,
+    boundaries,
+    contains,
+    decodes,
+    equal,
+    follow,
+    is_mix,
+    is_old_head,
+    paddings,
+    size_at,
+)
+from collector.wire.view import View
 
-#: What we need to see of the next lap to believe that one starts there.
-LOOKAHEAD = tlv.CHECKED_BYTES
-_MAX_FALSE_HEADS = 16
-
-
-class Run(NamedTuple):
-    """A stretch that equals the lap before, with the values of w and r that it allows."""
-
-    starts: list[int]
-    ends: list[int]
-    #: The records from r on.
-    chain: Chain
-    #: Whether it starts in mid-record, which no kernel's output could.
-    broken: bool
+#: Output that repeats has very many readings. Beyond these numbers we doubt all that any of them could drop.
+_MAX_READINGS = 48
+_MAX_PAIRS = 1 << 19
+_FEW = 2
+#: How many records show their padding at each place where we look.
+_PADDINGS = 6
 
 
 class Reading(NamedTuple):
-    """Readings that share a run and an ending. With no run, nothing was re-sent."""
+    """One reading, or several that end the lap at one place."""
 
-    run: Run | None
-    chain: Chain
+    gaps: Gaps
+    #: The least and the greatest w. None if nothing was re-sent.
+    w: Span | None
+    #: Where the lap's whole records end.
+    until: int
     #: Where the next lap starts, if this one is over.
     end: int | None
-    first_w: int = 0
-    last_w: int = 0
-    first_r: int = 0
-    last_r: int = 0
+    #: Whether the file ends within an append.
+    unfinished: bool = False
+    #: Where a torn record starts, if it has yet to come again.
+    torn_at: int | None = None
+
+
+class Limits(NamedTuple):
+    """What is known of a re-send from outside the lap's bytes."""
+
+    last_w: int
+    first_r: int
+    last_r: int
+
+
+class TooManyEndsError(Exception):
+    """The lap can end in more places than are worth following."""
 
 
 class Lap:
-    def __init__(self, walker: Walker, start: int, *, past_damage: bool) -> None:
-        """`walker` holds the lap's bytes, of which those before `start` are known to be new."""
-        self.buf, self.ring_length = walker.buf, walker.ring_length
-        self._walker = walker
-        self._ring_skip = tlv.HEAD.pack(tlv.SKIP, self.ring_length - 8)
-        self._follow = walker.follow_past_damage if past_damage else walker.follow
-        self.chain = self._follow(start)
-        self._ends: dict[tuple[int, int, int], list[int]] = {}
-        #: Where a match that has not ended yet begins.
-        self.open_match: int | None = None
+    def __init__(self, view: View, length: int, before: list[View], older: list[View], *, impatient: bool) -> None:
+        """`before` is the lap before in each version that its own readings left, and `older` the one before that."""
+        self._view, self._length, self._before, self._older = view, length, before, older
+        self._impatient = impatient
+        self._track = follow(view, 0, length, impatient)
+        self._paddings: dict[tuple[int, int], list[tuple[int, bytes]]] = {}
+        self._decodes: dict[int, bool] = {}
+        self._goes_by_padding = False
 
-    def runs(self, before: list[bytes]) -> list[Run]:
-        """`before` is the lap before, in as many versions as it had readings."""
-        import numpy as np  # only a file that has wrapped pays for loading it
+    def without_resend(self) -> list[Reading]:
+        closed = [self._closed(Gaps(), None, until, end) for until, end in self._ends(self._track, 0, 0)]
+        return closed or [self._open(Gaps(), None, self._track)] * (self._least_open_size(self._track) <= 0)
 
-        self._drop_stale_head(before)
-        words = min(len(self.buf), self.ring_length) // 8
-        ours = np.frombuffer(self.buf, "<u8", words)
-        differs = np.ones(words + 1, bool)
-        for version in before:
-            differs[:words] &= ours != np.frombuffer(version, "<u8", words)
-        differs[0] &= not self._is_ring_skip(0)
-        # Where the records break off in mid-lap, only a run that ends at the break can have a reading.
-        broke_off = self.chain.stop is Stop.BROKEN and self.chain.last + 16 <= 8 * words == self.ring_length
-        bounds = self.chain.bounds[-2:] if broke_off else self.chain.bounds
-        firsts, mismatches = np.array(bounds), differs.nonzero()[0]
-        match_ends = mismatches[mismatches.searchsorted(np.minimum(firsts >> 3, words))] << 3
-        runs = [] if broke_off else self._whole_runs((match_ends[:-1] >= firsts[1:]).nonzero()[0].tolist())
-        if self.chain.stop is Stop.BROKEN or self._may_be_false_skip(before, runs):
-            for w, match_end in zip(bounds[-2:], match_ends[-2:].tolist(), strict=True):
-                if w % 8 == 0 and match_end > w:
-                    runs += self._after_fragment(before, w, match_end)
-        if len(self.buf) < self.ring_length:
-            unended = firsts[match_ends == words * 8]
-            self.open_match = int(unended[0]) if unended.size and unended[0] < len(self.buf) else None
-        return runs
+    def readings(self, limits: Limits, *, resends: bool) -> list[Reading]:
+        """All of them, but for those in which a call site that never repeats itself does so."""
+        self._drop_false_heads()
+        plain = [] if resends else self.without_resend()
+        some = [*plain, *islice(self._with_resend(limits, resends), _FEW + 1)]
+        # Habits are costly to learn, so we ask only about records that some reading keeps.
+        agreed = agree([it.gaps for it in some]).dropped[:1] if 0 < len(some) <= _FEW else []
+        if resent := self._surely_resent(besides=agreed[0] if agreed else (0, 0)):
+            plain, limits = [], Limits(min(limits.last_w, resent[0]), max(limits.first_r, resent[1]), limits.last_r)
+        elif len(some) <= _FEW:
+            return some
+        return [*plain, *self._with_resend(limits, resends)]
 
-    def _whole_runs(self, matching: list[int]) -> list[Run]:
-        """`matching` are the indexes in our chain of the records that equal the lap before."""
-        bounds, runs = self.chain.bounds, []
-        for _, group in groupby(enumerate(matching), lambda pair: pair[1] - pair[0]):
-            indexes = list(group)
-            first, last = indexes[0][1], indexes[-1][1] + 1
-            if bounds[first] % 8 == 0:
-                runs.append(
-                    Run(bounds[first:last], bounds[first + 1 : last + 1], self.chain, self.is_fragment(bounds[first]))
-                )
-        return runs
+    def _with_resend(self, limits: Limits, is_expected: bool) -> Iterator[Reading]:
+        rs, least_ws = self._candidates(limits)
+        if rs.size:
+            # The vendor's writer leaves padding alone, but we go by that only if the records before any r agree.
+            in_place = self._track.bounds[: self._track.bounds.searchsorted(least_ws[0])][-_PADDINGS:]
+            self._goes_by_padding = self._lay_there(paddings(self._view, in_place.tolist()), 0)
+        while rs.size:
+            r = int(rs[0])
+            track = self._track if r in self._track.bounds else follow(self._view, r, self._length, self._impatient)
+            on_track = contains(track.bounds, rs)
+            yield from self._on_track(track, rs[on_track], least_ws[on_track], limits.last_w)
+            rs, least_ws = rs[~on_track], least_ws[~on_track]
+        if limits.last_r > self._view.size:
+            yield from self._still_arriving(limits.last_w, is_expected)
 
-    def is_fragment(self, at: int) -> bool:
-        return self._is_ring_skip(at) or not tlv.SCALAR.plausible(self.buf, at)
+    def _candidates(self, limits: Limits) -> tuple[Offsets, Offsets]:
+        """Each r that ends a stretch equal to the lap before, and the least w for it, torn or not."""
+        ours, rs = self._track.bounds, self._old_bounds
+        rs = rs[(rs >= max(8, limits.first_r)) & (rs <= min(limits.last_r, self._view.size))]
+        equal_from = self._each_equal_from(rs)
+        index = ours.searchsorted(equal_from)
+        least_ws = ours[np.maximum(index - 1, 0)]
+        # After the last boundary, the length in its head says how far a torn record could go.
+        following = np.append(ours, min(self._length, self._track.last + max(8, size_at(self._view, self._track.last))))
+        fits = (following[index] < rs) & (equal_from <= following[index])
+        fits |= (equal_from <= least_ws + 8) & (least_ws + 8 < rs)  # its head is only half written
+        fits &= least_ws <= limits.last_w
+        return rs[fits], least_ws[fits]
 
-    def plain_readings(self, end: int) -> Iterator[Reading]:
-        """The reading with nothing more to remove, if the lap can end at `end`."""
-        if self._closes(self.chain, end):
-            yield Reading(None, self.chain, end)
-        elif self._least_open_end(self.chain) <= end:
-            yield Reading(None, self.chain, None)
-
-    def readings(self, run: Run) -> Iterator[Reading]:
-        chain, starts, ends, length = run.chain, run.starts, run.ends, self.ring_length
-        longest = ends[-1] - starts[0]
-        closing = self._closing_ends(chain, length + longest)
-        if len(starts) == 1 and len(closing) > 2:  # with one w, the readings between the extremes add nothing
-            fits = sorted({starts[0] + end - length for end in closing}.intersection(ends))
-            closing = [r - starts[0] + length for r in fits[:1] + fits[1:][-1:]]
-        for end in closing:
-            size = end - length
-            fitting = starts[: bisect_right(starts, ends[-1] - size)]
-            first = next((w for w in fitting if _has(ends, w + size)), None)
-            if first is not None:
-                last = next(w for w in reversed(fitting) if _has(ends, w + size))
-                yield Reading(run, chain, end, first, last, first + size, last + size)
-        least = max(8, self._least_open_end(chain) - length)
-        if least <= longest:
-            last_w = starts[bisect_right(starts, ends[-1] - least) - 1]
-            yield Reading(run, chain, None, starts[0], last_w, ends[bisect_left(ends, starts[0] + least)], ends[-1])
-
-    def _after_fragment(self, before: list[bytes], w: int, match_end: int) -> list[Run]:
-        """The runs that start at `w`, in the middle of a record of the lap before."""
-        runs = []
-        for r in islice(self._heads(before, w, match_end), _MAX_FALSE_HEADS):
-            chain = self._follow(r)
-            run = Run([w], chain.bounds[: bisect_right(chain.bounds, match_end)], chain, broken=True)
-            if next(self.readings(run), None):
-                runs.append(run)
-                if chain.stop is Stop.SKIP or len(chain.bounds) > 3:  # or else it may still be a false head
+    def _on_track(self, track: Track, rs: Offsets, least_ws: Offsets, last_w: int) -> Iterator[Reading]:
+        """The readings whose r is one of `rs`, from which the records of `track` follow."""
+        shortest, longest, count = max(8, int(rs[0]) - last_w), int((rs - least_ws).max()), 0
+        for until, end in self._ends(track, shortest, longest):
+            if count > 2 * _MAX_READINGS:
+                raise TooManyEndsError
+            for gaps, w in self._of_size(end - self._length, track, rs, least_ws, last_w):
+                yield self._closed(gaps, w, until, end)
+                count += 1
+        if (shortest := max(shortest, self._least_open_size(track))) > longest:
+            return
+        count, ws = 0, self._track.between(int(least_ws[0]), min(last_w + 1, int(rs[-1])))
+        if ws.size * rs.size <= _MAX_PAIRS:
+            for size in _differences(rs, ws, shortest, longest):
+                for gaps, w in self._of_size(size, track, rs, least_ws, last_w):
+                    reading = self._open(gaps, w, track)
+                    lacks_copy = w[1] + size == track.last and w[1] < self._equal_from(track.last)
+                    yield reading._replace(torn_at=w[1]) if lacks_copy else reading
+                    count += 1
+                if count > _MAX_READINGS:
                     break
-        return runs
+            else:
+                return
+        if ws.size and not self._runs_to(int(ws[-1]), equal_from := self._equal_from(int(rs[-1]))):
+            ws = ws[ws <= self._track.before(equal_from)]
+        if ws.size:
+            yield self._open(_between((int(ws[0]), int(ws[-1])), (int(rs[0]), int(rs[-1]))), (0, last_w), track)
 
-    def _drop_stale_head(self, before: list[bytes]) -> None:
-        """A re-send can begin with the last 8 bytes of a record, and as padding those can hold an old head."""
-        bounds = self.chain.bounds
-        if self.chain.stop is Stop.BROKEN and len(bounds) > 1:
-            start, record = bounds[-2], self.buf[bounds[-2] : bounds[-1]]
-            if self._walker.damage(self.chain)[1] == start + 8 and any(it.startswith(record, start) for it in before):
-                self.chain = Chain(bounds[:-1], Stop.BROKEN, start)
+    def _of_size(
+        self, size: int, track: Track, rs: Offsets, least_ws: Offsets, last_w: int
+    ) -> Iterator[tuple[Gaps, Span]]:
+        """The re-sends of `size` bytes, the last first. Those that leave the same bytes count as one."""
+        if not self._inherits(track, int(rs[-1]), size):
+            return
+        ws = rs - size
+        fits = (ws >= least_ws) & (ws <= last_w) & contains(self._track.bounds, ws)
+        ws, is_torn = ws[fits], ws[fits] < self._each_equal_from(rs[fits])
+        found = [w for w, torn in zip(ws.tolist(), is_torn, strict=True) if not torn or self._is_torn(w, w + size)]
+        for count in range(_MAX_READINGS + 1):
+            if not found or not self._inherits(track, found[-1] + size, size):
+                return
+            first, last = found[0], found.pop()
+            if count == _MAX_READINGS:
+                yield _between((first, last), (first + size, last + size)), (first, last)
+                return
+            if equal(self._view, first, first + size, last - first):
+                found = []
+            else:
+                first = last
+                while found and equal(self._view, found[-1], found[-1] + size, first - found[-1]):
+                    first = found.pop()
+            if self._runs_to(last, self._equal_from(last + size)):
+                yield Gaps([(last, last + size)]), (first, last)
 
-    def _may_be_false_skip(self, before: list[bytes], runs: list[Run]) -> bool:
-        """A record of the lap before can hold an old SKIP as padding, or a newline, which reads as its type 10."""
-        at, skip = self.chain.last, self.buf[self.chain.last : self.chain.last + 8]
-        if self.chain.stop is not Stop.SKIP or any(next(self.readings(run), None) for run in runs):
+    def _still_arriving(self, last_w: int, is_expected: bool) -> Iterator[Reading]:
+        """The readings in which the file ends before r."""
+        size, track = self._view.size, self._track
+        equal_from = self._equal_from(size - size % 8)
+        first_w = track.before(equal_from)
+        torn_until = first_w + max(8, size_at(self._view, first_w))
+        if torn_until == size and not is_expected:  # a runtime that does not re-send would always keep a record back
+            first_w = size
+        if equal_from <= torn_until and first_w <= last_w:
+            last_w = min(last_w, track.last)
+            resent = [(last_w, size)] if last_w < track.last or track.stop is not Stop.END else []
+            yield Reading(Gaps(resent, [(first_w, size)]), (first_w, last_w), track.last, None, unfinished=True)
+
+    def _ends(self, track: Track, shortest: int, longest: int) -> Iterator[Span]:
+        """Where the lap's records and the lap itself can end, with a re-send of such a size.
+
+        It ends in a SKIP, is filled exactly, or leaves 8 bytes unused. The last two let `track` run on into the next.
+        """
+        first, last = self._length + shortest, self._length + longest
+        if track.stop is Stop.SKIP and self._is_left_over(track.last + 8, track.reach):
+            yield from [(track.last, track.reach)] * (first <= track.reach <= last)
+            last = min(last, track.reach - self._length)
+        ends_in_head = all(size_at(old, self._length - 8) for old in self._before[:1])
+        for at in map(int, track.between(first - 8, last + 1)):
+            yield from [(at, at)] * (at >= first)
+            could_be_unused = at + 8 <= min(last, self._view.size) and (ends_in_head or at == track.last)
+            if could_be_unused and self._is_left_over(at, at + 8):
+                yield at, at + 8
+
+    def _least_open_size(self, track: Track) -> int:
+        """The least size of re-send with which the lap is still going on at the end of the file."""
+        return max(track.reach, track.last + 8) - self._length if track.stop is Stop.END else 2 * self._length
+
+    def _closed(self, gaps: Gaps, w: Span | None, until: int, end: int) -> Reading:
+        if end > self._view.size:
+            return Reading(gaps, w, until, None, unfinished=True)
+        return Reading(gaps + Gaps([(until, end)]), w, until, end)
+
+    def _open(self, gaps: Gaps, w: Span | None, track: Track) -> Reading:
+        return Reading(gaps, w, track.last, None, unfinished=track.last < self._view.size)
+
+    def _is_left_over(self, start: int, end: int) -> bool:
+        """Whether `[start, end)` can be the unwritten end of the ring, going by its last word that has arrived."""
+        at = min(end, self._view.size // 8 * 8) - 8
+        if at < start or not self._before:
+            return at < start or end - start > 8 or not size_at(self._view, at)
+        return self._lay_there([(at, self._view.read(at, 8))], end - self._length)
+
+    def _is_torn(self, w: int, r: int) -> bool:
+        """Whether `[w, r)` begins with the record at r, as a mix of its own bytes, zeros and the lap before."""
+        size = size_at(self._view, r) if r + 8 <= self._view.size else max(8, size_at(self._view, w))
+        if r + 8 > self._view.size and w + 8 >= self._equal_from(r):
+            return w + 8 < r
+        if not self._equal_from(r) <= w + size < r:
             return False
-        walks = (tlv.SCALAR.walk(version, 0) for version in before if version.startswith(skip, at))
-        return any(at < bounds[-1] and not _has(bounds, at) for bounds in walks)
+        start = 8 * (w == 0)  # the SKIP of the whole ring may still be there
+        for at in range(start, min(size, self._view.size - r), BATCH_BYTES):
+            whole = self._view.read(r + at, min(BATCH_BYTES, size - at))
+            torn, *olds = (view.read(w + at, len(whole)) for view in (self._view, *self._before))
+            if not is_mix(torn, whole, olds):
+                return False
+        return True
 
-    def _heads(self, before: list[bytes], after: int, until: int) -> Iterator[int]:
-        for version in before:
-            at = after
-            while (found := tlv.SCALAR.find(version, at + 1, until + 1)) is not None:
-                if (at := found) % 8 == 0:
-                    yield at
-        ends = (self.ring_length, self.ring_length - 8)
-        yield from (end for end in ends if after < end <= until and self._starts_record(end))
-
-    def _closing_ends(self, chain: Chain, latest: int) -> list[int]:
-        """Where a lap with a re-send could end, up to `latest`."""
-        length = self.ring_length
-        if chain.stop is Stop.SKIP and chain.reach <= 2 * length:
-            return [chain.reach] * (length < chain.reach <= latest)
-        key = chain.bounds[0], chain.last, latest
-        if key not in self._ends:
-            bounds = chain.bounds[bisect_left(chain.bounds, length + 1) : bisect_right(chain.bounds, latest)]
-            if chain.stop is Stop.SKIP:  # that is the next lap's, which is at least a ring long
-                bounds = bounds[: bisect_right(bounds, chain.reach - length)]
-            tails = [at + 8 for at in chain.bounds[-2:] if length < at + 8 <= latest and self._closes(chain, at + 8)]
-            self._ends[key] = sorted({*self._filled_exactly(chain, bounds), *tails})
-        return self._ends[key]
-
-    def _closes(self, chain: Chain, end: int) -> bool:
-        """A lap ends in a SKIP, is filled exactly, or leaves 8 bytes of old data."""
-        if chain.stop is Stop.SKIP and chain.reach < end + self.ring_length:
-            return chain.reach == end
-        if _has(chain.bounds, end):
+    def _inherits(self, track: Track, r: int, size: int) -> bool:
+        """Whether the padding of the records from `r` on, and of the last, is what lay `size` bytes before them."""
+        if not self._goes_by_padding:
             return True
-        return _has(chain.bounds, end - 8) and end + 8 <= len(self.buf) and self._starts_record(end)
+        if (key := (int(track.bounds[0]), r)) not in self._paddings:
+            starts = track.bounds[track.bounds.searchsorted(r) : -1]
+            last = starts[_PADDINGS:][-_PADDINGS:] if track.stop is Stop.END else starts[:0]
+            self._paddings[key] = paddings(self._view, [*starts[:_PADDINGS].tolist(), *last.tolist()])
+        return self._lay_there(self._paddings[key], size)
 
-    def _starts_record(self, at: int) -> bool:
-        return self._is_ring_skip(at) or tlv.SCALAR.plausible(self.buf, at)
+    def _lay_there(self, found: list[tuple[int, bytes]], shift: int) -> bool:
+        for at, word in found:
+            if at - shift + 8 <= self._length and word not in [old.read(at - shift, 8) for old in self._before]:
+                return False
+        return True
 
-    def _filled_exactly(self, chain: Chain, ends: list[int]) -> list[int]:
-        """After an exact fill the chain runs on into the next lap, where only that lap's re-send may break it."""
-        last, length, word = chain.last, self.ring_length, self.buf[chain.last : chain.last + 8]
-        if chain.stop is not Stop.BROKEN or (word != self._ring_skip and self.buf.startswith(word, last - length)):
-            return ends
-        if word == self._ring_skip:
-            return [end for end in ends if not 0 < last - end < length - 8]
-        return [end for end in ends if last - end >= length - 8 or self.buf.startswith(word, last - end)]
+    def _surely_resent(self, besides: Span) -> Span | None:
+        """From the first to the last record, outside `besides`, that stands where it stood and is never repeated."""
+        starts, ends = self._old_bounds[:-1], self._old_bounds[1:]
+        ends_in_skip = self._track.stop is Stop.SKIP and self._track.reach == self._length  # whose body is old too
+        seen = ends <= (self._track.last if ends_in_skip else self._view.size)
+        starts, ends = starts[seen], ends[seen]
+        equal_from = self._each_equal_from(ends)
+        stands = equal_from <= starts
+        starts, ends, equal_from = starts[stands], ends[stands], equal_from[stands]
+        if not starts.size:
+            return None
+        longest = equal_from == equal_from[(ends - equal_from).argmax()]
+        asked = longest & ((ends <= besides[0]) | (ends > besides[1]))
+        if not asked.any():
+            return None
+        found = never_repeated(self._view, self._length, self._before[0], self._older, starts, starts[asked])
+        if not (found := [at for at in found if self._stands_whole(at)]):
+            return None
+        # The first one's start may be only what a new record's padding has left of it.
+        return found[0] + size_at(self._view, found[0]) - 8, found[-1] + size_at(self._view, found[-1])
 
-    def _least_open_end(self, chain: Chain) -> int:
-        """The earliest end for which the lap may still be going on."""
-        if chain.last + 8 <= len(self.buf) < chain.last + 16 and chain.stop is not Stop.SKIP:
-            return chain.last + 8  # these may be the 8 bytes of old data
-        return max(chain.reach, chain.last + 1) if chain.stop is Stop.END else 4 * self.ring_length
+    def _stands_whole(self, at: int) -> bool:
+        """In one version of the lap before, and not word by word in one or another."""
+        record = self._view.read(at, size_at(self._view, at))
+        return bool(record) and any(old.read(at, len(record)) == record for old in self._before)
 
-    def _is_ring_skip(self, at: int) -> bool:
-        """The SKIP of the whole ring, which the device leaves for a moment at position 0."""
-        return self.buf.startswith(self._ring_skip, at)
+    def _drop_false_heads(self) -> None:
+        """A re-send can begin in padding that holds an old head, whose length may even land on a record."""
+        starts = self._track.bounds[:-1]
+        starts = starts[starts + 8 <= self._length]
+        old = starts[(self._each_equal_from(starts + 8) <= starts) & ~contains(self._old_bounds, starts)]
+        if (false := next((at for at in old.tolist() if not self._is_record(at)), None)) is not None:
+            self._track = self._track.broken_at(false)
+
+    def _runs_to(self, w: int, equal_from: int) -> bool:
+        """Whether the last record that differs from the lap before, and so may be torn, can stand before `w`."""
+        if (at := self._track.before(max(equal_from, 1))) >= w:
+            return True
+        if at not in self._decodes:
+            self._decodes[at] = decodes(self._view, at)
+        return self._decodes[at]
+
+    def _is_record(self, at: int) -> bool:
+        start = self._view.read(at, tlv.CHECKED_BYTES)
+        return tlv.SCALAR.plausible(start, 0) and not is_old_head(start)
+
+    @cached_property
+    def _old_bounds(self) -> Offsets:
+        return reduce(np.union1d, (boundaries(old, self._length) for old in self._before))
+
+    def _equal_from(self, end: int) -> int:
+        return int(self._each_equal_from(np.array([end]))[0])
+
+    def _each_equal_from(self, ends: Offsets) -> Offsets:
+        """Where the stretch that equals the lap before, up to each of `ends`, begins."""
+        starts, stops = self._differing
+        return np.minimum(stops[starts.searchsorted(ends) - 1], ends)
+
+    @cached_property
+    def _differing(self) -> tuple[Offsets, Offsets]:
+        """The starts and the ends of the stretches that differ from the lap before, by words."""
+        size = min(self._view.size, self._length) // 8 * 8
+        differs = np.zeros(size // 8 + 2, bool)
+        for at in range(0, size, BATCH_BYTES):
+            ours = np.frombuffer(self._view.read(at, min(BATCH_BYTES, size - at)), "<u8")
+            olds = (np.frombuffer(old.read(at, ours.nbytes), "<u8") for old in self._before)
+            differs[1 + at // 8 :][: ours.size] = np.logical_and.reduce([ours != old for old in olds])
+        # The device leaves a SKIP of the whole ring at 0 for a moment.
+        differs[1] &= self._view.read(0, 8) != tlv.HEAD.pack(tlv.SKIP, self._length - 8)
+        edges = np.append([-1, 0], (differs[1:] != differs[:-1]).nonzero()[0] * 8)
+        return edges[::2].copy(), edges[1::2].copy()
 
 
-def _has(ordered: list[int], value: int) -> bool:
-    index = bisect_left(ordered, value)
-    return index < len(ordered) and ordered[index] == value
+def _between(ws: Span, rs: Span) -> Gaps:
+    """What all re-sends drop that have their w and their r in these ranges, and what any does."""
+    return Gaps([(ws[1], rs[0])] if ws[1] < rs[0] else [], [(ws[0], rs[1])])
+
+
+def _differences(rs: Offsets, ws: Offsets, least: int, most: int) -> list[int]:
+    """Each r - w in that range once, the greatest first."""
+    sizes = (rs[:, None] - ws).ravel()
+    occurs = np.zeros(most // 8 + 1, bool)
+    occurs[sizes[(sizes >= least) & (sizes <= most)] // 8] = True
+    return list(map(int, occurs.nonzero()[0][::-1] * 8))

@@ -1,7 +1,13 @@
-"""What a planner hands to the decoder."""
+"""What a planner hands to the decoder, and the one rule by which it gets there from several readings of a file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from collector.model.records import Record
 from collector.wire.core import Stored
+
+Span = tuple[int, int]
 
 
 class Step(Stored):
@@ -10,6 +16,60 @@ class Step(Stored):
     start: int
     end: int
     note: Record | None = None
+    #: Its records may be repeats.
+    doubtful: bool = False
+
+
+class Gaps(Stored):
+    """The bytes of a file that are no new records, in one reading of it or in several."""
+
+    #: By every reading.
+    dropped: list[Span] = []
+    #: By some reading, if not by all.
+    doubted: list[Span] = []
+
+    def __add__(self, later: "Gaps") -> "Gaps":
+        return Gaps(self.dropped + later.dropped, self.doubted + later.doubted)
+
+    def after(self, offset: int) -> "Gaps":
+        return Gaps(*([span for span in spans if span[1] > offset] for spans in (self.dropped, self.doubted)))
+
+    def steps(self, start: int, end: int) -> Iterator[Step]:
+        """The steps that take `[start, end)`."""
+        doubted = _covered(self.doubted) if self.doubted else []
+        for first, last in _covered([(start, end)], without=self.dropped) if self.dropped else [(start, end)]:
+            for doubt_from, doubt_to in doubted:
+                doubt_from, doubt_to = max(first, doubt_from), min(last, doubt_to)
+                if doubt_from < doubt_to:
+                    if first < doubt_from:
+                        yield Step(first, doubt_from)
+                    yield Step(doubt_from, first := doubt_to, doubtful=True)
+            if first < last:
+                yield Step(first, last)
+
+
+def agree(readings: Sequence[Gaps]) -> Gaps:
+    """Drop only what every reading drops, and doubt the rest of what any does."""
+    if len(readings) == 1:
+        return readings[0]
+    dropped = [span for gaps in readings for span in gaps.dropped]
+    doubted = [span for gaps in readings for span in gaps.doubted]
+    return Gaps(_covered(dropped, times=len(readings)), _covered(dropped + doubted))
+
+
+def _covered(spans: Iterable[Span], *, times: int = 1, without: Iterable[Span] = ()) -> list[Span]:
+    """The stretches that lie in at least `times` of `spans`, less those of `without`."""
+    changes: Counter[int] = Counter()
+    for group, weight in ((spans, 1), (without, -1)):
+        for start, end in group:
+            changes[start] += weight
+            changes[end] -= weight
+    result: list[Span] = []
+    depth = 0
+    for start, end in pairwise(sorted(changes)):
+        if (depth := depth + changes[start]) >= times:
+            result.append((result.pop()[0] if result and result[-1][1] == start else start, end))
+    return result
 
 
 def announce(note: Record) -> Step:

@@ -1,26 +1,30 @@
-"""Plans an AIC or AIV stream file lap by lap, keeping track of the position in the ring.
+"""Plans an AIC or AIV stream file, by following every reading of it from lap to lap.
 
-Where the file contradicts the ring (a type filter, several writers, a missing lap) we are *adrift*: nothing is
-removed but what cannot be a record, until a SKIP shows the ring's end again.
+Where none is left (a type filter, several writers, damage or a missing append) we are *adrift*, until two SKIPs have
+shown a whole lap again.
 """
 
-from bisect import bisect_right
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
 
 from collector.model.records import loss, notice
 from collector.wire import tlv
 from collector.wire.chain import Stop, Walker
 from collector.wire.core import Stored
 from collector.wire.decoder import Ending
-from collector.wire.head import HEAD_BYTES, find_head
 from collector.wire.limits import BATCH_BYTES
-from collector.wire.stream.drift import follow_adrift
-from collector.wire.stream.lap import LOOKAHEAD, Lap
-from collector.wire.stream.plan import Step, announce
-from collector.wire.stream.verdict import Known, Verdict, combine, judge
-from collector.wire.view import View
+from collector.wire.stream.drift import Drift
+from collector.wire.stream.plan import Gaps, Span, Step, agree, announce
+from collector.wire.view import BytesView, Joined, View, Window
 
-_IN_DOUBT = "the next records equal those one lap of the ring earlier, and may be the runtime's repeats of them"
-_ADRIFT = "this file does not follow one ring (a type filter, several writers or a missing lap), so records may repeat"
+if TYPE_CHECKING:
+    from collector.wire.stream.lap import Reading
+
+_CUT_SHORT = "the file ends within an append: it is a partial copy, or the runtime dropped an earlier append"
+_WAS_TORN = "the runtime may have sent the last record half written; the next one is then its true form"
+#: Readings that end a lap at one place are followed apart up to this number, since the next lap may tell them apart.
+_MAX_APART = 4
+_MAX_PATHS = 64
 
 
 class PastLap(Stored, array_like=True):
@@ -31,208 +35,260 @@ class PastLap(Stored, array_like=True):
     first_w: int
     last_w: int
 
-    def versions(self, view: View, length: int) -> list[bytes]:
+    def versions(self, view: View, length: int) -> list[View]:
+        """The ring as this lap left it."""
         places = dict.fromkeys((self.first_w, self.last_w))
-        return [view.read(self.start, w) + view.read(self.end - length + w, length - w) for w in places]
+        return [
+            _held(Joined(Window(view, self.start, w), Window(view, self.end - length + w, length - w))) for w in places
+        ]
+
+
+class Path(Stored):
+    """A reading of the file up to the start of a lap."""
+
+    start: int
+    #: The last two laps, the latest first.
+    past: list[PastLap] = []
+    #: Whether the runtime re-sends. One that does, does so on every lap but the first.
+    resends: bool | None = None
+    #: Those that are not planned yet.
+    gaps: Gaps | None = None
+
+
+class Whole(NamedTuple):
+    """A reading of the file up to its end."""
+
+    path: Path
+    last_lap: "Reading"
 
 
 class ScalarPlanner(Stored, tag="scalar"):
     ring_length: int
     #: Everything before this is planned.
     offset: int
-    lap_start: int
-    #: No re-send of this lap begins before this.
-    suspect_from: int
+    #: Empty while we are adrift.
+    paths: list[Path] = []
+    drift: Drift | None = None
     laps: int = 0
-    #: The last two, the latest first.
-    past: list[PastLap] = []
-    #: Whether the runtime re-sends, once a lap has shown it.
-    resends: bool | None = None
-    #: This lap's re-send, as (w, r), once it is known exactly.
-    cut: tuple[int, int] | None = None
-    #: The part of it that we have removed while its ends were in doubt.
-    removed: tuple[int, int] | None = None
-    adrift: bool = False
-    was_adrift: bool = False
-    several_writers: bool = False
-    #: Whether the `may_repeat` notice that covers what comes next is out.
-    warned: bool = False
+    #: By every reading, all from `offset` up to here is new records.
+    plain_until: int = 0
+    #: Records are in doubt, and a few more bytes seldom change that. We look again at this size, or at rest.
+    next_look: int = 0
+    #: What we have dropped of a lap that had not ended, and which its re-send must therefore cover.
+    removed: Span | None = None
+    #: The record before that re-send, if we took it before the next append could show that the poll had torn it.
+    unconfirmed: Span | None = None
     seen_size: int = 0
-    #: Where the last two appends of exactly one ring ended.
+    #: Where the last appends of exactly one ring ended.
     crossings: list[int] = []
+    #: Whether this runtime re-sends, once this file or another of its run has shown it.
+    resends: bool | None = None
+    #: A type filter leaves nothing to drop, so once we have dropped anything there is none.
+    is_unfiltered: bool = False
+
+    @classmethod
+    def start(cls, ring_length: int, offset: int, *, has_head: bool) -> "ScalarPlanner":
+        if has_head:
+            return cls(ring_length, offset, [Path(offset)], plain_until=offset + ring_length - 8)
+        return cls(ring_length, offset, drift=Drift(ring_length))
 
     def plan(self, view: View, ending: Ending) -> list[Step]:
         """Advance, if the bytes allow, and return the steps that this takes."""
         if view.size - self.seen_size == self.ring_length:
-            self.crossings = [*self.crossings[-1:], view.size]
+            self.crossings = [*self.crossings[-3:], view.size]
         self.seen_size = view.size
-        window = BATCH_BYTES
-        while self.offset < view.size:
-            before = self.offset, self.lap_start, self.adrift
-            if self.adrift:
-                steps = self._plan_adrift(view, window, ending)
-            elif self.past and self.resends is not False and self.cut is None:
-                steps, window = self._plan_unsure(view, ending), view.size
-            else:
-                steps = self._plan_sure(view, window, ending)
-            if steps or self.offset != before[0]:
+        while self.offset < view.size and (ending > Ending.OPEN or view.size >= self.next_look):
+            before, self.next_look = (self.offset, self.paths), 0
+            steps = self._plan_adrift(view, ending) if self.drift else self._plan_plain(view, ending)
+            if steps is None:
+                steps = self._plan_lap(view, ending)
+            if steps or self.offset != before[0] or self.paths is before[1]:
                 return steps
-            if before != (self.offset, self.lap_start, self.adrift):
-                window = BATCH_BYTES
-            elif self.offset + window >= view.size:
-                break
-            else:
-                window *= 4
         return []
 
-    def owes_nothing(self, view: View) -> bool:
-        """Whether what is left of the file could be framing alone."""
-        left = view.size - self.offset
-        if left != 8 or self.adrift or view.size >= self.lap_start + self.ring_length:
-            return left <= 0 or left == 8
-        if not self.past or self.resends is False or self.cut:
-            return False
-        word, earlier = view.read(self.offset, 8), self.past[0].versions(view, self.ring_length)
-        is_resent = any(version.startswith(word, self.offset - self.lap_start) for version in earlier)
-        return is_resent and not tlv.SCALAR.plausible(word, 0)
+    def _plan_plain(self, view: View, ending: Ending) -> list[Step] | None:
+        """Between a re-send and the end of its lap, a poll costs only its own bytes."""
+        if view.size > self.plain_until:
+            return None
+        buf = view.read(self.offset, BATCH_BYTES)
+        is_last = self.offset + len(buf) == view.size
+        chain = Walker(tlv.SCALAR, buf, self.ring_length, is_last and ending > Ending.OPEN).follow(0)
+        if chain.stop is not Stop.END or not (chain.last or is_last):
+            return None
+        return self._take(Gaps(), self.offset + chain.last)
 
-    def _walker(self, view: View, start: int, size: int, ending: Ending) -> Walker:
-        buf = view.read(start, size)
-        impatient = ending > Ending.OPEN if start + len(buf) >= view.size else size > self.ring_length
-        return Walker(tlv.SCALAR, buf, self.ring_length, impatient)
+    def _plan_lap(self, view: View, ending: Ending) -> list[Step]:
+        from collector.wire.stream.lap import TooManyEndsError  # only a file that wraps pays for loading numpy
 
-    def _plan_sure(self, view: View, window: int, ending: Ending) -> list[Step]:
-        """Nothing is left to remove from this lap, so we know where it ends."""
-        w, r = self.cut or (0, 0)
-        start, end = self.offset, self.lap_start + self.ring_length + r - w
-        walker = self._walker(view, start, min(window, end - start + 2 * self.ring_length), ending)
-        if start + len(walker.buf) > end + LOOKAHEAD:  # first try without walking the next lap
-            short = walker._replace(buf=walker.buf[: end - start + LOOKAHEAD], impatient=False)
-            if reading := next(
-                (it for it in Lap(short, 0, past_damage=False).plain_readings(end - start) if it.end), None
-            ):
-                return self._advance(start, reading.chain.bounds, end, w, w)
-        for past_damage in (False, True):
-            lap = Lap(walker, 0, past_damage=past_damage)
-            if verdict := combine(lap.plain_readings(end - start)):
-                return self._advance(start, verdict.chain.bounds, verdict.end and end, w, w)
-            if lap.chain.stop is Stop.BROKEN and find_head(walker.buf, lap.chain.last) is not None:
-                break
-        early = end - start - lap.chain.reach
-        if lap.chain.stop is Stop.SKIP and 0 < early <= r - w:
-            text = "this lap is shorter than it should be, so records that we removed as re-sent may have been real"
-            return [announce(loss("corrupt", text, size=early)), *self._go_adrift()]
-        return self._go_adrift()
+        paths, wholes = self.paths, []
+        try:
+            while paths:
+                path, *paths = paths
+                readings = self._readings(path, view, ending)
+                wholes += [Whole(path, it) for it in readings if it.end is None]
+                paths = _merged([*paths, *(_next_path(path, it) for it in readings if it.end is not None)])
+                if len(paths) + len({id(whole.path) for whole in wholes}) > _MAX_PATHS:
+                    raise TooManyEndsError
+                if paths and not wholes:
+                    return self._move_on(paths)
+        except TooManyEndsError:
+            return self._go_adrift(is_gap=False)
+        return self._take_agreed(wholes, view.size, ending) if wholes else self._go_adrift(is_gap=True)
 
-    def _plan_unsure(self, view: View, ending: Ending) -> list[Step]:
-        length, start = self.ring_length, self.lap_start
-        if self.warned and view.size < start + length - 8:  # the notice covers these, and the lap cannot end yet
-            chain = self._walker(view, self.offset, length, ending).follow(0)
-            if chain.stop is Stop.END:
-                return self._advance(self.offset, chain.bounds, None, 0, 0)
-        walker = self._walker(view, start, 2 * length + LOOKAHEAD, ending)
-        patient = not walker.impatient and not self.warned
-        before = self.past[0].versions(view, length)
-        known = Known(
-            resends=bool(self.resends),
-            wary=self.was_adrift and not self.resends,
-            crossing_end=next((end - start for end in self.crossings if start < end <= start + length), None),
-            removed=self.removed,
-            before=before,
-            older_laps=lambda: [lap.versions(view, length) for lap in self.past[1:]],
-        )
-        for past_damage in (False, True):
-            lap = Lap(walker, self.suspect_from - start, past_damage=past_damage)
-            runs = lap.runs(before)
-            suspect = min([run.starts[0] for run in runs], default=lap.chain.last)
-            if lap.open_match is not None and patient and view.size not in self.crossings:
-                return self._take_until(start + min(suspect, lap.open_match))
-            if verdict := judge(lap, runs, known):
-                return self._obey(verdict, lap, patient, ending)
-            if lap.open_match is not None and ending < Ending.FINAL:
-                return self._take_until(start + min(suspect, lap.open_match))
-            if lap.chain.stop is Stop.BROKEN and find_head(walker.buf, lap.chain.last) is not None:
-                break
-        return self._go_adrift()
+    def _readings(self, path: Path, view: View, ending: Ending) -> "list[Reading]":
+        from collector.wire.stream.lap import Lap, Limits, Reading
+        from collector.wire.stream.usual import usual_readings
 
-    def _obey(self, verdict: Verdict, lap: Lap, patient: bool, ending: Ending) -> list[Step]:
-        start, chain = self.lap_start, verdict.chain
-        end = start + verdict.end if verdict.end and verdict.one_ending else None
-        if not verdict.last_r and end is None:
-            return self._take_until(start + chain.last)
-        # A few more bytes may yet explain a break. At an idle end only the 8 unused ones of a lap may wait.
-        undecided_until = chain.reach + LOOKAHEAD if ending is Ending.OPEN else chain.last + 16
-        goes_on = chain.stop is Stop.END or len(lap.buf) < undecided_until
-        stuck = end is None and (not goes_on or len(lap.buf) > 2 * self.ring_length)
-        if not verdict.exact and patient and end is None and not stuck:
-            return self._take_until(start + verdict.first_w)
+        start, length = path.start, self.ring_length
+        if start == view.size:
+            return [Reading(Gaps(), None, 0, None)]
+        before = path.past[0].versions(view, length) if path.past else []
+        rest, impatient = Window(view, start, view.size - start), ending > Ending.OPEN
+        if not path.past or path.resends is False:
+            return Lap(rest, length, before, [], impatient=impatient).without_resend()
+        removed = self.removed if self.removed and start <= self.removed[0] < start + length else None
+        limits = Limits(removed[0] - start if removed else length, path.past[0].first_w, length)
+        for r in (end - start for end in self.crossings if start < end <= start + length):
+            limits = Limits(limits.last_w, max(limits.first_r, r), r)
+        is_small = len(before) == 1 and length <= BATCH_BYTES
+        readings = usual_readings(rest.read(0, 2 * length), before[0].read(0, length), limits) if is_small else None
+        if readings is None:
+            older = path.past[1].versions(view, length) if path.past[1:] else []
+            lap = Lap(rest, length, before, older, impatient=impatient)
+            readings = lap.readings(limits, resends=bool(removed or path.resends))
+        if removed:
+            readings = [it for it in readings if start + (it.gaps.doubted or it.gaps.dropped)[0][1] >= removed[1]]
+        if removed and self.unconfirmed and self._came_again(view):
+            readings = [it._replace(gaps=self._keeping_first_copy(it.gaps, start)) for it in readings]
+        return [it for it in readings if (it.w is not None) is self.resends] or readings
 
-        steps = self._take_until(start + verdict.first_w) if verdict.last_r else []
-        if not verdict.exact and not self.warned:
-            self.warned = True
-            steps.append(announce(notice("may_repeat", _IN_DOUBT)))
-        if verdict.cuts:
-            steps += self._take(start + verdict.last_w)
-            unended = lap.open_match is not None or verdict.first_r == len(lap.buf) < self.ring_length
-            may_grow = unended and ending < Ending.FINAL and start + chain.last not in self.crossings
-            if may_grow and verdict.first_r == chain.last:
-                return steps  # the rest of the re-send may be on its way
-            self.offset = max(self.offset, start + verdict.first_r)
-            self.removed = verdict.last_w, verdict.first_r
-            if verdict.exact:
-                self.cut = verdict.first_w, verdict.first_r
-        if end and chain.stop is Stop.SKIP and not (self.was_adrift and not verdict.cuts):
-            self.resends = end - start > self.ring_length
-        if stuck and not verdict.exact:
-            return steps + self._go_adrift()
-        return steps + self._advance(start, chain.bounds, end, verdict.first_w, verdict.last_w)
+    def _came_again(self, view: View) -> bool:
+        assert self.unconfirmed and self.removed
+        start, end = self.unconfirmed
+        return view.read(start, end - start) == view.read(self.removed[1], end - start)
 
-    def _take_until(self, offset: int) -> list[Step]:
-        """Take records that cannot be re-sent ones."""
-        self.suspect_from = max(self.suspect_from, offset)
-        return self._take(offset)
+    def _keeping_first_copy(self, gaps: Gaps, lap_start: int) -> Gaps:
+        """The unconfirmed record was whole, so where a reading drops it, its second copy can go instead."""
+        assert self.unconfirmed
+        start, end = (at - lap_start for at in self.unconfirmed)
+        groups = gaps.dropped, gaps.doubted
+        return Gaps(*([(end, b + end - start) if a == start else (a, b) for a, b in spans] for spans in groups))
 
-    def _take(self, offset: int) -> list[Step]:
-        steps = [Step(self.offset, offset)] if offset > self.offset else []
-        self.offset = max(self.offset, offset)
+    def _move_on(self, paths: list[Path]) -> list[Step]:
+        """A lap has ended. While several paths are left, later laps may yet settle what they disagree on."""
+        self.laps += paths[0].start > self.paths[0].start and len(self.paths) == 1
+        gaps, until = agree([path.gaps or Gaps() for path in paths]), paths[0].start
+        if len(paths) > 1:
+            until = _first_doubt(gaps, max(self.offset, until - 4 * self.ring_length), until)
+        steps = self._take(gaps, until)
+        for path in paths:
+            path.gaps = path.gaps and path.gaps.after(self.offset)
+        self.paths, self.plain_until = paths, 0
+        if len(shown := {path.resends for path in paths}) == 1 and None not in shown:
+            [self.resends] = shown
         return steps
 
-    def _advance(self, start: int, bounds: list[int], end: int | None, first_w: int, last_w: int) -> list[Step]:
-        """Take the records up to the lap's `end`, or all of them if it has not ended."""
-        if end is None:
-            return self._take(start + bounds[-1])
-        last = bisect_right(bounds, end - start) - 1
-        last -= last > 0 and start + bounds[last - 1] == end - 8  # the unused tail, which we walked past as damage
-        steps = self._take(start + bounds[last])
-        self._begin_lap(PastLap(self.lap_start, end, first_w, last_w))
-        self.warned = False
-        return steps
-
-    def _begin_lap(self, past: PastLap) -> None:
-        self.past = [past, *self.past[:1]]
-        if self.cut and not self.adrift:  # the lap ended where the cut said that it would
+    def _take_agreed(self, wholes: list[Whole], size: int, ending: Ending) -> list[Step]:
+        torn = [path.start + lap.torn_at for path, lap in wholes if lap.torn_at is not None]
+        at_rest = [it for it in wholes if not it.last_lap.unfinished and it.last_lap.torn_at is None]
+        is_cut_short = all(it.last_lap.unfinished for it in wholes)
+        if ending > Ending.OPEN:  # a file at rest ends with a whole append, if it can
+            wholes = at_rest or wholes
+        gaps = agree([_all_gaps(path, lap) for path, lap in wholes])
+        until = min(path.start + lap.until for path, lap in wholes)
+        if ending < Ending.OVERDUE:
+            until = _first_doubt(gaps, self.offset, until)
+        last_start = max(path.start for path, _ in wholes)
+        for start, end in gaps.dropped:
+            if last_start <= start < until and self.offset < end:
+                if self.removed and self.removed[0] >= last_start:
+                    start = min(start, self.removed[0])
+                self.removed = start, min(end, until)
+        steps = self._take(gaps, until)
+        if torn and steps and not steps[-1].doubtful and self.removed and steps[-1].end == self.removed[0] > max(torn):
+            self.unconfirmed = max(torn), self.removed[0]
+        if ending is Ending.FINAL and is_cut_short and self.offset == size:
+            steps.append(announce(loss("truncated", _CUT_SHORT)))
+        if self.removed and len(self.paths) == 1 and self.removed[0] >= self.paths[0].start:
             self.resends = True
-        self.offset = self.lap_start = self.suspect_from = past.end
-        self.cut, self.removed, self.adrift = None, None, False
-        self.laps += 1
-
-    def _go_adrift(self) -> list[Step]:
-        self.warned |= self.was_adrift and not self.resends
-        self.adrift = True
-        return []
-
-    def _plan_adrift(self, view: View, window: int, ending: Ending) -> list[Step]:
-        length = self.ring_length
-        drift = follow_adrift(view, self.offset, self._walker(view, self.offset, window, ending), self.several_writers)
-        steps, self.offset = drift.steps, drift.offset
-        self.several_writers |= drift.met_head
-        # A file that only lacks its head cannot repeat anything before its ring wraps.
-        if not self.warned and (self.lap_start >= HEAD_BYTES or drift.met_wrap or self.offset > length):
-            self.warned = True
-            steps.insert(0, announce(notice("may_repeat", _ADRIFT)))
-        if drift.at_ring_end and self.offset >= length:
-            whole_lap = length <= self.offset - self.lap_start <= 2 * length
-            self.past, self.was_adrift = [], True
-            self._begin_lap(PastLap(self.lap_start, self.offset, 0, length if whole_lap else 0))
-            self.warned = not self.resends
+        if doubted := gaps.after(self.offset).doubted:
+            self.next_look = size + min(max(1, size - doubted[-1][1]), self.ring_length // 8)
+        elif not self.unconfirmed and all(_is_past_resend(path, lap) for path, lap in wholes):
+            starts = (path.start + sum(end - start for start, end in lap.gaps.dropped) for path, lap in wholes)
+            self.plain_until = min(starts) + self.ring_length - 8
         return steps
+
+    def _take(self, gaps: Gaps, until: int) -> list[Step]:
+        steps = list(gaps.steps(self.offset, until)) if self.offset < until else []
+        if self.unconfirmed and steps:
+            if list(gaps.steps(*self.unconfirmed)) != [Step(*self.unconfirmed)]:
+                steps.insert(0, announce(notice("may_repeat", _WAS_TORN)))
+            self.unconfirmed = None
+        self.is_unfiltered |= any(end <= until for _, end in gaps.dropped)
+        self.offset = max(self.offset, until)
+        return steps
+
+    def _go_adrift(self, *, is_gap: bool) -> list[Step]:
+        first = self.paths[0]
+        steps = self._take(agree([path.gaps or Gaps() for path in self.paths]), first.start)
+        repeats_from = first.start if first.past else first.start + self.ring_length
+        self.drift = Drift(repeats_from, owes_loss=is_gap, is_unfiltered=self.is_unfiltered)
+        self.paths, self.plain_until, self.removed = [], 0, None
+        return steps
+
+    def _plan_adrift(self, view: View, ending: Ending) -> list[Step]:
+        assert self.drift
+        steps, self.offset, lap = self.drift.follow(view, self.offset, self.ring_length, ending)
+        if lap:
+            resends = lap[1] - lap[0] > self.ring_length
+            self.paths = [Path(lap[1], [PastLap(*lap, 0, self.ring_length * resends)])]
+            self.drift, self.laps = None, self.laps + 2
+        return steps
+
+
+def _next_path(path: Path, lap: "Reading") -> Path:
+    assert lap.end is not None
+    end = path.start + lap.end
+    past = [PastLap(path.start, end, *(lap.w or (0, 0))), *path.past[:1]]
+    return Path(end, past, lap.w is not None if path.past else None, _all_gaps(path, lap))
+
+
+def _all_gaps(path: Path, lap: "Reading") -> Gaps:
+    spans = (lap.gaps.dropped, lap.gaps.doubted)
+    return (path.gaps or Gaps()) + Gaps(*([(path.start + a, path.start + b) for a, b in it if a < b] for it in spans))
+
+
+def _is_past_resend(path: Path, lap: "Reading") -> bool:
+    return not lap.unfinished and lap.torn_at is None and (lap.w is not None or not path.past or path.resends is False)
+
+
+def _merged(paths: list[Path]) -> list[Path]:
+    """In the order of the file, with those that have met again as one."""
+    groups = defaultdict(list)
+    for path in paths:
+        groups[path.start, path.past[0].start if path.past else 0, path.resends].append(path)
+    merged = []
+    for group in groups.values():
+        laps = defaultdict(list)
+        for path in group:
+            laps[tuple((it.first_w, it.last_w) for it in path.past[:1])].append(path)
+        merged += [_as_one(same) for same in (laps.values() if len(laps) <= _MAX_APART else [group])]
+    return sorted(merged, key=lambda path: path.start)
+
+
+def _as_one(paths: list[Path]) -> Path:
+    first = paths[0]
+    if len(paths) == 1:
+        return first
+    first_w, last_w = min(it.past[0].first_w for it in paths), max(it.past[0].last_w for it in paths)
+    past = [PastLap(first.past[0].start, first.start, first_w, last_w), *first.past[1:]]
+    return Path(first.start, past, first.resends, agree([it.gaps or Gaps() for it in paths]))
+
+
+def _first_doubt(gaps: Gaps, start: int, end: int) -> int:
+    return next((step.start for step in gaps.steps(start, end) if step.doubtful), end) if start < end else end
+
+
+def _held(view: View) -> View:
+    """In memory, if it is small."""
+    return BytesView(view.read(0, view.size)) if view.size <= BATCH_BYTES else view

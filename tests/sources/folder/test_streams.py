@@ -3,6 +3,7 @@
 import os
 from itertools import pairwise
 
+import collector
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder, record_stream
@@ -37,12 +38,24 @@ async def test_half_a_record_waits_for_its_rest(daemon, root):
     assert daemon.lines() == [(".", "first"), (".", "second")]
 
 
-async def test_a_record_in_doubt_goes_out_when_the_file_is_idle(daemon, root):
+async def test_a_record_in_doubt_goes_out_when_it_has_waited_long_enough(daemon, root):
+    daemon.patience = Patience(hold_s=0.01, max_hold_s=0.1)
     tlvs = [line("again")] * 60
     append(root / STREAM_NAME, record_stream(tlvs, 2048, {20}, resend=False).data)
     async with daemon.running():
         await daemon.until(lambda: len(from_kernel(daemon.records)) == len(tlvs))
     assert reasons(daemon.records, "notice") == ["may_repeat"]
+
+
+async def test_one_core_shows_the_others_that_the_runtime_does_not_resend(daemon, root):
+    steps, tlvs = [tlv.printf("step %d\n", n) for n in range(90)], [line("again")] * 60
+    async with daemon.running():
+        append(root / "asc_kernel_data_aiv_1.bin", record_stream(steps, 2048, {20}, resend=False).data)
+        await daemon.until_text("step 89")
+        append(root / STREAM_NAME, record_stream(tlvs, 2048, {20}, resend=False).data)
+        await daemon.until(lambda: len(daemon.records) >= len(steps + tlvs))
+    assert len(from_kernel(daemon.records)) == len(daemon.records)
+    assert len(from_kernel(offline := list(collector.read(root)))) == len(offline) == len(steps + tlvs)
 
 
 async def test_more_files_than_may_be_open_at_once(daemon, root, monkeypatch):

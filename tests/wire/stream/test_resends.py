@@ -1,69 +1,138 @@
 """Round trips through the runtime's re-sends: no record is ever dropped, and any repeat comes with its notice."""
 
-import random
 from dataclasses import replace
 from itertools import product
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
-from tests.support.decoding import assert_same, decode, decode_growing, from_kernel, missing, reasons
+from collector.wire import BytesView, Ending, detect
+from collector.wire.stream import usual
+from tests.support.decoding import (
+    STREAM_NAME,
+    assert_same,
+    decode,
+    decode_growing,
+    drain,
+    from_kernel,
+    missing,
+    reasons,
+)
+from tests.support.readings import count_readings, judge
+from tests.support.streams import HONEST, READERS, Case, case_of, cut_anywhere, live, pausing, stalling, whole
 from tests.support.workloads import WORKLOADS, simulate
 
-seeds = st.integers(0, 1 << 32)
+
+def case(workload, seed, **options):
+    return Case(seed, workload, *simulate(workload, seed, **options), fault=options.get("fault"))
 
 
-def whole(stream, _seed):
-    return decode(stream.data)
-
-
-def live(stream, _seed):
-    return decode_growing(stream.data, stream.append_ends, restart=True)
-
-
-def idle_after_each_poll(stream, _seed):
-    return decode_growing(stream.data, stream.append_ends, idle=set(stream.append_ends))
-
-
-def cut_anywhere(stream, seed):
-    rng = random.Random(seed)
-    return decode_growing(stream.data, sorted(rng.randrange(len(stream.data)) for _ in range(40)))
-
-
-READERS = [whole, live, idle_after_each_poll, cut_anywhere]
-
-
-def assert_honest(records, expected):
-    assert not missing(records, expected)
-    if len(from_kernel(records)) > len(expected):
-        assert "may_repeat" in reasons(records, "notice")
+def assert_honest(records, written):
+    assert judge(records, written, written) in ("exact", "announced")
     assert [record["n"] for record in records] == list(range(len(records)))
 
 
 @pytest.mark.parametrize("resend", [True, False], ids=["re-sending", "fixed runtime"])
 @pytest.mark.parametrize("workload", WORKLOADS)
-@settings(max_examples=25)
-@given(seed=seeds, read=st.sampled_from(READERS))
-def test_nothing_is_dropped_and_no_repeat_is_silent(workload, resend, seed, read):
-    stream, written = simulate(workload, seed, resend=resend)
-    assume(len(stream.delivered) == len(written))  # the runtime itself loses a lap that one poll finds exactly full
-    records = read(stream, seed)
-    assert_honest(records, tlv.expected_records(written))
-    if not resend:
-        assert len(from_kernel(records)) == len(tlv.expected_records(written))
+def test_no_file_is_wrong_without_a_word(workload, resend):
+    for seed, read in enumerate(READERS * 2):
+        assert case(workload, seed, resend=resend, torn=0.1).verdict(read) in HONEST, seed
+
+
+@pytest.mark.parametrize("workload", sorted(WORKLOADS.keys() - {"same_line"}))
+def test_a_file_with_one_reading_is_exact(workload):
+    cases = [case(workload, seed, resend=True, block_length=1024) for seed in range(25)]
+    plain = [it for it in cases if count_readings(it.stream.data) == 1 and it.written == it.stream.delivered]
+    assert plain
+    assert {it.verdict(whole) for it in plain} == {"exact"}
+
+
+@pytest.mark.parametrize("workload", ["relaunch", "tile_loop", "training"])
+def test_a_live_reader_doubts_no_more_than_decode_though_the_job_pauses(workload):
+    for it in (case(workload, seed, resend=True) for seed in range(6)):
+        assert doubts(pausing(it)) <= doubts(whole(it)), it.seed
+
+
+def doubts(records):
+    return sum("doubtful" in record for record in records)
+
+
+@pytest.mark.parametrize("fault", ["dropped append", "skipped lap"])
+def test_a_gap_that_leaves_a_trace_is_a_loss(fault):
+    cases = [case("mixed", seed, resend=True, laps=4, fault=fault) for seed in range(20)]
+    traced = [it for it in cases if not count_readings(it.stream.data)]
+    assert len(traced) > 10
+    for it in traced:
+        assert reasons(whole(it)), it.seed
+        assert it.verdict(whole) == "announced", it.seed
+
+
+def test_the_shortcuts_give_what_the_whole_search_does(monkeypatch):
+    cases = [case(workload, seed, resend=True, torn=0.1) for workload in ("mixed", "training") for seed in range(6)]
+    quick = [(whole(it), live(it)) for it in cases]
+    monkeypatch.setattr(usual, "usual_readings", lambda *_: None)
+    assert [(whole(it), live(it)) for it in cases] == quick
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(18, id="a torn record among too many readings"),
+        pytest.param(853, id="a torn record with its format and none of its arguments"),
+        pytest.param(1028, id="a torn record with half of its format"),
+        pytest.param(1796, id="a torn record over a lap that the runtime skipped"),
+        pytest.param(1904, id="a new record that is a mix of two readings of the lap before"),
+        pytest.param(175, id="an old head after a dropped append"),
+        pytest.param(221, id="a dropped append leaves the file to end within another"),
+    ],
+)
+def test_no_record_is_invented(seed):
+    assert case_of(seed).verdict(whole) == "announced"
+
+
+def stall_in_a_record(written_bytes):
+    """What a reader gets if the runtime is silent for long after a poll that found a record under way."""
+    written = [tlv.printf("step %d\n" if step != 25 else "pace %d\n", step) for step in range(40)]
+    stream = record_stream(written, 2048, {15}, poll_within={25: written_bytes})
+    records = decode_growing(stream.data, stream.append_ends, idle=stream.append_ends)
+    assert not missing(records, tlv.expected_records(written))
+    return records
+
+
+def test_a_whole_record_that_comes_again_after_a_stall_counts_once():
+    assert sum("pace" in it["text"] and "doubtful" not in it for it in stall_in_a_record(1000)) == 1
+
+
+def test_a_half_written_record_that_went_out_in_a_stall_is_taken_back():
+    torn, notice, real = (record["text"] for record in stall_in_a_record(48)[25:28])
+    assert ("step 25" in torn, "half written" in notice, "pace 25" in real) == (True, True, True)
+
+
+def test_another_core_settles_whether_the_runtime_resends():
+    written = [tlv.printf("again\n")] * 40
+    data = record_stream(written, 2048, {20}, resend=False).data
+    assert doubts(decode(data))
+    decoder = detect(BytesView(data), STREAM_NAME)
+    decoder.learn(len(data), [None, False])
+    records = drain(decoder, data)
+    assert_same(records, tlv.expected_records(written))
+    assert not doubts(records)
+
+
+def test_a_doubt_outlasts_a_rest_and_ends_when_it_is_overdue():
+    data = record_stream([tlv.printf("again\n")] * 40, 2048, {20}, resend=False).data
+    decoder = detect(BytesView(data), STREAM_NAME)
+    assert not doubts(drain(decoder, data, Ending.IDLE))
+    assert doubts(drain(decoder, data, Ending.OVERDUE))
 
 
 @pytest.mark.parametrize("workload", ["counter", "mixed"])
 @pytest.mark.parametrize("read", READERS)
 def test_default_rings_with_changing_output_are_exact_however_they_are_read(workload, read):
-    stream, written = simulate(workload, 0, resend=True, block_length=32768, laps=4)
-    assert len(stream.data) > 1.1 * sum(map(len, written))
-    records = read(stream, 0)
-    assert_same(records, tlv.expected_records(written))
-    assert from_kernel(records) == records
+    it = case(workload, 0, resend=True, block_length=32768, laps=4)
+    assert len(it.stream.data) > 1.1 * sum(map(len, it.written))
+    assert it.verdict(read) == "exact"
 
 
 @pytest.mark.parametrize(
@@ -78,9 +147,9 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
         pytest.param("constant_lines", 113, True, whole, id="an old head whose length lands on a record"),
         pytest.param("constant_lines", 92, True, whole, id="an old SKIP in a real record's padding"),
         pytest.param("constant_lines", 110, True, whole, id="an old head in a real record's padding"),
-        pytest.param("same_line", 9, True, idle_after_each_poll, id="bytes were removed before the lap ended"),
+        pytest.param("same_line", 9, True, stalling, id="bytes were removed before the lap ended"),
         pytest.param("relaunch", 472, True, whole, id="the fragment is a timestamp's old head"),
-        pytest.param("relaunch", 621, True, idle_after_each_poll, id="each launch is one lap long"),
+        pytest.param("relaunch", 621, True, stalling, id="each launch is one lap long"),
         pytest.param("mixed", 545, True, cut_anywhere, id="a read ends where a false head still fits"),
         pytest.param("constant_lines", 708, True, cut_anywhere, id="several old heads in a row"),
         pytest.param("mixed", 976, True, cut_anywhere, id="an old SKIP between a record's strings"),
@@ -91,10 +160,8 @@ def test_default_rings_with_changing_output_are_exact_however_they_are_read(work
     ],
 )
 def test_old_bytes_that_look_like_framing(workload, seed, resend, read):
-    stream, written = simulate(workload, seed, resend=resend)
-    records = read(stream, seed)
-    assert_honest(records, tlv.expected_records(written))
-    assert not reasons(records)
+    it = case(workload, seed, resend=resend)
+    assert_honest(read(it), it.written)
 
 
 def test_the_skip_of_a_whole_ring_hides_no_record_after_a_lost_lap():
@@ -130,7 +197,7 @@ def test_padding_shows_that_a_constant_line_ended_the_re_send():
 def test_padding_that_the_device_wrote_proves_nothing(fill):
     for last_poll, count in product(range(20, 30), range(17, 22)):
         written = [with_padding(record, fill) for record in stages(count)]
-        assert_honest(decode(record_stream(written, 3072, {last_poll}).data), tlv.expected_records(written))
+        assert_honest(decode(record_stream(written, 3072, {last_poll}).data), written)
 
 
 def with_padding(record, fill):
