@@ -12,6 +12,7 @@ import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import arrange, label_for, plain_number, reinterpret
+from collector.analysis.doubts import Doubts
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Side
 from collector.analysis.golden.arrays import GoldenData, golden_arrays
@@ -63,13 +64,17 @@ class Diff(LocatedDumps):
 
     def result(self) -> DiffResult:
         self._comparisons = {}
-        pairs, warnings = self._against_run(self._b) if isinstance(self._b, Dumps) else self._against_golden(self._b)
+        if isinstance(self._b, Dumps):
+            pairs, warnings = self._against_run(self._b, doubts := Doubts(self, self._b))
+        else:
+            doubts, (pairs, warnings) = Doubts(self), self._against_golden(self._b)
         tallies: dict[int, Tally] = {}
-        for pair in chain(pairs, *(comparison.pairs() for comparison in self._comparisons.values())):
+        for pair in doubts.sure_pairs(chain(pairs, *(it.pairs() for it in self._comparisons.values()))):
             if (desc := pair.place.desc) not in tallies:
                 tallies[desc] = Tally(desc, self.labels, self._comparisons.get(desc))
             tallies[desc].add(pair)
-        if not (tallies or isinstance(self._b, Dumps)):
+        warnings += (passed_over := doubts.warnings(self.labels))
+        if not (tallies or passed_over or isinstance(self._b, Dumps)):
             raise AscdumpError("there is no golden file for the chosen cores' tensors; widen the filters")
         result = _result([tallies[desc] for desc in sorted(tallies)], warnings)
         result["golden"] = [note for comparison in self._comparisons.values() for note in comparison.notes()]
@@ -86,7 +91,7 @@ class Diff(LocatedDumps):
         in_a, in_b, between = ([plain_number(value) for value in values.tolist()] for values in (a, b, difference))
         return {"shape": list(pair.a.values.shape), "a": in_a, "b": in_b, "difference": between}
 
-    def _against_run(self, b: Dumps) -> tuple[Iterable[Pair], list[str]]:
+    def _against_run(self, b: Dumps, doubts: Doubts) -> tuple[Iterable[Pair], list[str]]:
         """The pairs of the descs that are tiled alike, and warnings."""
         self.align(b)
         b.align(self)
@@ -96,7 +101,7 @@ class Diff(LocatedDumps):
             f"in {'B' if warning not in in_a else 'A and B' if warning in in_b else 'A'}, {warning}"
             for warning in dict.fromkeys(in_a + in_b)
         ]
-        descs = [desc for desc in set(self.descs()) & set(b.descs()) if self._may_be_retiled(desc, b)]
+        descs = [it for it in set(self.descs()) & set(b.descs()) if it not in doubts and self._may_be_retiled(it, b)]
         for mine, theirs in zip(surveys(self, descs), surveys(b, descs), strict=True):
             if not differ_in_tiling(mine, theirs):
                 continue

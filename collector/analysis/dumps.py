@@ -31,6 +31,7 @@ _SCHEMA = """
         size, form, selected,
         kept     -- whether its bytes are there
     );
+    CREATE TABLE doubt (rank, device, block, tag, launch, after_id);
     CREATE TABLE body (id INTEGER PRIMARY KEY, record, data);
 """
 _IN_ORDER = """
@@ -42,6 +43,11 @@ _IN_ORDER = """
 _OCCURRENCE = """
     SELECT count(*) - 1 FROM (SELECT * FROM dump WHERE (run, device, core, n) IS (?, ?, ?, ?) AND tag = ?) AS it
     JOIN dump USING (run, device, core_type, block, tag) WHERE (dump.launch, dump.id) <= (it.launch, it.id)
+"""
+_BEFORE_DOUBT = """
+    SELECT rank, device, block, tag, coalesce(sum((launch, id) <= (since, after_id)), 0) FROM (
+        SELECT rank, device, block, tag, min(launch) AS since, min(after_id) AS after_id FROM doubt GROUP BY 1, 2, 3, 4
+    ) LEFT JOIN dump USING (rank, device, block, tag) GROUP BY 1, 2, 3, 4
 """
 _UNORDERED = """
     SELECT block FROM dump GROUP BY run, device, core_type, block, tag HAVING min(core) < max(core) AND NOT min(dated)
@@ -143,6 +149,8 @@ class Dumps(ExitStack):
         for record in with_origin(*batch):
             if "doubtful" not in record:
                 self._add(run, record)
+            elif record["kind"] == "tensor" and self._descs.matches_content(record):
+                self._add_doubt(run, record)
 
     def _add(self, run: str, record: Record) -> None:
         core_type = record.get("core_type", "")
@@ -160,6 +168,18 @@ class Dumps(ExitStack):
             core = run, writer_of(record).key
             # Never backwards, so that sorting by launch cannot reorder what one core wrote.
             self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
+
+    def _add_doubt(self, run: str, record: Record) -> None:
+        core = run, writer_of(record).key
+        launch = self._launches[core][0] if core in self._launches else self._numbered.get(core, 0)
+        self._database.execute(
+            "INSERT INTO doubt SELECT ?, ?, ?, ?, ?, coalesce(max(id), 0) FROM dump",
+            (record.get("rank", -1), record.get("device", -1), block_of(record), record["desc"], float(launch)),
+        )
+
+    def sure_counts(self) -> dict[tuple[int, int, int, int], int]:
+        """By rank, device, block and desc: the dumps before a doubtful one. Later ones may each be any occurrence."""
+        return {tuple(place): count for *place, count in self._database.execute(_BEFORE_DOUBT)}
 
     def _correct_core_type(self, record: Record) -> None:
         """A vector core passes for `aic` until its first scalar write, for a time that differs from run to run."""

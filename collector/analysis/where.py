@@ -112,6 +112,8 @@ class _CoreState:
     launch: int | None = None
     dumps_in_launch: int = 0
     is_whole: bool = True
+    #: Doubtful records follow `last`, so the core may have got further.
+    ends_in_doubt: bool = False
 
     def add_problems(self, records: list[Record], origin: Origin, labels: Labels) -> None:
         for record in records:
@@ -179,6 +181,7 @@ class Where:
         for writer, records in batch.by_writer.items():
             if writer.is_core and writer.key not in self._whole:
                 self._whole[writer.key] = not records[0].get("n")
+            ends_in_doubt = "doubtful" in records[-1]
             records = [
                 record
                 for record in records
@@ -187,6 +190,8 @@ class Where:
             ]
             if records:
                 self._add(writer, records, batch)
+            if (records or ends_in_doubt) and (state := self._cores.get(writer.key)):
+                state.ends_in_doubt = ends_in_doubt
 
     def _add(self, writer: Writer, records: list[Record], batch: Batch) -> None:
         if not (state := self._cores.get(writer.key)):
@@ -266,14 +271,15 @@ class Where:
         members = [self._sighting(state.writer, state.last, state.line) for state in states]
         [((text, printed), agreeing)] = Counter(map(words_of, members)).most_common(1)
         most_agree = agreeing > 1 and len(members) - agreeing <= max(1, len(members) // 4)
+        sure = [not state.ends_in_doubt for state in states]
         group: Group = {
             "cores": name_writers(state.writer for state in states),
             "count": len(members),
-            "odd": any(count < largest[core_type] for core_type, count in _core_types(states).items()),
+            "odd": any(sure) and any(count < largest[core_type] for core_type, count in _core_types(states).items()),
             "kind": members[0]["kind"],
             "text": text,
             "varies": agreeing < len(members),
-            "exceptions": [member for member in members if most_agree and words_of(member) != (text, printed)],
+            "exceptions": [it for it in compress(members, sure) if most_agree and words_of(it) != (text, printed)],
             "members": members,
         }
         if printed:

@@ -63,13 +63,13 @@ class Lines:
         for writer, records in batch.stretches:
             is_core = writer.is_core
             for record in records:
-                if record["kind"] == "printf" and "thread" not in record:
+                if record["kind"] == "printf" and "thread" not in record and "doubtful" not in record:
                     text, newline, rest = record["text"].partition("\n")
                     if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
                         block = record.get("block_idx") if is_core and text[:10] not in _HEADS else None
                         lines.append((place, writer, block, "printf", text))
                         continue
-                lines += self._add(place, writer, record, now)
+                lines += (self._add_doubtful if "doubtful" in record else self._add)(place, writer, record, now)
         return lines
 
     def flush(self, now: float | None) -> list[Line]:
@@ -88,6 +88,15 @@ class Lines:
         nothing_between = "core_id" not in record and place == held.line[0] and (held.next_n or 0) in numbers
         same_block = head in (held.head, "") and record.get("block_idx") == held.block
         return same_block and (record.get("n") == held.next_n or nothing_between)
+
+    def _add_doubtful(self, place: Place, writer: Writer, record: Record, now: float) -> Iterator[Line]:
+        """It shares a line with no other record, and each of its lines is marked."""
+        if held := self._unfinished.pop(key := (place, writer.key), None):
+            yield held.line
+        lines = list(self._add(place, writer, record, now))
+        if held := self._unfinished.pop(key, None):
+            lines.append(held.line)
+        yield from ((place, writer, block, style, f"{text}  (doubtful)") for _, _, block, style, text in lines)
 
     def _add(self, place: Place, writer: Writer, record: Record, now: float) -> Iterator[Line]:
         held = self._unfinished.pop(key := (place, writer.key), None)
