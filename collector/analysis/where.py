@@ -331,7 +331,9 @@ def findings(sightings: Iterable[Sighting]) -> list[Finding]:
 
 def _kept(record: Record, origin: Origin, found: Nonfinite | None = None) -> Record:
     """Without its bytes, so a tensor's statistics are cut down to what was `found`."""
-    kept = record | {"time_us": origin["time_us"]} if "time_us" in origin else record.copy()
+    kept = record.copy()
+    if (time_us := record.get("poll_us", origin.get("time_us"))) is not None:  # a backlog is collected long after
+        kept["time_us"] = time_us
     kept.pop("data", None)
     kept.pop("neg_inf", None)
     if "stats" in kept:

@@ -1,5 +1,7 @@
 """The decoder of the tap's files. tests/injob/test_tap.py gives it the real tap's."""
 
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from collector.sim import tlv
 from collector.wire import BytesView, Ending, detect
 from collector.wire.tap import ENTRY, SEAL
 from tests.support.decoding import decode, decode_growing, drain, from_kernel, reasons
+from tests.support.processes import ascdump
 from tests.support.tapped import entries
 
 NAME = "asc_tap_3.bin"
@@ -66,3 +69,8 @@ def test_files_that_were_joined_are_announced():
 def test_a_shape_reaches_its_tensor_in_the_next_entry():
     [tensor] = decode(b"".join(entries([[tlv.shape(2, 16)], [tlv.tensor(bytes(32))]])), NAME)
     assert tensor["shape"] == [2, 16]
+
+
+def test_where_ages_a_core_by_its_last_poll(tmp_path):
+    (tmp_path / NAME).write_bytes(b"".join(entries([["a"], ["b"]], poll_us=int(time.time() - 7300) * 10**6)))
+    assert "2 h" in ascdump("where", tmp_path).stdout
