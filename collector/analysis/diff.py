@@ -199,6 +199,8 @@ def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
     runs = dumps.runs()
     for names in runs.values():
         if len(names) > 1:
+            jobs = [job for job in dumps.jobs() if job.runs.keys() & names]
+            names, what = [job.name for job in jobs], "jobs" if any(len(job.runs) > 1 for job in jobs) else "runs"
             listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
-            raise AscdumpError(f"{name} holds {len(names)} runs ({listed}); name one by its path, or with --run")
+            raise AscdumpError(f"{name} holds {len(names)} {what} ({listed}); name one by its path, or with --run")
     return list(runs)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
+from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Origin, Record, is_nonfinite
+from collector.model.records import BLOCK_HEAD, Origin, Record
 from collector.output.base import Data
 from collector.output.summary import summarise
 
@@ -16,7 +17,7 @@ _MAX_UNFINISHED = 64 << 10
 _HEX_PER_LINE = 32
 _HEADS = ("[AIV Block", "[AIC Block")
 
-#: The kind of its record, but `detail` for a tensor that is all finite and for other kinds, and `printf` for values.
+#: The kind of its record, but `detail` for a tensor with no finding and for other kinds, and `printf` for values.
 Style = Literal["printf", "assert", "loss", "notice", "tensor", "detail"]
 
 
@@ -125,7 +126,7 @@ class Lines:
         yield from ((place, writer, block, style, line) for line in whole)
 
     def _describe(self, record: Record) -> Iterator[tuple[Style, str]]:
-        stands_out = record["kind"] in ("loss", "notice") or is_nonfinite(record)
+        stands_out = record["kind"] in ("loss", "notice") or finding_in(record, self._labels)
         yield cast(Style, record["kind"]) if stands_out else "detail", summarise(record, self._labels)
         if record["kind"] != "tensor" or "data" not in record or self._data == "none":
             return

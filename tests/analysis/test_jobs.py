@@ -233,3 +233,11 @@ def test_a_rank_with_no_launches_leaves_the_others_in_the_order_of_theirs(cli):
 def test_a_launch_that_is_not_there_is_explained(cli):
     assert "no such launch among 0 to 5" in cli.error("where", train(), "--launch", 9)
     assert "no record's launch is known" in cli.error("show", train(None, "bare", stamped=False), "--launch", 1)
+
+
+def test_diff_pairs_the_ranks_of_two_jobs_and_never_mixes_starts(cli):
+    first = cli.json("diff", train("nan", "bad"), train(None, "good"), status=1)["first"]
+    assert (first["rank"], first["desc"], first["occurrence"]) == (2, 2, 3)
+    train(None, "good", "20260114093100")
+    assert "B holds 2 jobs (rank-*/printf/20260114093012, rank-*/" in cli.error("diff", "bad", "good")
+    assert cli.json("diff", "bad", "good", "--run", "rank-*/printf/20260114093012", status=1)["first"] == first
