@@ -8,6 +8,8 @@ from collector.sim import tlv
 from tests.support.decoding import agrees, from_kernel, reasons
 
 _TYPES = (tlv.PRINTF, tlv.TENSOR, tlv.SHAPE, tlv.ASSERT, tlv.TIMESTAMP)
+#: The search then gives up, and a gap counts as having left a trace.
+_MAX_DEAD_ENDS = 200
 
 
 def count_readings(data, most=2):
@@ -43,7 +45,7 @@ def count_readings(data, most=2):
         if start == len(data):
             yield
             return
-        if (state := (start, old, resends)) in dead_ends:
+        if (state := (start, old, resends)) in dead_ends or len(dead_ends) > _MAX_DEAD_ENDS:
             return
         dead_ends.add(state)
         ours = [at - start for at in walk(start, start + length)[0]]

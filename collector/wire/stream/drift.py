@@ -84,8 +84,10 @@ class Drift(Stored):
             if chain.stop is Stop.BROKEN and head is None and previous is not None and view.size > length:
                 is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
                 gaps.dropped += [(start + previous, start + last)] if is_torn else []
-                # If the damage begins with a record whose length hides another, the parser must not take it whole.
-                gaps.doubted.append((start + previous, start + (resume if last < chain.last else last)))
+                gaps.doubted.append((start + previous, start + last))
+            if last < chain.last and head is None and view.size > length:
+                # The damage begins with a record whose length hides another. The parser must not take it whole.
+                gaps.doubted.append((start + last, start + resume))
             if chain.stop is Stop.END or (chain.stop is Stop.SKIP and resume > view.size - start):
                 return gaps, last, False
             if chain.stop is Stop.SKIP or is_stale:

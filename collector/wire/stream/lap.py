@@ -89,7 +89,9 @@ class Lap:
 
     def without_resend(self) -> list[Reading]:
         closed = [self._closed(Gaps(), None, until, end) for until, end in self._ends(self._track, 0, 0)]
-        return closed or [self._open(Gaps(), None, self._track)] * (self._least_open_size(self._track) <= 0)
+        if closed or self._least_open_size(self._track) > 0:
+            return closed
+        return [self._open(Gaps(), None, self._track)]
 
     def readings(self, limits: Limits, *, resends: bool) -> list[Reading]:
         """All of them, but for those in which a call site that never repeats itself does so."""
@@ -207,11 +209,13 @@ class Lap:
         """
         first, last = self._length + shortest, self._length + longest
         if track.stop is Stop.SKIP and self._is_left_over(track.last + 8, track.reach):
-            yield from [(track.last, track.reach)] * (first <= track.reach <= last)
+            if first <= track.reach <= last:
+                yield track.last, track.reach
             last = min(last, track.reach - self._length)
         ends_in_head = all(size_at(old, self._length - 8) for old in self._before[:1])
         for at in map(int, track.between(first - 8, last + 1)):
-            yield from [(at, at)] * (at >= first)
+            if at >= first:
+                yield at, at
             could_be_unused = at + 8 <= min(last, self._view.size) and (ends_in_head or at == track.last)
             if could_be_unused and self._is_left_over(at, at + 8):
                 yield at, at + 8

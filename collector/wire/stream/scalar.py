@@ -25,6 +25,7 @@ _WAS_TORN = "the runtime may have sent the last record half written; the next on
 #: Readings that end a lap at one place are followed apart up to this number, since the next lap may tell them apart.
 _MAX_APART = 4
 _MAX_PATHS = 64
+_MAX_LAPS_HELD = 4
 
 
 class PastLap(Stored, array_like=True):
@@ -179,7 +180,7 @@ class ScalarPlanner(Stored, tag="scalar"):
         self.laps += paths[0].start > self.paths[0].start and len(self.paths) == 1
         gaps, until = agree([path.gaps or Gaps() for path in paths]), paths[0].start
         if len(paths) > 1:
-            until = _first_doubt(gaps, max(self.offset, until - 4 * self.ring_length), until)
+            until = _first_doubt(gaps, self.offset, until, past=until - _MAX_LAPS_HELD * self.ring_length)
         steps = self._take(gaps, until)
         for path in paths:
             path.gaps = path.gaps and path.gaps.after(self.offset)
@@ -285,8 +286,10 @@ def _as_one(paths: list[Path]) -> Path:
     return Path(first.start, past, first.resends, agree([it.gaps or Gaps() for it in paths]))
 
 
-def _first_doubt(gaps: Gaps, start: int, end: int) -> int:
-    return next((step.start for step in gaps.steps(start, end) if step.doubtful), end) if start < end else end
+def _first_doubt(gaps: Gaps, start: int, end: int, past: int = 0) -> int:
+    """Where the first doubtful step begins that goes beyond `past`."""
+    steps = gaps.steps(start, end) if start < end else ()
+    return next((step.start for step in steps if step.doubtful and step.end > past), end)
 
 
 def _held(view: View) -> View:

@@ -91,6 +91,10 @@ def test_no_record_is_invented(seed):
     assert case_of(seed).verdict(whole) == "announced"
 
 
+def test_a_doubt_that_lasts_for_many_laps_is_not_cut_within_a_record():
+    assert case_of(6117).verdict(whole) == "announced"
+
+
 def stall_in_a_record(written_bytes):
     """What a reader gets if the runtime is silent for long after a poll that found a record under way."""
     written = [tlv.printf("step %d\n" if step != 25 else "pace %d\n", step) for step in range(40)]
