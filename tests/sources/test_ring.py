@@ -61,9 +61,11 @@ async def test_a_workspace_that_appears_late_is_consumed_over_many_laps(consumer
 
 
 async def test_a_release_that_a_crash_cut_off_is_finished_and_nothing_repeats(consumer, path, monkeypatch):
-    ring, _ = rings(path)
+    (ring, _), pwrite = rings(path), os.pwrite
     with monkeypatch.context() as crash:
-        crash.setattr(os, "pwrite", lambda *_: 1 / 0)
+        crash.setattr(
+            os, "pwrite", lambda fd, *it: 1 / 0 if os.fstat(fd).st_ino == path.stat().st_ino else pwrite(fd, *it)
+        )
         async with consumer.running():
             await write(consumer, ring, steps(3))
             with pytest.raises(ZeroDivisionError):
