@@ -42,7 +42,11 @@ fuzz: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
-bench: .venv/installed
+# A baseline of the benchmarks, from this clone's history.
+.venv-release: | .venv/installed
+	$(BIN)/python -m pip install --quiet --target $@ 'git+file://$(CURDIR)@45f6271'
+
+bench: .venv/installed .venv-release
 	tests/install-programs
 	$(BIN)/python hatch_build.py
 	$(BIN)/python -m benchmarks

@@ -1,8 +1,9 @@
-"""`python -m benchmarks [GROUP...]` prints medians, and their ratios to two baselines from the same run."""
+"""`python -m benchmarks [GROUP...]` prints medians, and their ratios to baselines from the same run."""
 
 import os
 import platform
 import sys
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 from statistics import median
@@ -43,26 +44,39 @@ def compare_with_plain(what, measure, runs=_RUNS):
     compare(what, measure, plain, "/CPU s", "the plain decoder", runs)
 
 
-def daemon_rate(work):
-    return work.records / measures.backlog({"job": work}).cpu_s
+def daemon_rate(work, data=False):
+    return work.records / measures.backlog({"job": work}, data).cpu_s
 
 
 def decoding():
     compare_with_plain("Decoding printf", partial(measures.decoding, job(_PRINTFS_A_CORE, cores=24)), runs=7)
 
 
-def printf():
-    compare_with_plain("Files to subscriber, printf backlog", partial(daemon_rate, job(_PRINTFS_A_CORE)))
-    work, costs = job(_PRINTFS_A_CORE, full_rate=True), []
+def printf(tapped=False):
+    what = "The tap's files" if tapped else "Files"
+    compare_with_plain(
+        f"{what} to subscriber, printf backlog", partial(daemon_rate, job(_PRINTFS_A_CORE, tapped=tapped))
+    )
+    work, costs = job(_PRINTFS_A_CORE, full_rate=True, tapped=tapped), []
 
     def live_rate():
         costs.append(measures.live({"npu0": work, "npu1": work}))
         return 2 * work.records / costs[-1].cpu_s
 
-    compare_with_plain("Files to subscriber, two devices live at full rate", live_rate)
-    written_s = measures.POLL_S * (len(list(work.polls())) - 1)
+    compare_with_plain(f"{what} to subscriber, two devices live", live_rate)
+    written_s = measures.POLL_S * (len(work.polls()) - 1)
     lag_s = median(cost.wall_s for cost in costs) - written_s
     show(f"    behind at the end of {written_s:.1f} s of writing", f"{lag_s:.1f} s")
+
+
+def tap():
+    printf(tapped=True)
+
+
+def mixed():
+    measure = partial(daemon_rate, job(3000, tensor_bytes=128, mixed=True), data=True)
+    released = baselines.as_released()(measure)
+    compare("Files to subscriber, timestamps, tensors and printf", measure, released, "/CPU s", "the release")
 
 
 def tail():
@@ -100,12 +114,27 @@ def logs():
         show(f"decode of a log: {what}", f"{rate:.0f} MB/CPU s", f"peak memory {peak_mb:.0f} MB")
 
 
+def beside_release(what, template, measure, runs=_RUNS):
+    figures = []
+    for context in (nullcontext, baselines.as_released):
+        with context():
+            figure = medians(measure, runs=runs)
+        figures.append(template.format(*figure if isinstance(figure, tuple) else [figure]))
+    show(what, figures[0], f"the release: {figures[1]}")
+
+
 def latency():
-    show("File append to subscriber", "p50 {:.1f}, p99 {:.1f} ms".format(*medians(measures.latency)))
+    beside_release("File append to subscriber", "p50 {:.1f}, p99 {:.1f} ms", measures.latency)
+    flood = partial(measures.beside_a_flood, job(3 * _PRINTFS_A_CORE))
+    show("The same, while another run floods", "p50 {:.2f}, most {:.2f} s".format(*medians(flood)))
 
 
 def idle():
-    show("Idle, 864 files and 864 ring heads", f"{medians(measures.idle):.2f}% of a core")
+    beside_release("Idle, 864 files and 864 ring heads", "{:.2f}% of a core", measures.idle)
+
+
+def memory():
+    beside_release("Peak daemon memory, printf", "{2:.0f} MB", partial(measures.backlog, {"job": job(4000)}))
 
 
 def scale():
@@ -120,8 +149,9 @@ def scale():
 
 
 def small():
-    show("decode of 100 printfs, whole process", f"{medians(measures.small_decode, runs=7):.2f} s")
-    show("decode of 100 tensors, whole process", f"{medians(measures.small_decode, 256, runs=7):.2f} s")
+    for name, size in (("printfs", 0), ("tensors", 256)):
+        beside_release(f"decode of 100 {name}, whole process", "{:.2f} s", partial(measures.small_decode, size), runs=7)
+    beside_release("The daemon's start, until it is connected", "{:.2f} s", measures.start_up, runs=7)
 
 
 def index():
@@ -145,7 +175,24 @@ def eight():
 
 
 GROUPS = {
-    it.__name__: it for it in (decoding, printf, tail, tensors, logs, latency, idle, scale, small, index, ranks, eight)
+    it.__name__: it
+    for it in (
+        decoding,
+        printf,
+        tap,
+        mixed,
+        tail,
+        tensors,
+        logs,
+        latency,
+        idle,
+        memory,
+        scale,
+        small,
+        index,
+        ranks,
+        eight,
+    )
 }
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""What the same machine does with the obvious decoder, and with no decoder at all."""
+"""What the same machine does with the obvious decoder, with no decoder at all, and with the last release."""
 
 import asyncio
 import multiprocessing
+import os
 import re
 import struct
 import time
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import msgpack
 
@@ -15,19 +18,21 @@ from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Broker
 from collector.store import Store
 from collector.wire import BytesView, Ending, detect
+from tests.support.processes import ROOT
 
 _CONVERSION = re.compile(r"%[-+ #0-9.]*(?:ll|l|h)?([a-zA-Z])")
 _COMMIT_BYTES = 2 << 20
+_RELEASE = ROOT / ".venv-release"
 
 
 def plain_decoder(job):
     """Records a CPU second: a struct call for each field, the format parsed for each record, then msgpack."""
-    started = time.process_time()
-    for core, stream in enumerate(job.streams):
-        records = list(_plain_records(stream.bare, core))
+    bufs, started = [stream.bare for stream in job.streams], time.process_time()
+    for core, buf in enumerate(bufs):
+        records = list(_plain_records(buf, core))
         msgpack.packb(records)
     rate = job.records / (time.process_time() - started)
-    assert [record["text"] for record in records] == stream.expected
+    assert [record["text"] for record in records] == job.streams[-1].expected
     return rate
 
 
@@ -49,6 +54,14 @@ def _plain_records(buf, core):
 
 def _string(buf, at):
     return buf[at : buf.index(0, at)].decode()
+
+
+@contextmanager
+def as_released():
+    """Meanwhile, the commands that we start run the release's code."""
+    assert (_RELEASE / "collector").is_dir(), "run `make .venv-release` first"
+    with patch.dict(os.environ, PYTHONPATH=str(_RELEASE)):
+        yield
 
 
 def bare_pipe(job):
@@ -75,7 +88,7 @@ async def _send(parts, job, ready, go):
             for batch in detect(view, file_name(core)).read(view, Ending.FINAL):
                 if deliveries[-1].size >= _COMMIT_BYTES:
                     deliveries.append(store.delivery("bench"))
-                deliveries[-1].add(origin_of("job"), batch.records)
+                deliveries[-1].add(origin_of("job"), batch.items)
         publisher = Publisher(store, Broker((parts.broker.url,)), {}, ())
         publishing = asyncio.create_task(publisher.run())
         while not publisher.address:

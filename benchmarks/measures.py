@@ -6,7 +6,7 @@ import resource
 import subprocess
 import threading
 import time
-from statistics import quantiles
+from statistics import median, quantiles
 from typing import NamedTuple
 
 from benchmarks.rig import cpu_s, peak_mb, receive, rig
@@ -29,13 +29,13 @@ class Cost(NamedTuple):
 
 
 def decoding(work):
-    """Records a CPU second, from stream files in memory."""
+    """Records a CPU second, from stream files in memory to packed records."""
     spent_s = 0
     for core, stream in enumerate(work.streams):
         view, started = BytesView(stream.data), time.process_time()
-        records = [it for batch in detect(view, file_name(core)).read(view, Ending.FINAL) for it in batch.records]
+        batches = list(detect(view, file_name(core)).read(view, Ending.FINAL))
         spent_s += time.process_time() - started
-        assert [record["text"] for record in records] == stream.expected
+        assert [record["text"] for batch in batches for record in batch.records] == stream.expected
     return work.records / spent_s
 
 
@@ -49,7 +49,8 @@ def backlog(jobs, data=False):
 def live(jobs):
     """The runs are appended to as the runtime does, a poll every 200 ms."""
     with rig() as parts:
-        daemon, writer = parts.start_daemon(), threading.Thread(target=_poll, args=(parts.dumps, jobs))
+        polls = {name: work.polls() for name, work in jobs.items()}
+        daemon, writer = parts.start_daemon(), threading.Thread(target=_poll, args=(parts.dumps, polls))
         return _cost([daemon], parts.subscribe(), jobs, writer.start)
 
 
@@ -85,10 +86,10 @@ def _poll(folder, jobs):
     for name in jobs:
         (folder / name).mkdir()
     due = time.monotonic()
-    for polls in zip(*(work.polls() for work in jobs.values()), strict=True):
+    for polls in zip(*jobs.values(), strict=True):
         for name, appends in zip(jobs, polls, strict=True):
-            for core, data in appends:
-                with (folder / name / file_name(core)).open("ab") as file:
+            for path, data in appends:
+                with (folder / name / path).open("ab") as file:
                     file.write(data)
         due += POLL_S
         time.sleep(max(0, due - time.monotonic()))
@@ -133,6 +134,40 @@ def latency(count=300):
     return percentiles[49], percentiles[98]
 
 
+def beside_a_flood(work):
+    """Seconds that a quiet run's lines take while a backlog is read: the median and the longest."""
+    written_at, delays, over = [], [], threading.Event()
+    with rig() as parts:
+        reveal, _ = parts.reveal({"flood": work}), parts.start_daemon()
+        parts.stack.callback(over.set)
+        stream, files = parts.subscribe(), StreamFolder(parts.dumps / "quiet")
+        [ring] = Workspace(bytearray(RING), 1).rings
+
+        def write():
+            while not over.wait(0.1):
+                files.write(ring, tlv.printf("%d", len(written_at), head=None))
+                written_at.append(time.monotonic())
+                files.poll(ring)
+
+        def without_quiet():
+            for event in stream:
+                if isinstance(event, Batch) and event.origin["run"] == "quiet":
+                    for record in event.records:
+                        assert record["text"] == str(len(delays))
+                        delays.append(time.monotonic() - written_at[len(delays)])
+                else:
+                    yield event
+
+        (writer := threading.Thread(target=write)).start()
+        reveal()
+        receive(events := without_quiet(), {"flood": work})
+        over.set()
+        writer.join()
+        while len(delays) < len(written_at):
+            next(events)
+    return median(delays), max(delays)
+
+
 def idle(seconds=10):
     """The share of a core, in percent, with a host's files watched and its rings polled."""
     jobs = {f"npu{n}": job(10, cores=_CORES_A_DEVICE) for n in range(_DEVICES)}
@@ -149,6 +184,13 @@ def idle(seconds=10):
         before_s = cpu_s(daemon)
         time.sleep(seconds)
         return 100 * (cpu_s(daemon) - before_s) / seconds
+
+
+def start_up():
+    with rig() as parts:
+        started = time.monotonic()
+        parts.start_daemon()
+        return time.monotonic() - started
 
 
 def small_decode(tensor_bytes=0):

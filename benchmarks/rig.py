@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from benchmarks.workloads import content
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
 from collector.reading.broker import events
 from collector.settings.config import Broker
@@ -70,8 +71,7 @@ def receive(stream, jobs):
                 key = name, record["core_id"]
                 if record["kind"] == "tensor":
                     assert "mean" in record["stats"]
-                content = record["data"] if record["kind"] == "tensor" else record["text"]
-                assert content == streams[key[1]].expected[seen[key]], record
+                assert content(record) == streams[key[1]].expected[seen[key]] and "doubtful" not in record, record
                 seen[key] += 1
             if not (left := left - len(event.records)):
                 return

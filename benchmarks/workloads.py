@@ -1,20 +1,23 @@
-"""Stream files as CANN 9.0 to 9.2 writes them from default rings, re-sent bytes included."""
+"""Stream files as CANN 9.0 to 9.2 writes them from default rings, re-sent bytes included; or the tap's file."""
 
 import random
-from functools import cache
-from itertools import pairwise
+from collections import defaultdict
+from functools import cache, partial
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
+from tests.support.tapped import entries
 
 CORES = 75
 RING = 32768
 #: Cores take turns at this many distinct streams, since simulating is far slower than decoding.
 _VARIANTS = 3
 
+_CONTENT = {"printf": "text", "tensor": "data", "timestamp": "cycle"}
 _STAGES = ("CopyIn", "Compute", "CopyOut", "Reduce")
 _FORMATS = [
     (f"{stage.lower()} {text}\n", kinds)
@@ -32,14 +35,20 @@ _FORMATS = [
 class Stream(NamedTuple):
     data: bytes
     append_ends: list[int]
-    #: The same records with nothing between them, for the plain decoder.
-    bare: bytes
-    #: Each record's text, or its tensor's bytes.
-    expected: list[str | bytes]
+    #: The records that each poll finds.
+    polls: list[list[tlv.Tlv]]
+    #: Each record's `content`.
+    expected: list[str | bytes | int]
+
+    @property
+    def bare(self):
+        """The records with nothing between them, for the plain decoder."""
+        return b"".join(record.data for poll in self.polls for record in poll)
 
 
 class Job(NamedTuple):
     streams: list[Stream]
+    tapped: bool = False
 
     @property
     def records(self):
@@ -51,38 +60,57 @@ class Job(NamedTuple):
 
     def write(self, folder):
         folder.mkdir(parents=True)
-        for core, stream in enumerate(self.streams):
-            (folder / file_name(core)).write_bytes(stream.data)
+        files = defaultdict(list)
+        for name, data in (append for poll in self.polls() for append in poll):
+            files[name].append(data)
+        for name, appends in files.items():
+            (folder / name).write_bytes(b"".join(appends))
 
     def polls(self):
-        """What each poll appends, core by core."""
-        appends = [[it.data[start:end] for start, end in pairwise([0, *it.append_ends[1:]])] for it in self.streams]
-        for index in range(max(map(len, appends))):
-            yield [(core, chunks[index]) for core, chunks in enumerate(appends) if index < len(chunks)]
+        """What each poll appends, core by core, as (file, bytes)."""
+        return [list(filter(None, poll)) for poll in zip_longest(*map(self._appends, range(len(self.streams))))]
+
+    def _appends(self, core):
+        stream = self.streams[core]
+        if self.tapped:
+            return [("asc_tap_0.bin", entry) for entry in entries(stream.polls, core=core)]
+        return [(file_name(core), stream.data[start:end]) for start, end in pairwise([0, *stream.append_ends[1:]])]
 
 
 def file_name(core):
     return f"asc_kernel_data_aiv_{core}.bin"
 
 
-def job(per_core, *, tensor_bytes=0, cores=CORES, full_rate=False):
-    """Printfs, or else tensors. A poll finds up to a quarter of a ring; at `full_rate`, nearly all of it."""
-    return Job([_stream(core % _VARIANTS, per_core, tensor_bytes, full_rate) for core in range(cores)])
+def content(record):
+    return record[_CONTENT[record["kind"]]]
+
+
+def job(per_core, *, tensor_bytes=0, mixed=False, cores=CORES, full_rate=False, tapped=False):
+    """Printfs, tensors, or a `mixed` third each of those and timestamps.
+
+    A poll finds up to a quarter of a ring; at `full_rate`, nearly all of it.
+    """
+    return Job([_stream(core % _VARIANTS, per_core, tensor_bytes, mixed, full_rate) for core in range(cores)], tapped)
 
 
 @cache
-def _stream(seed, count, tensor_bytes, full_rate):
-    rng = random.Random(seed)
-    tlvs = [_tensor(rng, n, tensor_bytes) if tensor_bytes else _printf(rng, n) for n in range(count)]
-    polls, room = set(), 0
+def _stream(seed, count, tensor_bytes, mixed, full_rate):
+    rng, tensor = random.Random(seed), partial(_tensor, size=tensor_bytes)
+    make = tensor if tensor_bytes else _printf
+    tlvs = [(rng.choice([_printf, _timestamp, tensor]) if mixed else make)(rng, n) for n in range(count)]
+    polls, room = [], 0
     for index, record in enumerate(tlvs):
         if (room := room - len(record)) < 0:
-            polls.add(index)
+            polls.append(index)
             room = RING * (rng.uniform(0.9, 0.98) if full_rate else rng.uniform(0.02, 0.25)) - len(record)
-    stream = record_stream(tlvs, RING, polls)
+    stream = record_stream(tlvs, RING, set(polls))
     assert len(stream.delivered) == count
-    expected = [record.expected["data" if tensor_bytes else "text"] for record in tlvs]
-    return Stream(stream.data, stream.append_ends, b"".join(record.data for record in tlvs), expected)
+    found = [tlvs[start:end] for start, end in pairwise([*polls, count])]
+    return Stream(stream.data, stream.append_ends, found, [content(record.expected) for record in tlvs])
+
+
+def _timestamp(rng, n):
+    return tlv.timestamp(0x10000 + rng.randrange(8), 10**12 + 900 * n + rng.randrange(900), pc=0x1240, block_idx=17)
 
 
 def _printf(rng, n):
