@@ -231,8 +231,9 @@ def encode_message(
     topic: Topic, origin: Origin, items: PackedList | list[Record], data_seq: tuple[int, int] | None = None
 ) -> bytes:
     link = {"data_seq": data_seq} if data_seq else {}
-    listed = items.raw() if isinstance(items, PackedList) else items
-    return encode({"v": 1, **origin, **link, "records" if topic == "records" else "pieces": listed})
+    # The list comes last, so what is packed can be joined on, and is copied only once.
+    listed, parts = (Raw(array_head(items.count)), items.parts) if isinstance(items, PackedList) else (items, [])
+    return b"".join([encode({"v": 1, **origin, **link, "records" if topic == "records" else "pieces": listed}), *parts])
 
 
 class _RecordOfAnyKind(Record):

@@ -1,5 +1,6 @@
 """Records that are already msgpack, so that they reach the store without ever being Python objects."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -23,10 +24,13 @@ class Packed(msgspec.Struct, frozen=True, gc=False):
     def count(self) -> int:
         return self.printfs + self.timestamps + self.tensors
 
-    @property
-    def kinds(self) -> dict[Kind, int]:
-        counts: dict[Kind, int] = {"printf": self.printfs, "timestamp": self.timestamps, "tensor": self.tensors}
-        return {kind: count for kind, count in counts.items() if count}
+    def count_into(self, kinds: Counter[Kind]) -> None:
+        if self.printfs:
+            kinds["printf"] += self.printfs
+        if self.timestamps:
+            kinds["timestamp"] += self.timestamps
+        if self.tensors:
+            kinds["tensor"] += self.tensors
 
     def unpack(self) -> list[Record]:
         records: list[Record] = _decode(array_head(self.count) + self.records)

@@ -133,8 +133,8 @@ class FileReader:
         if is_jsonl(pipe.read(0, HEAD_BYTES)):
             yield from self._read_collection(item, read_jsonl(pipe.chunks(), item.name), list)
             return
-        for records, _, part in pipe.decode(decoder := ConsoleDecoder()):
-            yield origin_of(item.name, part=part), records
+        for decoded in pipe.decode(decoder := ConsoleDecoder()):
+            yield origin_of(item.name, part=decoded.part), decoded.records
         self.recognised += decoder.saw_kernel
 
     def _resends_in(self, folder: Path) -> Iterator[bool | None]:
@@ -232,9 +232,9 @@ def _skim(path: Path) -> bool | None:
 
 
 def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
-    for records, _, part in decoded:
-        if records:
-            yield origin_of(run, decoder.generation, decoder.device, part), records
+    for some in decoded:
+        if some.items:
+            yield origin_of(run, decoder.generation, decoder.device, some.part), some.records
 
 
 class _Metered:

@@ -38,7 +38,7 @@ class Pipe:
             is_late = time.monotonic() - shown_at >= _IDLE_S
             for decoded in decoder.read(self, Ending.IDLE if is_late else Ending.OPEN):
                 yield decoded
-                shown_at = time.monotonic() if decoded.records or is_late else shown_at
+                shown_at = time.monotonic() if decoded.items or is_late else shown_at
             self._held = self.read(decoder.offset, self.size)
             self._fill(_IDLE_S)
         yield from decoder.read(self, Ending.FINAL)

@@ -114,9 +114,9 @@ class RingSource:
         self._release(view)  # if we died between the last commit and its release
         found = False
         for decoded in decoder.read(view, Ending.OPEN):
-            if decoded.records:
+            if decoded.items:
                 found = True
-                self._intake.add(self._origin(), decoded.records)
+                self._intake.add(self._origin(), decoded.items)
                 await self._intake.turn()
             if decoded.resumable and self._intake.is_due:
                 await self._commit(decoder, view)

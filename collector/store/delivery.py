@@ -55,11 +55,6 @@ class PackedBatch:
     def takes(self, size: int) -> bool:
         return self.packed.size + size <= self.room and len(self.data) * self.room < _MAX_DATA
 
-    def add(self, packed: bytes, kinds: dict[Kind, int]) -> None:
-        for kind, count in kinds.items():
-            self.kinds[kind] += count
-        self.packed.add(packed, sum(kinds.values()))
-
     def add_pieces(self, pieces: bytes, count: int) -> None:
         if not self.data or self.data[-1].size + len(pieces) > self.room:
             self.data.append(PackedList())
@@ -88,24 +83,25 @@ class Delivery:
 
     def add(self, origin: Origin, items: Iterable[Item]) -> None:
         """Records of one origin keep their order and share messages. Problems are kept, so must not change later."""
-        for is_packed, group in groupby(items, lambda item: isinstance(item, Packed)):
-            if is_packed:
-                for packed in cast(Iterable[Packed], group):
-                    self._add_packed(origin, packed)
+        for kind, group in groupby(items, type):
+            if kind is Packed:
+                self._add_packed(origin, cast(Iterable[Packed], group))
             else:
                 records = unpack(group)
                 for start in range(0, len(records), _SLICE):
                     self._add(origin, records[start : start + _SLICE])
 
-    def _add_packed(self, origin: Origin, packed: Packed) -> None:
-        if max(len(packed.records), len(packed.pieces)) > self._batch(origin).room:
-            self.add(origin, packed.unpack())
-            return
-        batch = self._batch(origin, len(packed.records))
-        batch.add(packed.records, packed.kinds)
-        if packed.tensors:
-            batch.add_pieces(packed.pieces, packed.tensors)
-        self.size += len(packed.records) + len(packed.pieces)
+    def _add_packed(self, origin: Origin, runs: Iterable[Packed]) -> None:
+        for packed in runs:
+            batch = self._batch(origin, size := len(packed.records))
+            if size > batch.room or len(packed.pieces) > batch.room:
+                self.add(origin, packed.unpack())
+                continue
+            batch.packed.add(packed.records, packed.count)
+            packed.count_into(batch.kinds)
+            if packed.tensors:
+                batch.add_pieces(packed.pieces, packed.tensors)
+            self.size += size + len(packed.pieces)
 
     def _add(self, origin: Origin, records: list[Record]) -> None:
         kinds = Counter(map(_kind, records))
@@ -118,7 +114,8 @@ class Delivery:
             self._add(origin, records[len(records) // 2 :])
             return
         batch = self._batch(origin, len(packed))
-        batch.add(packed, kinds)
+        batch.packed.add(packed, len(records))
+        batch.kinds.update(kinds)
         if kinds.keys() & {"assert", "loss", "tensor"}:
             batch.problems += [it for it in without_data if it["kind"] in ("assert", "loss") or is_nonfinite(it)]
         for tensor in tensors:

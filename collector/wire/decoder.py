@@ -4,12 +4,13 @@ A decoder is a struct that holds all of its own state, so encoding it is its che
 input again and again, and each time yields what is new.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 from typing_extensions import Self
 
+from collector.model.packed import Item, unpack
 from collector.model.records import Record
 from collector.wire.core import CoreState, Stored
 from collector.wire.view import View
@@ -31,11 +32,16 @@ class Ending(IntEnum):
 
 
 class Decoded(NamedTuple):
-    records: list[Record]
+    items: Sequence[Item]
     #: Whether the decoder's state now reflects just what it has yielded, so that it may be saved or left.
     resumable: bool = True
     #: Where an input holds several runs, such as a log's ranks: this one's name below the input's.
     part: str = ""
+
+    @property
+    def records(self) -> list[Record]:
+        """This makes an object of each, so the way to the store takes `items`."""
+        return unpack(self.items)
 
 
 class Progress(NamedTuple):

@@ -5,7 +5,8 @@ calls they span. The compiled loop takes what is ordinary, and this module whate
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import cast
 
 from msgspec.msgpack import encode
 
@@ -18,8 +19,10 @@ from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, Malformed
 
 _MAX_UNKNOWN_IN_A_ROW = 8
 
+Marks = Mapping[str, int]
 
-def parse_packed(core: CoreState, dialect: Dialect, buf: bytes, marks: Record | None = None) -> Iterator[list[Item]]:
+
+def parse_packed(core: CoreState, dialect: Dialect, buf: bytes, marks: Marks | None = None) -> Iterator[list[Item]]:
     """Decode all of `buf`, which ends at the end of a record, in lists of bounded size.
 
     Every record but a loss gets the fields of `marks`.
@@ -81,8 +84,9 @@ def _hides_record(dialect: Dialect, buf: bytes, start: int, end: int) -> bool:
     return found is not None
 
 
-def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: list[Item], marks: Record | None) -> int:
+def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: list[Item], marks: Marks | None) -> int:
     stop = min(len(buf), at + BATCH_BYTES)
+    made: list[Record] = []
     text_size = 0
     while at < stop and text_size < BATCH_TEXT:
         if core.damage:
@@ -108,12 +112,14 @@ def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: l
             text_size += len(body.get("text", ""))
         _apply(core, body, records)
         items += records
-    _complete([item for item in items if not isinstance(item, Packed)], marks)
+        made += records
+    if made:
+        _complete(made, marks)
     return at
 
 
 def _take_ordinary(
-    core: CoreState, dialect: Dialect, buf: bytes, at: int, stop: int, marks: Record | None
+    core: CoreState, dialect: Dialect, buf: bytes, at: int, stop: int, marks: Marks | None
 ) -> tuple[int, Packed] | None:
     if not loop.compiled or not (dialect is SCALAR or dialect is SIMT):
         return None
@@ -127,7 +133,7 @@ def _take_ordinary(
     return end, packed
 
 
-def _complete(records: list[Record], marks: Record | None) -> None:
+def _complete(records: list[Record], marks: Marks | None) -> None:
     if tensors := [record for record in records if record["kind"] == "tensor"]:
         from collector.tensors.stats import add_stats  # numpy takes longer to load than a small file to decode
 
@@ -135,7 +141,7 @@ def _complete(records: list[Record], marks: Record | None) -> None:
     if marks:
         for record in records:
             if record["kind"] != "loss":
-                record.update(marks)
+                record.update(cast(Record, marks))
 
 
 def _apply(core: CoreState, body: Body, records: list[Record]) -> None:

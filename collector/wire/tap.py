@@ -7,27 +7,29 @@ after damage. Zeros stand where the disk had no room.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 from typing_extensions import Self
 
 from collector.model.cores import core_key
+from collector.model.packed import Item
 from collector.model.records import Record, loss, notice
 from collector.wire.bodies import dialect_of
 from collector.wire.core import CORE_TYPES, CoreState, Stored
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.limits import BATCH_BYTES, MAX_BLOCK, MAX_BLOCKS
 from collector.wire.names import TAP_FILE
-from collector.wire.parser import parse
+from collector.wire.parser import parse_packed
 from collector.wire.ring.simt import unfinished
-from collector.wire.view import View
+from collector.wire.view import ReadAhead, View
 
 MAGIC = b"ASCTAP\0\1"
 ENTRY = struct.Struct("<8xIBB?xIiII5QIIQ")
 SEAL = struct.Struct("<I4s")
 HOLE = bytes(SEAL.size)
 _ENTRIES_IN_A_BATCH = 64
+_READ_BYTES = 64 << 10
 _CAUSES = {
     1: "this runtime does not make the calls that it knows",
     2: "it does not recognise a ring's block",
@@ -137,8 +139,8 @@ class TapDecoder(Decoder, tag="tap"):
         return max(0, view.size - self.offset)
 
     def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
-        batch: list[Record] = []
-        start, entries = self.offset, 0
+        batch: list[Item] = []
+        start, entries, view = self.offset, 0, ReadAhead(view, _READ_BYTES)
         while self.offset < view.size:
             entry = entry_at(view, self.offset)
             if _is_arriving(view, self.offset, entry):
@@ -147,7 +149,7 @@ class TapDecoder(Decoder, tag="tap"):
             if entry and seal == SEAL.pack(entry.size, b"DONE"):
                 if not entry.cause and self.life not in (None, entry.life):
                     yield Decoded(batch + self.finish()[0].records)
-                    batch = self._begin_run()
+                    batch = [*self._begin_run()]
                 for index, records in enumerate(self._take(entry, view.read(self.offset + ENTRY.size, entry.size))):
                     if index:  # wide conversions have made much text
                         yield Decoded(batch, resumable=False)
@@ -167,7 +169,7 @@ class TapDecoder(Decoder, tag="tap"):
         self.nobody = self.nobody or CoreState()
         return self.nobody
 
-    def _take(self, entry: Entry, data: bytes) -> Iterator[list[Record]]:
+    def _take(self, entry: Entry, data: bytes) -> Iterator[Sequence[Item]]:
         if entry.cause:
             yield self._nobody.report(stepped_aside(entry))
             return
@@ -177,10 +179,8 @@ class TapDecoder(Decoder, tag="tap"):
         it.core.type, self.life = core_type, entry.life
         earlier = it.core.report(self._gap(entry.first - it.expected)) if entry.first != it.expected else []
         it.expected, it.offsets = entry.first + entry.records, _offsets(entry)
-        for records in parse(it.core, dialect_of(core_type), data):
-            for record in records:
-                record["poll_us"] = entry.poll_us
-            yield earlier + records
+        for items in parse_packed(it.core, dialect_of(core_type), data, {"poll_us": entry.poll_us}):
+            yield [*earlier, *items]
             earlier = []
         if earlier or it.core.damage:
             yield earlier + it.core.end_damage()

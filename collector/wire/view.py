@@ -35,6 +35,20 @@ class Window(NamedTuple):
         return self.whole.read(self.start + offset, max(0, min(count, self.size - offset)))
 
 
+class ReadAhead:
+    """Serves the many small reads of a decoder that goes forwards from few large ones."""
+
+    def __init__(self, whole: View, stride: int) -> None:
+        self.size, self._whole, self._stride = whole.size, whole, stride
+        self._start, self._held = 0, b""
+
+    def read(self, offset: int, count: int) -> bytes:
+        at = offset - self._start
+        if at < 0 or at + count > len(self._held):
+            self._start, self._held, at = offset, self._whole.read(offset, max(count, self._stride)), 0
+        return self._held[at : at + count]
+
+
 class Joined(NamedTuple):
     """One view followed by another."""
 

@@ -128,10 +128,10 @@ class Follower:
         intake.save(self.key, state)
         enough = intake.size + _TURN_BYTES
         for count, decoded in enumerate(self._decoding):
-            if decoded.records:
+            if decoded.items:
                 if not state.is_intact(self.fd):  # checked after reading, so that no mix of two files goes out
                     raise Shrank
-                intake.add(state.origin(decoded.part), decoded.records)
+                intake.add(state.origin(decoded.part), decoded.items)
                 self.pace.hold_until = None
             if not decoded.resumable:
                 await intake.turn()

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from collector.injob.protocol import Refused
 from collector.model.messages import CoreStatus
+from collector.model.packed import Packed
 from collector.model.records import Origin, notice
 from collector.model.runs import origin_of
 from collector.sources.activity import Activity
@@ -92,9 +93,10 @@ class Senders:
             for decoded in decoder.read(body, Ending.SNAPSHOT):
                 if decoder.generation != generation:
                     generation = decoder.generation = self._generation_after(generation, hello, frame.run, workspace)
-                intake.add(workspace.origin(), decoded.records)
-                losses = sum(record["kind"] == "loss" for record in decoded.records)
-                receipt.records, receipt.losses = receipt.records + len(decoded.records), receipt.losses + losses
+                intake.add(workspace.origin(), decoded.items)
+                for item in decoded.items:
+                    receipt.records += item.count if isinstance(item, Packed) else 1
+                    receipt.losses += not isinstance(item, Packed) and item["kind"] == "loss"
                 await intake.turn()
                 if decoded.resumable and intake.is_due:
                     # After a crash here the frame comes again, and the decoder knows which part it has had.

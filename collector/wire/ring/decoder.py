@@ -13,7 +13,7 @@ from collector.wire.core import CoreState
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress, Write
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
 from collector.wire.limits import MAX_BLOCKS
-from collector.wire.parser import parse
+from collector.wire.parser import parse_packed
 from collector.wire.ring import reset, scalar, simt
 from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased, block_length
 from collector.wire.tlv import U64
@@ -150,8 +150,8 @@ class RingDecoder(Decoder, tag="ring"):
         if taken.missed:
             yield Decoded(ring.core.report(taken.missed), resumable=False)
         for piece in taken.pieces:
-            for records in parse(ring.core, dialect_of(head.core_type), piece):
-                yield Decoded(records, resumable=False)
+            for items in parse_packed(ring.core, dialect_of(head.core_type), piece):
+                yield Decoded(items, resumable=False)
         yield Decoded(ring.core.end_damage())
 
     def _quarantine(self, place: int, block: Block | None) -> list[Record]:

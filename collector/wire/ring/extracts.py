@@ -1,9 +1,10 @@
 """Decodes extracts: the bytes that a ring's consumer took, without the rest of their block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from collector.injob.extract import EXTRACT, Extract
-from collector.model.records import Record, loss
+from collector.model.packed import Item
+from collector.model.records import loss
 from collector.wire.decoder import Decoded, Ending
 from collector.wire.head import RingHead, read_head
 from collector.wire.ring.block import Block, Pointers
@@ -47,9 +48,9 @@ class ExtractDecoder(RingDecoder, tag="extracts"):
     def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
         """Nothing is resumable: extracts that were half stored would read as a reset when they came again."""
         for extract, unread in extracts_in(view):
-            yield from (Decoded(records, resumable=False) for records in self.take(extract, unread))
+            yield from (Decoded(items, resumable=False) for items in self.take(extract, unread))
 
-    def take(self, extract: Extract, unread: View) -> Iterator[list[Record]]:
+    def take(self, extract: Extract, unread: View) -> Iterator[Sequence[Item]]:
         head = read_head(extract.head)
         if head is None or unread.size > head.ring_length:
             yield [loss("corrupt", "a block has an impossible head", size=unread.size + extract.dropped_bytes)]
@@ -62,7 +63,7 @@ class ExtractDecoder(RingDecoder, tag="extracts"):
                 ring.read, ring.counted = extract.read, extract.pack_idx
             if ring.read == extract.read:
                 ring.slack = extract.pack_idx
-        yield from (decoded.records for decoded in self.read_blocks({0: block}))
+        yield from (decoded.items for decoded in self.read_blocks({0: block}))
         if extract.dropped_bytes:
             text = "the sender's queue was full, since the daemon was away or too slow"
             dropped = loss("overflow", text, count=extract.dropped_records, size=extract.dropped_bytes)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from typing_extensions import Self
 
+from collector.model.packed import Item
 from collector.model.records import CoreType, Record, loss, notice
 from collector.wire.bodies import SCALAR, Dialect, dialect_of
 from collector.wire.core import CoreState
@@ -13,7 +14,7 @@ from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.names import core_in_name
-from collector.wire.parser import parse
+from collector.wire.parser import parse_packed
 from collector.wire.stream.plan import Step
 from collector.wire.stream.scalar import ScalarPlanner
 from collector.wire.stream.simt import SimtPlanner
@@ -29,14 +30,10 @@ def _head_of(view: View) -> RingHead | None:
     return read_head(view.read(0, HEAD_BYTES))
 
 
-def _parse_in_doubt(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Record]]:
+def _parse_in_doubt(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Item]]:
     """If these records are repeats, the shape that was pending before them still is."""
     pending = [*core.other_shapes, core.shape or []]
-    for records in parse(core, dialect, buf):
-        for record in records:
-            if record["kind"] != "loss":
-                record["doubtful"] = True
-        yield records
+    yield from parse_packed(core, dialect, buf, {"doubtful": True})
     shapes = dict.fromkeys(map(tuple, pending))
     core.other_shapes = [list(shape) for shape in shapes] if shapes.keys() != {tuple(core.shape or ())} else []
 
@@ -147,7 +144,7 @@ class StreamDecoder(Decoder, tag="stream"):
         dialect, first = dialect_of(self.core.type), self.steps[0]
         start = max(first.start, self.inherited)
         parts = [view.read(start, min(first.end - start, 2 * BATCH_BYTES)) if start < first.end else b""]
-        records = self.core.report(first.note) if first.note else []
+        items: list[Item] = [*self.core.report(first.note)] if first.note else []
         if start + len(parts[0]) < first.end:
             # Leave the last record's head for next time, in case its length is what is damaged.
             bounds = dialect.framing.walk(parts[0], 0)
@@ -167,16 +164,16 @@ class StreamDecoder(Decoder, tag="stream"):
 
             buf = without_torn(view, start, buf, self.planner.ring_length)
         if first.doubtful and buf:
-            records += self._warn(start, reached)
-        for index, more in enumerate((_parse_in_doubt if first.doubtful else parse)(self.core, dialect, buf)):
+            items += self._warn(start, reached)
+        for index, more in enumerate((_parse_in_doubt if first.doubtful else parse_packed)(self.core, dialect, buf)):
             if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
-                yield Decoded(records, resumable=False)
-                records = []
-            records += more
+                yield Decoded(items, resumable=False)
+                items = []
+            items += more
         first.start, first.note = reached, None
         if reached >= first.end:
             del self.steps[: len(parts)]
-        yield Decoded(records)
+        yield Decoded(items)
 
     def _warn(self, start: int, end: int) -> list[Record]:
         is_covered, self.warned_until = start < self.warned_until, end + self.planner.ring_length
