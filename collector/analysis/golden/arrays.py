@@ -57,6 +57,8 @@ class Reference:
         self.size = values.size
         #: Whether the dumps have no recorded dtype, and are read as this one.
         self.lends_dtype = False
+        #: The first bytes of a raw file, whose dtype is only assumed.
+        self.raw_head = b""
         self._flat = values.reshape(-1)
         self._mapped, self._touched = mapped if values.nbytes > _MOST_MAPPED else None, 0
 
@@ -218,7 +220,9 @@ def _raw(path: Path, dtype: str) -> Reference:
         raise AscdumpError(
             f"the golden file {path} has {len(mapped)} bytes, not whole {dtype} values; give its --golden-dtype"
         )
-    return Reference(path.name, f"raw {known.name}", decode_values(memoryview(mapped), dtype), mapped)
+    reference = Reference(path.name, f"raw {known.name}", decode_values(memoryview(mapped), dtype), mapped)
+    reference.raw_head = mapped[:64]
+    return reference
 
 
 def _safetensors_head(path: Path) -> dict[str, tuple[int, _Entry]]:

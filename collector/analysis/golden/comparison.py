@@ -10,7 +10,7 @@ from typing_extensions import NotRequired, TypedDict
 from collector.analysis.dumps import Place
 from collector.analysis.findings import Pair, Problem, Side
 from collector.analysis.golden.gaps import Gap
-from collector.analysis.golden.mistakes import Mistake, mistake, shifted
+from collector.analysis.golden.mistakes import Mistake, mistake, shifted, type_that_reads
 from collector.analysis.golden.placing import Placed, PlacedBy
 from collector.analysis.golden.survey import Survey
 from collector.model.cores import counted, run_of, writer_of
@@ -64,6 +64,7 @@ class Comparison:
     def __init__(self, survey: Survey, placed: Placed, chosen: Filter, other: Record | None = None) -> None:
         self.survey, self.placed, self._other = survey, placed, other
         self._board, self._form, self._reference = placed.board, placed.board.form, placed.board.reference
+        self._span = placed.origins.min(where=placed.origins >= 0, initial=self._reference.size), placed.origins.max()
         self._gaps = [gap for gap in placed.gaps.missing if self._is_chosen(gap, chosen)]
         self._extents = (
             placed.board.tiles.extents(self._form, placed.origins) if placed.limits is None else placed.limits
@@ -73,11 +74,9 @@ class Comparison:
 
     def _is_chosen(self, gap: Gap, chosen: Filter) -> bool:
         """Which core would have written a dump that is not there, nobody can say. Other ranks have other parts."""
-        origins, launch = self.placed.origins, self.survey.entries[gap.beside].launch
-        if chosen.cores or (
-            chosen.ranks and not origins[origins >= 0].min(initial=gap.origin + 1) <= gap.origin <= origins.max()
-        ):
+        if chosen.cores or (chosen.ranks and not self._span[0] <= gap.origin <= self._span[1]):
             return False
+        launch = self.survey.entries[gap.beside].launch
         wanted = ((chosen.blocks, gap.block), (chosen.launches, launch if gap.block >= 0 else None))
         return all(not ranges or any(number in it for it in ranges) for ranges, number in wanted)
 
@@ -222,13 +221,16 @@ class Comparison:
     def warnings(self) -> Iterator[str]:
         placed, title = self.placed, self.survey.title
         if placed.obstacle:
-            raw = ", and a raw file's --golden-dtype and --golden-shape" * self._reference.dtype.startswith("raw")
+            raw = ", and a raw file's --golden-dtype and --golden-shape" * bool(self._reference.raw_head)
             yield (
                 f"{title}: nothing places the tiles, as {placed.obstacle}, so their places are assumed; {_HINTS}; "
                 f"flat dumps of 2-D tiles need --tile too{raw}"
             )
+            other = type_that_reads(self._reference.raw_head, self._board.tiles.load(0)[:8])
+            if other and self._reference.dtype != f"raw {other}":
+                yield f"{title}: {self._reference.name} looks like {other}; give --golden-dtype {other}"
         if placed.by == "content" and len(placed.origins) > 2:
-            yield f"{title}: the tiles follow no pattern, so a swap would pass; --origin-printf would tell"
+            yield f"{title}: the tiles follow no pattern, so a swap could pass; --origin-printf would tell"
         if self._form.strip == 1:
             yield f"{title}: every tile is stored column-major; if that is not meant, all are transposed"
         if placed.gaps.excuse and self._form.covered(placed.origins, self._extents) < self._reference.size:
@@ -238,8 +240,5 @@ class Comparison:
 
 
 def _name(place: Place) -> str:
-    return (
-        f"rank {place.rank}, " * (place.rank >= 0)
-        + f"block {place.block}, " * (place.block >= 0)
-        + f"occurrence {place.occurrence}"
-    )
+    numbers = {"rank": place.rank, "block": place.block, "occurrence": place.occurrence}
+    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number >= 0)

@@ -100,7 +100,7 @@ def find_gaps(board: Board, origins: Array, coverage: Coverage | None) -> Gaps:
         return Gaps([], {}, "as the coverage is given as part")
     due, has = spans(board, origins).prod(axis=1), tiles.extents(form, origins).prod(axis=1)
     is_short = (origins >= 0) & (np.minimum(has, tiles.size) < due)
-    if coverage != "whole" and is_short.sum() > max(1, len(tiles) // 2):
+    if coverage != "whole" and is_short.sum() > max(1, len(tiles) // 2):  # Then sizes vary on purpose.
         is_short[:] = False
     short = {int(index): int(due[index]) for index in np.flatnonzero(is_short)}
     empty, excuse = holes(board, origins, coverage == "whole" or _stopped_after_one(board, origins)), ""

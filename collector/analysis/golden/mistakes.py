@@ -16,7 +16,19 @@ MistakeKind = Literal[
 ]
 #: How far sums in another order are apart at most, against the size of the values. From sums of up to 16,384 terms.
 _REORDERED = {"float64": 1e-13, "float32": 6e-5, "float16": 8e-3, "bfloat16": 3e-2}
-_OTHER_TYPES = ("float16", "bfloat16", "float32", "int32", "uint32", "int16", "uint16", "int8", "uint8")
+_OTHER_TYPES = (
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "int64",
+    "int32",
+    "uint32",
+    "int16",
+    "uint16",
+    "int8",
+    "uint8",
+)
 _FEWEST, _FARTHEST_SHIFT = 4, 64
 
 
@@ -92,11 +104,15 @@ def _factor(a: Array, b: Array, tolerance: Tolerance) -> Iterator[Mistake]:
         )
 
 
+def type_that_reads(data: bytes, due: Array) -> str | None:
+    """A dtype in which `data` begins as `due` does."""
+    readings = ((dtype, decode_values(data, dtype)[: due.size]) for dtype in _OTHER_TYPES)
+    return next((dtype for dtype, it in readings if _agree(it, due.ravel()[: it.size], Tolerance(8e-3, 1e-4))), None)
+
+
 def _other_type(a: Array, b: Array, dtype: str, data: bytes, tolerance: Tolerance) -> Iterator[Mistake]:
-    for other in _OTHER_TYPES:
-        values = decode_values(data, other)[: b.size]
-        if other != dtype and _agree(values, b.ravel()[: values.size], Tolerance(8e-3, 1e-4)):
-            yield mistake("dtype", f"its bytes are right if read as {other}, but it was dumped as {dtype}")
+    if (other := type_that_reads(data, b)) not in (None, dtype):
+        yield mistake("dtype", f"its bytes are right if read as {other}, but it was dumped as {dtype}")
     if a.dtype.kind == "f" and BY_NAME[dtype].bits >= 16 and np.any(a != np.trunc(a)):
         single = a.astype(np.float32)
         for narrow, is_exact, error in (

@@ -84,9 +84,8 @@ def _as_declared(board: Board, found: Found, label: TensorLabel) -> Placed:
     origins, missing, how = by_tiling(board, label.tiling or "contiguous")
     due = spans(board, origins).prod(axis=1)
     short = {int(index): int(due[index]) for index in np.flatnonzero((origins >= 0) & (board.tiles.size < due))}
-    placed = Placed(
-        board, origins, "hint", how, Gaps([], {}) if label.coverage == "part" else Gaps(missing, short), found
-    )
+    gaps = Gaps([], {}) if label.coverage == "part" else Gaps(missing, short)
+    placed = Placed(board, origins, "hint", how, gaps, found)
     return _alone(placed) if len(origins) == 1 and not label.coverage else placed
 
 
@@ -113,29 +112,26 @@ def _by_address(board: Board, found: Found) -> Array | None:
     for job in range(tiles.job[-1] + 1):
         # The lowest address is the array's first, unless more tiles are right if it is not.
         mine = tiles.job == job
-        alike = mine if job == 0 or found.alone[mine].any() else tiles.job >= 0
-        bases = [int(addresses[it].min()) for it in (alike, tiles.job >= 0)]
+        bases = [int(addresses.min()), int(addresses[mine].min())]
         bases += commonest((addresses - found.origins)[mine & found.alone], 2)
         origins[mine] -= max(bases, key=lambda base: _fitness(board, found, mine, addresses - base))
     inside = (origins >= 0) & (origins < size)
     agree = np.sum((origins == found.origins)[found.alone])
-    repeats = times_each(origins * (tiles.job[-1] + 1) + tiles.job)
-    # A GM dump is a stretch of memory, so a tile that is none is a copy, unless it begins where a tile should.
-    could_be = len(board.form.view) == 1 or np.isin(origins, board.form.cells()).all()
     if found.alone.any() and 4 * agree >= 3 * found.alone.sum() and inside.mean() >= 3 / 4:
         return np.where(inside, origins, NOWHERE)
-    is_workspace = found.alone.any() and tiles.covered(board.form, origins * inside) < size > tiles.size.sum()
-    is_unique = repeats.max() == 1 or (not found.alone.any() and repeats.min() == repeats.max())
-    return (
-        origins if inside.all() and is_unique and could_be and not (is_workspace and 2 * agree < len(tiles)) else None
-    )
+    # The values do not bear the addresses out. Those still count if they lay the tiles out as the array's would be.
+    repeats = times_each(origins * (tiles.job[-1] + 1) + tiles.job)
+    are_apart = repeats.max() == 1 or (not found.alone.any() and repeats.min() == repeats.max())
+    are_aligned = len(board.form.view) == 1 or np.isin(origins, board.form.cells()).all()
+    are_samples = found.alone.any() and tiles.size.sum() < size and 2 * agree < len(tiles)
+    return origins if inside.all() and are_apart and are_aligned and not are_samples else None
 
 
-def _fitness(board: Board, found: Found, mine: Array, origins: Array) -> tuple[bool, int]:
+def _fitness(board: Board, found: Found, mine: Array, origins: Array) -> tuple[bool, int, int]:
     """Tiles that make up the array leave no choice. Otherwise the values decide."""
     inside = mine & (origins >= 0) & (origins < board.reference.size)
     is_full = board.tiles.covered(board.form, np.where(inside, origins, NOWHERE)) == board.reference.size
-    return is_full, int((mine & found.alone & (origins == found.origins)).sum())
+    return is_full, int((mine & found.alone & (origins == found.origins)).sum()), int(inside.sum())
 
 
 def _crowd_together(board: Board, origins: Array) -> bool:
@@ -156,8 +152,7 @@ def _padded_tails(board: Board, origins: Array) -> Array | None:
     extents = tiles.extents(form, origins)
     limits = np.minimum(extents, np.where(extents > form.box, extents, spans(board, origins)))
     overlapping = np.flatnonzero(placed & (limits < extents).any(axis=1))[:_MOST_TRIED].tolist()
-    if tiles.addresses is not None or 2 * sum(board.fits(at, int(origins[at])) for at in overlapping) >= len(
-        overlapping
-    ):
+    halos = sum(board.fits(index, int(origins[index])) for index in overlapping)
+    if tiles.addresses is not None or 2 * halos >= len(overlapping):
         return None
     return limits if form.covered(origins, limits) == tiles.covered(form, origins) else None

@@ -37,3 +37,10 @@ def test_tiles_that_all_have_one_mistake_are_still_placed(cli, matrix, kind, cha
     found = cli.json("diff", write_blocks("a", *columns), "C.npy", status=1)
     assert found["first"]["mistake"]["kind"] == kind
     assert "24 tiles of [16, 16], interleaved over 6 blocks" in found["golden"][0]
+
+
+def test_a_raw_file_of_another_type(cli, matrix):
+    matrix.tofile("golden.bin")
+    write_blocks("a", *tiles_of(matrix.astype(np.float16)))
+    assert "golden.bin looks like float32; give --golden-dtype float32" in cli.text("diff", "a", "golden.bin", status=1)
+    assert cli.json("diff", "a", "golden.bin", "--golden-dtype", "float32")["equal"]
