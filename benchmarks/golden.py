@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +32,11 @@ def write(folder, rows, shuffled=False):
 def diff(rows, shuffled=False):
     """CPU seconds, and peak memory in MiB."""
     with tempfile.TemporaryDirectory(prefix="ascdump-bench-") as name:
-        wrong = write(Path(name), rows, shuffled)
-        # A child's peak memory counts from the fork, so it is forked from a shell and not from us.
-        line = '(exec "$0" diff --format json "$1/run" "$1/golden.npy"); :'
-        process = subprocess.Popen(["sh", "-c", line, ASCDUMP, name], stdout=subprocess.PIPE)
+        # A child's peak memory counts from ours, so the arrays are made elsewhere.
+        with ProcessPoolExecutor(1) as pool:
+            wrong = pool.submit(write, Path(name), rows, shuffled).result()
+        command = [ASCDUMP, "diff", "--format", "json", f"{name}/run", f"{name}/golden.npy"]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE)
         result, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
     assert (result["first"]["golden_index"], result["descs"][0]["different"]) == (wrong, 1), "the answer is wrong"
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
