@@ -59,16 +59,17 @@ def unpack(content: FileView, name: str, into: Path) -> Unpacking:
                 if (total := total + member.size) > limit or count > MAX_MEMBERS:
                     past = f"{limit >> 20} MiB" if total > limit else f"{MAX_MEMBERS:,} files"
                     raise AscdumpError(f"{name} expands past the limit of {past}: unpack it, and give the folder")
-                parts = PurePosixPath(member.name.lstrip("/")).parts
+                inside = _nameable(member.name.lstrip("/"))
+                parts = PurePosixPath(inside).parts
                 if ".." in parts or len(parts) > _MAX_DEPTH:
                     raise AscdumpError(
                         f"{name} holds {member.name[:200]}, which leads outside it or too deep; repack it"
                     )
                 if parts[:1] == ("__MACOSX",):
                     continue
-                tops.add(member.name.lstrip("/").partition("/")[0])
+                tops.add(inside.partition("/")[0])
                 if member.target is not None:
-                    links[into.joinpath(*parts)] = member.target
+                    links[into.joinpath(*parts)] = _nameable(member.target)
                 elif member.open and (file := member.open()):
                     _write(file, into.joinpath(*parts), member.mtime)
     except _DAMAGE as error:
@@ -86,6 +87,14 @@ def unpack(content: FileView, name: str, into: Path) -> Unpacking:
     top = tops.pop() if len(tops) == 1 else ""
     names_its_runs = top == "printf" or "rank" in origin_of(top)
     return Unpacking(into if names_its_runs or not (into / top).exists() else into / top, losses)
+
+
+def _nameable(path: str) -> str:
+    """A path that the locale cannot name is written in UTF-8, as tar does."""
+    try:
+        return os.fsdecode(os.fsencode(path))
+    except UnicodeEncodeError:
+        return os.fsdecode(path.encode(errors="surrogateescape"))
 
 
 def _write(file: IO[bytes], path: Path, mtime: float) -> None:

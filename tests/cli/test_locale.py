@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -30,6 +31,8 @@ def folder(tmp_path_factory):
         texts = [tlv.printf(f"{TEXT}\r\n"), tlv.assertion("核.cpp", 1, "x", TEXT)]
         write_run(folder / "jobs" / name, [*launch(100, (0x10001, 5)), dump(np.full(2, value, np.float32)), *texts])
     assert ascdump("pack", "jobs", "--out", "jobs.ascdump", cwd=folder).returncode == 0
+    for kind in ("zip", "tar"):
+        shutil.make_archive(str(folder / "jobs"), kind, folder, "jobs")
     return folder
 
 
@@ -73,7 +76,7 @@ def test_a_pipe_gets_records_in_utf_8():
     assert "温度" in ascdump("decode", "jobs/good", encoding="utf-8").stdout
 
 
-@pytest.mark.parametrize("source", ["jobs", "jobs.ascdump"])
+@pytest.mark.parametrize("source", ["jobs", "jobs.ascdump", "jobs.zip", "jobs.tar"])
 def test_exported_files_are_utf_8_and_hold_no_raw_escape(source, tmp_path):
     done = ascdump("export", source, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
