@@ -23,7 +23,7 @@ from collector.analysis.golden.survey import LocatedDumps, open_references, surv
 from collector.analysis.tally import DescSummary, Finding, Tally
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
-from collector.model.labels import Labels
+from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
 from collector.tensors.compare import Tolerance
 
@@ -61,6 +61,7 @@ class Diff(LocatedDumps):
         super().__init__(labels, chosen)
         self._b = b
         self._comparisons: dict[int, Comparison] = {}
+        self._tallies: dict[int, Tally] = {}
 
     def result(self) -> DiffResult:
         self._comparisons = {}
@@ -68,17 +69,20 @@ class Diff(LocatedDumps):
             pairs, warnings = self._against_run(self._b, doubts := Doubts(self, self._b))
         else:
             doubts, (pairs, warnings) = Doubts(self), self._against_golden(self._b)
-        tallies: dict[int, Tally] = {}
+        tallies = self._tallies = {}
         for pair in doubts.sure_pairs(chain(pairs, *(it.pairs() for it in self._comparisons.values()))):
             if (desc := pair.place.desc) not in tallies:
                 tallies[desc] = Tally(desc, self.labels, self._comparisons.get(desc))
-            tallies[desc].add(pair)
+            self._count(pair)
         warnings += (passed_over := doubts.warnings(self.labels))
         if not (tallies or passed_over or isinstance(self._b, Dumps)):
             raise AscdumpError("there is no golden file for the chosen cores' tensors; widen the filters")
         result = _result([tallies[desc] for desc in sorted(tallies)], warnings)
         result["golden"] = [note for comparison in self._comparisons.values() for note in comparison.notes()]
         return result
+
+    def _count(self, pair: Pair) -> None:
+        self._tallies[pair.place.desc].add(pair)
 
     def tile_values(self, desc: int, run: str, core: str, n: int | None) -> TileValues | None:
         """After `result`: A, B and A - B for a tile of a desc's placement. None if it has no values to compare."""
@@ -168,18 +172,19 @@ def _pair_runs(a: Dumps, b: Dumps, left_out: Collection[int], by_rank: bool) -> 
         dumps = dict(matched)
         some = next(iter(dumps.values()))
         if any(dump.selected for dump in dumps.values()) and some.place.desc not in left_out:
-            label = a.labels.tensor(some.place.desc)
-            if len(dumps) == 2:
-                dumps = {
-                    "a": _comparable(dumps["a"], dumps["b"].record),
-                    "b": _comparable(dumps["b"], dumps["a"].record),
-                }
-            sides = {name: Side.of(dump, label) for name, dump in dumps.items()}
-            if len(sides) == 2 and label.shape and all(side.short_of for side in sides.values()):
-                arrange(
-                    some.record, label_for(some.record, label)
-                )  # Raises: what fits neither run is a wrong label, not a finding.
-            yield Pair(some.place, some.step, sides.get("a"), sides.get("b"), some.record.get("launch"))
+            yield pair_of(dumps, a.labels.tensor(some.place.desc))
+
+
+def pair_of(dumps: dict[str, Dump], label: TensorLabel) -> Pair:
+    """From the dumps that two runs, `a` and `b`, have at one place."""
+    some = next(iter(dumps.values()))
+    if len(dumps) == 2:
+        dumps = {"a": _comparable(dumps["a"], dumps["b"].record), "b": _comparable(dumps["b"], dumps["a"].record)}
+    sides = {name: Side.of(dump, label) for name, dump in dumps.items()}
+    if len(sides) == 2 and label.shape and all(side.short_of for side in sides.values()):
+        # Raises: what fits neither run is a wrong label, not a finding.
+        arrange(some.record, label_for(some.record, label))
+    return Pair(some.place, some.step, sides.get("a"), sides.get("b"), some.record.get("launch"))
 
 
 def _comparable(dump: Dump, other: Record) -> Dump:

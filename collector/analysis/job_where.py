@@ -1,5 +1,7 @@
 """`where` for whole jobs: what went wrong first, how it spread, and which ranks are not where the others are."""
 
+from collections.abc import Callable
+
 from typing_extensions import TypedDict
 
 from collector.analysis.culprit import First, Onset, Wave, describe, earliest_of_each_kind, spread
@@ -46,6 +48,46 @@ def onsets_in(job: Job, runs: EachRun[Where]) -> list[Onset]:
     ]
 
 
+def where_of_jobs(
+    each: EachRun[Where], labels: Labels, chosen: Filter, occurrence_of: Callable[[Onset], int | None] = lambda _: None
+) -> JobsResult:
+    seen: dict[str, WhereResult] = each.result()
+
+    def of_job(job: Job) -> JobResult:
+        onsets = onsets_in(job, each)
+        firsts = [describe(tied, labels, occurrence_of) for tied in earliest_of_each_kind(onsets)]
+        ranks = [
+            Rank(origin["rank"], run, seen[run], each.runs[run].written())
+            for run, origin in job.runs.items()
+            if "rank" in origin
+        ]
+        culprit = firsts[0]["rank"] if firsts and not firsts[0]["tied_ranks"] else None
+        return {
+            "job": job.name,
+            "runs": list(job.runs),
+            "firsts": firsts,
+            "spread": spread(onsets, labels),
+            "ranks": fold(ranks, culprit) if ranks else [],
+            "silent_ranks": [] if chosen.ranks else _silent({rank.number for rank in ranks}),
+        }
+
+    jobs = list(map(of_job, each.jobs()))
+    return {
+        "first": next((job["firsts"][0] for job in reversed(jobs) if job["firsts"]), None),
+        "jobs": jobs,
+        "runs": [{"run": run, "rank": each.origins[run].get("rank"), **it} for run, it in seen.items()],
+    }
+
+
+def _silent(ranks: set[int]) -> list[int]:
+    """One host of many has only some of the ranks, so none is missed below the lowest unless most are there."""
+    if not ranks or max(ranks) > MOST_BLOCKS:
+        return []
+    start = 0 if 4 * min(ranks) <= len(ranks) else min(ranks)
+    silent = [rank for rank in range(start, max(ranks)) if rank not in ranks]
+    return silent if len(silent) < len(ranks) else []
+
+
 class JobWhere(Dumps):
     """It keeps the tensors' places, to number an occurrence as `show` does."""
 
@@ -60,40 +102,8 @@ class JobWhere(Dumps):
         super().add(batch)
 
     def result(self) -> JobsResult:
-        seen: dict[str, WhereResult] = self.each.result()
-        jobs = [self._job(job, seen) for job in self.each.jobs()]
-        return {
-            "first": next((job["firsts"][0] for job in reversed(jobs) if job["firsts"]), None),
-            "jobs": jobs,
-            "runs": [{"run": run, "rank": self.each.origins[run].get("rank"), **it} for run, it in seen.items()],
-        }
-
-    def _job(self, job: Job, seen: dict[str, WhereResult]) -> JobResult:
-        onsets = onsets_in(job, self.each)
-        firsts = [describe(tied, self.labels, self._occurrence) for tied in earliest_of_each_kind(onsets)]
-        ranks = [
-            Rank(origin["rank"], run, seen[run], self.each.runs[run].written())
-            for run, origin in job.runs.items()
-            if "rank" in origin
-        ]
-        culprit = firsts[0]["rank"] if firsts and not firsts[0]["tied_ranks"] else None
-        return {
-            "job": job.name,
-            "runs": list(job.runs),
-            "firsts": firsts,
-            "spread": spread(onsets, self.labels),
-            "ranks": fold(ranks, culprit) if ranks else [],
-            "silent_ranks": self._silent({rank.number for rank in ranks}),
-        }
+        return where_of_jobs(self.each, self.labels, self.chosen, self._occurrence)
 
     def _occurrence(self, onset: Onset) -> int | None:
         """Counts of dumps are too low where the run's start is missing."""
         return None if onset.dumps is None else self.occurrence_of(onset.run, onset.writer, onset.record)
-
-    def _silent(self, ranks: set[int]) -> list[int]:
-        """One host of many has only some of the ranks, so none is missed below the lowest unless most are there."""
-        if not ranks or self.chosen.ranks or max(ranks) > MOST_BLOCKS:
-            return []
-        start = 0 if 4 * min(ranks) <= len(ranks) else min(ranks)
-        silent = [rank for rank in range(start, max(ranks)) if rank not in ranks]
-        return silent if len(silent) < len(ranks) else []

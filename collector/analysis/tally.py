@@ -15,6 +15,7 @@ from collector.analysis.golden.comparison import Comparison, Location, Placement
 from collector.analysis.golden.mistakes import mistake, reordering_error, within_a_tile
 from collector.model.cores import counted
 from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.tensors.compare import Tolerance
 
 
@@ -71,7 +72,7 @@ class Tally:
         self.rounding, self.rounded = Tolerance(), dict[str, str]()
 
     def add(self, pair: Pair) -> None:
-        records = [*pair.records, pair.assembled_from] if pair.assembled_from else pair.records
+        records = _records_of(pair)
         for record in records[:1] if not self._compared else ():
             self._about.update(cast(About, {key: record[key] for key in ("operand", "stand_ins") if key in record}))
         self._compared += 1
@@ -81,8 +82,7 @@ class Tally:
             for name, record in zip("AB" if pair.a else "B", records, strict=False):
                 if words := rounding_words(record):
                     self.rounded.setdefault(name, words)
-        tolerance = Tolerance(*map(add, tolerance_of(records, self._label), rounding))
-        compared = pair.by_field(self._label.records) if self._label.records else pair
+        compared, tolerance = self.as_judged(pair)
         self._values += compared.a.values.size if compared.a and compared.b else 0
         if fault := judge(compared, tolerance):
             self._differences.append(difference := _Difference((pair.step, pair.place), pair.tile, fault.outliers))
@@ -93,6 +93,17 @@ class Tally:
                 self._reordered.append(error)
         for topic, doubt in _doubts(compared, agree=not fault):
             self._doubts.setdefault(topic, doubt)
+
+    def as_judged(self, pair: Pair) -> tuple[Pair, Tolerance]:
+        """What is compared of a pair, and within what tolerance."""
+        records = _records_of(pair)
+        tolerance = Tolerance(*map(add, tolerance_of(records, self._label), rounding_of(records)))
+        return pair.by_field(self._label.records) if self._label.records else pair, tolerance
+
+    def differing(self) -> set[tuple[Place, int]]:
+        """The place and tile of each pair that counts as different."""
+        is_lenient = self._is_lenient
+        return {(it.order[1], it.tile) for it in self._differences if not (it.outliers and is_lenient)}
 
     @property
     def _outliers(self) -> int:
@@ -110,12 +121,12 @@ class Tally:
         order, finding = None, None
         if firsts:
             first = min(firsts, key=lambda first: first[0])
-            order, finding = first[0].order, self._finding(*first[1:])
+            order, finding = first[0].order, self.finding(*first[1:])
         elif comparison and comparison.placed.obstacle:
             pair = comparison.pair(0)
             order, finding = (
                 (math.inf, pair.place),
-                self._finding(pair, Fault(lambda: {"kind": "unplaced"}), Tolerance()),
+                self.finding(pair, Fault(lambda: {"kind": "unplaced"}), Tolerance()),
             )
         summary = {
             **self._about,
@@ -129,7 +140,7 @@ class Tally:
             summary["placement"] = comparison.placement({difference.tile for difference in differences})
         return order, cast(DescSummary, summary)
 
-    def _finding(self, pair: Pair, fault: Fault, tolerance: Tolerance) -> Finding:
+    def finding(self, pair: Pair, fault: Fault, tolerance: Tolerance) -> Finding:
         place, problem, comparison = pair.place, fault.explain(), self._comparison
         numbers = {"rank": place.rank, "device": place.device, "launch": -1 if pair.launch is None else pair.launch}
         finding = {
@@ -169,6 +180,10 @@ class Tally:
                 f"{title}: {count} of {counted(len(self._differences), 'difference')} look{'s' * (count == 1)} like "
                 f"accumulation order; --atol {atol:g}, or `atol` in its label, would allow for that"
             )
+
+
+def _records_of(pair: Pair) -> list[Record]:
+    return [*pair.records, pair.assembled_from] if pair.assembled_from else pair.records
 
 
 def _reordering_error(pair: Pair) -> float | None:

@@ -131,6 +131,10 @@ class Comparison:
         named = (index for index, it in self._tiles.items() if (it["run"], it["core"], it["n"]) == (run, core, n))
         return next(map(self.pair, named), None)
 
+    def map_tile(self, pair: Pair) -> MapTile:
+        """For one of `pairs`."""
+        return self._tiles[pair.tile]
+
     def _shape_of(self, dumped: Array, box: Array) -> tuple[int, ...]:
         """As it was dumped, if that says anything and the order is the same."""
         if dumped.ndim > 1 and dumped.size == box.size and not self._form.strip:

@@ -12,19 +12,9 @@ _MOST_BLOCKS = 8
 
 
 def report(result: DiffResult, labels: Labels) -> Report:
-    first = result["first"]
-    if first and first["problem"]["kind"] == "unplaced":
-        yield f"Nothing places the tiles of {labels.describe(first['desc'], 'tensor', first)}.", "red"
-    elif first:
-        title = labels.describe(first["desc"], "tensor", first)
-        is_whole = any(
-            it["first"] == first and "placement" in it and it["placement"]["by"] == "whole" for it in result["descs"]
-        )
-        yield f"First difference: {title}, {_place(first)}{'' if is_whole else _element(first, labels)}", "red"
-        for topic, text in _details(first):
-            yield f"    {topic:<9}{text}"
-    else:
-        yield f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}.", "green"
+    yield headline(result, labels), "red" if result["first"] else "green"
+    if (first := result["first"]) and first["problem"]["kind"] != "unplaced":
+        yield from (f"    {topic:<9}{text}" for topic, text in details(first))
     yield ""
     rows = [_row(desc, labels) for desc in result["descs"]]
     yield from table_lines(["tensor", "compared", "different", "blocks", "first"], rows, right=(1, 2))
@@ -34,6 +24,18 @@ def report(result: DiffResult, labels: Labels) -> Report:
             yield ""
             yield from tile_map(labels.describe(desc["desc"], "tensor", desc), desc["placement"])
     yield from warnings(result["warnings"])
+
+
+def headline(result: DiffResult, labels: Labels) -> str:
+    if not (first := result["first"]):
+        return f"No difference in {counted(sum(desc['compared'] for desc in result['descs']), 'tensor')}."
+    title = labels.describe(first["desc"], "tensor", first)
+    if first["problem"]["kind"] == "unplaced":
+        return f"Nothing places the tiles of {title}."
+    is_whole = any(
+        it["first"] == first and "placement" in it and it["placement"]["by"] == "whole" for it in result["descs"]
+    )
+    return f"First difference: {title}, {_place(first)}{'' if is_whole else _element(first, labels)}"
 
 
 def _row(desc: DescSummary, labels: Labels) -> list[object]:
@@ -64,7 +66,7 @@ def _place(finding: Finding) -> str:
     return ", ".join(parts)
 
 
-def _details(finding: Finding) -> list[tuple[str, str]]:
+def details(finding: Finding) -> list[tuple[str, str]]:
     problem, sources = finding["problem"], {"A": finding["a"], "B": finding["b"]}
     side = problem.get("side", "").upper()
     details = []

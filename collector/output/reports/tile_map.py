@@ -20,19 +20,27 @@ _BY = {
 }
 
 
-def tile_map(title: str, placement: Placement) -> Report:
+def coverage(placement: Placement) -> str:
     size, covered = math.prod(placement["shape"]), placement["covered"]
     share = "all" if covered == size else f"{covered} ({min(100 * covered / size, 99.9):.3g}%)"
-    yield f"{title}: tiles {_BY[placement['by']]}; they cover {share} of {size} values"
-    view, tile = np.array(placement["view"]), np.array(placement["tile"])
-    placed = [it for it in placement["tiles"] if it["corner"] is not None]
-    if not placed:
+    return f"tiles {_BY[placement['by']]}; they cover {share} of {size} values"
+
+
+def cells_of(placement: Placement) -> tuple[list[Array], Array]:
+    """Where the map's cells begin along each axis of the view, and the cell of each tile that has a place."""
+    # Blocks with a tail have more tiles than fit the array, and each gets a cell of its own.
+    corners = np.array([it["corner"] for it in placement["tiles"] if it["corner"] is not None]).T
+    axes = [_starts(*axis) for axis in zip(corners, placement["view"], placement["tile"], strict=True)]
+    places = [np.searchsorted(*axis) for axis in zip(axes, corners, strict=True)]
+    return axes, np.asarray(np.ravel_multi_index(places, [len(starts) for starts in axes]))
+
+
+def tile_map(title: str, placement: Placement) -> Report:
+    yield f"{title}: {coverage(placement)}"
+    if not (placed := [it for it in placement["tiles"] if it["corner"] is not None]):
         return
-    # Blocks with a tail have more tiles than fit the array, and each gets a mark of its own.
-    corners = np.array([it["corner"] for it in placed]).T
-    axes = [_starts(*axis) for axis in zip(corners, view, tile, strict=True)]
+    axes, cells = cells_of(placement)
     grid = [len(starts) for starts in axes]
-    cells = np.ravel_multi_index([np.searchsorted(*axis) for axis in zip(axes, corners, strict=True)], grid)
     long_axes = [count for count in grid if count > 1]
     if len(long_axes) > 1:
         width = long_axes[-1]
