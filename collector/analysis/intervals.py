@@ -6,13 +6,15 @@ from typing import NamedTuple
 from collector.model.batch import Batch
 from collector.model.cores import Writer, writer_of
 from collector.model.filters import Filter
-from collector.model.labels import Labels
+from collector.model.labels import Labels, in_both_bases
 from collector.model.records import Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
 SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
 #: The two ways to cut a launch into stages, as bits: at the user's own stamps, or at the built-in ones too.
 OWN, BUILT_IN = 1, 2
+#: A kernel that counts in its descs would otherwise make stages without end.
+MOST_STAGES = 1000
 _MOST_UNNAMED_LAUNCHES = 4096
 
 
@@ -26,10 +28,16 @@ class Interval(NamedTuple):
     cycles: int
     #: The cuts that it belongs to.
     cuts: int
+    launch: int | None
 
 
 def stage_name(start: int, end: int, labels: Labels) -> str:
     return " -> ".join(labels.name(desc, "timestamp") or f"{desc:#x}" for desc in (start, end))
+
+
+def stage_title(start: int, end: int, labels: Labels) -> str:
+    """Its name, with ids in decimal too."""
+    return " -> ".join(labels.name(desc, "timestamp") or in_both_bases(desc) for desc in (start, end))
 
 
 @dataclass(slots=True)
@@ -111,4 +119,5 @@ class Intervals:
         for start, cuts in starts:
             if start:
                 times = start["cycle"], stamp["cycle"] - start["cycle"]
-                intervals.append(Interval(writer, stamp.get("block_idx"), start["desc"], desc, *times, cuts))
+                block, number = stamp.get("block_idx"), stamp.get("launch")
+                intervals.append(Interval(writer, block, start["desc"], desc, *times, cuts, number))

@@ -8,17 +8,15 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import Gaps
 from collector.analysis.histogram import Histogram
-from collector.analysis.intervals import BUILT_IN, OWN, Intervals, stage_name
+from collector.analysis.intervals import BUILT_IN, MOST_STAGES, OWN, Intervals, stage_name, stage_title
 from collector.analysis.trace import Trace
 from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_writers, run_of
 from collector.model.filters import EVERYTHING, Filter
-from collector.model.labels import Labels, in_both_bases
+from collector.model.labels import Labels
 
 #: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
 _OUTLIER_RATIO, _FEW_CYCLES = 2, 10
-#: A kernel that counts in its descs would otherwise make stages without end.
-_MOST_STAGES = 1000
 # On a full ring the device sleeps so many cycles at a time, up to 15 times.
 _WAIT_CYCLES, _MOST_WAITS, _WAIT_MARGIN = 15_000_000, 15, 0.05
 
@@ -136,11 +134,11 @@ class Timing:
         intervals, alike = self._intervals.add(batch), defaultdict(list)
         if self._trace and intervals:
             self._trace.add(run_of(batch.origin), intervals)
-        for writer, _, start, end, _, cycles, cuts in intervals:
+        for writer, _, start, end, _, cycles, cuts, _ in intervals:
             alike[(start, end), writer, cuts].append(cycles)
         for (key, writer, cuts), durations in alike.items():
             for cut, stages in [(cut, stages) for cut, stages in self._stages.items() if cut & cuts]:
-                if key not in stages and len(stages) < _MOST_STAGES:
+                if key not in stages and len(stages) < MOST_STAGES:
                     stages[key] = StageTimes()
                 if key in stages:
                     stages[key].add(writer, durations)
@@ -158,7 +156,7 @@ class Timing:
         stages = self._stages[cut := self.cut(built_in)]
         warnings = self._gaps.warnings() + [self._wait_warning(*key, it) for key, it in stages.items() if it.waits]
         if left_out := self._left_out[cut]:
-            warnings.append(f"{counted(left_out, 'interval')} beyond the first {_MOST_STAGES} stages left out")
+            warnings.append(f"{counted(left_out, 'interval')} beyond the first {MOST_STAGES} stages left out")
         if self._intervals.shared_entries:
             warnings.append(
                 "the text names no core, and some cores began at the same cycle: of their stamps only neighbours "
@@ -181,7 +179,7 @@ class Timing:
         p50, p99, longest = histogram.percentile(50), histogram.percentile(99), histogram.max
         stage: Stage = {
             "name": stage_name(start, end, self._labels),
-            "title": self._title(start, end),
+            "title": stage_title(start, end, self._labels),
             "start": start,
             "end": end,
             "count": histogram.count,
@@ -195,15 +193,13 @@ class Timing:
             stage["us"] = {"p50": p50 * 1e6 / hz, "p99": p99 * 1e6 / hz, "max": longest * 1e6 / hz}
         return stage
 
-    def _title(self, start: int, end: int) -> str:
-        return " -> ".join(self._labels.name(desc, "timestamp") or in_both_bases(desc) for desc in (start, end))
-
     def _wait_warning(self, start: int, end: int, times: StageTimes) -> str:
         wait = f"{_WAIT_CYCLES:,} cycles (300 ms on A2 and A3, 15 ms on 950)"
         if self._hz:
             wait = f"{_WAIT_CYCLES * 1e3 / self._hz:.4g} ms ({_WAIT_CYCLES:,} cycles)"
+        title = stage_title(start, end, self._labels)
         return (
-            f"{self._title(start, end)} took close to a multiple of {wait}, {counted(times.waits.total(), 'time')} on "
+            f"{title} took close to a multiple of {wait}, {counted(times.waits.total(), 'time')} on "
             f"{name_writers(times.waits)}. That is how the device waits on a full ring, so the dumping may be what is "
             "slow: dump less, or raise simd_printf_fifo_size_per_core in the JSON file given to aclInit. A tensor "
             "larger than the ring vanishes without a trace"

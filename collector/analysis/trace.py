@@ -54,7 +54,7 @@ class _Tracks:
 
     def events(self, run: str, interval: Interval) -> Iterator[dict[str, object]]:
         """The interval's slice, after the events that name its process and track if they are new."""
-        core, block, start, end, _, cycles, _ = interval
+        core, block, start, end, _, cycles, *_ = interval
         if run not in self._pids:
             self._pids[run] = len(self._pids) + 1
             yield {"ph": "M", "name": "process_name", "pid": self._pids[run], "args": {"name": run}}

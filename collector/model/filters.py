@@ -183,10 +183,12 @@ def _cores(text: str) -> Iterable[CoreRange]:
 
 
 def _numbers(text: str, what: str, examples: str) -> range:
+    """`5-` is 5 and all after it."""
     try:
-        ends = [int(end, 16 if "x" in end.lower() else 10) for end in text.split("-")]
+        ends = [int(end, 16 if "x" in end.lower() else 10) for end in text.removesuffix("-").split("-")]
     except ValueError:
         ends = []
+    ends += [1 << 62] * text.endswith("-")
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise AscdumpError(f"{text!r} is no {what} or range of them: write it as in {examples}")
     return range(ends[0], ends[-1] + 1)

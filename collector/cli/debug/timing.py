@@ -1,7 +1,8 @@
 """`ascdump timing`"""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -9,15 +10,29 @@ import click
 
 from collector.analysis.intervals import SOC_HZ
 from collector.analysis.job_timing import timing_of_jobs
+from collector.analysis.launch_times import LaunchTimes
 from collector.analysis.question import EachRun
 from collector.analysis.timing import Timing
 from collector.analysis.trace import OPENING, Trace
-from collector.cli.shared.report import answer, say
-from collector.cli.shared.sources import question_options
+from collector.cli.shared.options import filter_options, labels_option
+from collector.cli.shared.report import answer, format_option, say
+from collector.cli.shared.sources import select, storage_options
 from collector.common.errors import AscdumpError
+from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.output.reports.timing import report
+from collector.reading.inputs import Storage
 from collector.reading.selection import Selection
+
+
+def _parse_limit(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    is_percent = text.strip().endswith("%")
+    with suppress(ValueError):
+        if 0 <= (limit := float(text.strip().removesuffix("%"))) < (math.inf if is_percent else 1):
+            return limit / 100 if is_percent else limit
+    raise click.BadParameter(f"{text!r} is no slowdown; write it as 5% or 0.05")
 
 
 @click.command()
@@ -29,21 +44,53 @@ from collector.reading.selection import Selection
 @click.option("--hz", type=float, metavar="RATE", help="The clock's rate, such as 50e6.")
 @click.option("--trace", type=click.Path(path_type=Path), metavar="FILE", help="Also write a trace for Perfetto.")
 @click.option("--built-in", is_flag=True, help="Let CANN's built-in stamps end stages too.")
-@question_options(data=False)
+@click.option("--baseline", metavar="SOURCE", multiple=True, help="An earlier run: give the change against it.")
+@click.option(
+    "--fail-over",
+    metavar="PERCENT",
+    callback=_parse_limit,
+    help="Exit 1 if a stage or the whole launch is slower than the baseline by more, such as 5%, and it is not noise.",
+)
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@filter_options
+@storage_options
+@labels_option
+@format_option
 def command(
-    selection: Selection,
+    sources: tuple[str, ...],
+    record_filter: Filter,
+    storage: Storage,
     labels: Labels,
     output_format: str,
     soc: str | None,
     hz: float | None,
     trace: Path | None,
     built_in: bool,
-) -> None:
+    baseline: tuple[str, ...],
+    fail_over: float | None,
+) -> int:
     """Time each stage between two timestamps, and name the slow ranks and cores.
 
     Stages run between the kernel's own timestamps, or with --desc between the chosen ones.
+
+    SOURCE is a dump file or folder, a log, a pack, jsonl or an archive; or a stored run, as run:NAME or run:latest.
+    With none, every stored run is read.
     """
     rate = _rate(soc, hz)
+    if fail_over is not None and not baseline:
+        raise click.UsageError("--fail-over needs a run to compare with; give --baseline")
+    if baseline and (trace or not sources):
+        raise click.UsageError("--baseline needs a SOURCE to compare, and writes no --trace")
+    selection = select(sources, record_filter, storage, data=False)
+    if baseline:
+        from collector.analysis.timing_change import TimingChange
+        from collector.output.reports import timing_change
+
+        sides = selection, select(baseline, record_filter, storage, data=False)
+        new, old = (_launch_times(side, labels) for side in sides)
+        change = TimingChange(new, old, labels, hz=rate, built_in=built_in, fail_over=fail_over).result()
+        answer(output_format, change, timing_change.report(change))
+        return 0 if change["passed"] else 1
     cuts: dict[str, int] = {}
     with _tracing(trace, rate, labels, cuts) as tracer:
         question = EachRun(lambda: Timing(labels, selection.filter, rate, tracer))
@@ -54,6 +101,13 @@ def command(
     answer(output_format, {"hz": rate, **result}, report(result))
     if not rate and output_format == "text":
         say("For microseconds, give --soc or --hz.")
+    return 0
+
+
+def _launch_times(selection: Selection, labels: Labels) -> EachRun[LaunchTimes]:
+    selection.feed(times := EachRun(lambda: LaunchTimes(labels, selection.filter)))
+    selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")
+    return times
 
 
 def _rate(soc: str | None, hz: float | None) -> float | None:

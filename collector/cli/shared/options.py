@@ -18,7 +18,7 @@ _FILTERS = {
     "host": ("NAME", "Only this host; * matches anything."),
     "run": ("NAME", "Only runs with this in their path, such as myjob or 'myjob/rank-*'."),
     "rank": ("RANKS", "Only these ranks, such as 13 or 0-7."),
-    "launch": ("LAUNCHES", "Only these launches, counted from 0, such as 37 or 30-40."),
+    "launch": ("LAUNCHES", "Only these launches, counted from 0, such as 37, 30-40 or 1-."),
     "core": ("CORES", "Only these cores, such as aiv:0-7, aic or 17."),
     "block": ("BLOCKS", "Only these logical blocks, such as 2 or 0-7."),
     "kind": ("KINDS", "Only printf, assert, tensor, timestamp or meta. Losses and notices always show."),
