@@ -21,7 +21,7 @@ from collector.model.labels import Labels
 
 #: The chance that all intervals of one comparison hold the truth.
 CONFIDENCE = 0.95
-_MOST_BATCHES, _FEWEST_JOBS = 10, 3
+_FEWEST_BATCHES, _FEWEST_JOBS = 6, 3
 #: An interval wider than a factor of e to this says nothing more.
 _WIDEST = 20
 _WHOLE = StageKey(-1, -1)
@@ -88,8 +88,9 @@ class _Side:
         ]
         self.extent = Extent(jobs=list(jobs), devices=max(map(len, jobs.values()), default=0), launches=len(launches))
         self.samples = defaultdict[StageKey, defaultdict[int, Total]](lambda: defaultdict(Total))
+        batches = max(_FEWEST_BATCHES, math.isqrt(len(launches)))
         for index, (job, together) in enumerate(launches):
-            place = job if unit == "job" else index * _MOST_BATCHES // len(launches)
+            place = job if unit == "job" else index * batches // len(launches)
             self.samples[_WHOLE][place].add(max(it.ended - it.began for it in together))
             for launch in together:
                 for (start, end, cuts), total in launch.stages.items():
@@ -176,7 +177,7 @@ class TimingChange:
             found["verdict"] = "slower" if low > 0 else "faster" if high < 0 else "noise"
         else:
             # What the cores of one launch differ by is the least that its noise can be.
-            least = noise_of(*(side.core_means.get(key, [1.0]) for side in (self._new, self._old)))
+            least = noise_of(self._new.core_means.get(key, [after]), self._old.core_means.get(key, [before]))
             if abs(after - before) > 1 and abs(math.log(after / before)) > (least.margin(risk) if least else 0):
                 found["verdict"] = "unproven"
         found["over_limit"] = self._limit is not None and found["verdict"] != "noise" and change > self._limit
@@ -186,7 +187,7 @@ class TimingChange:
         """Where both sides ran the same launches, each is set against its like, so a cold first one is no noise."""
         new, old = self._new.samples[key], self._old.samples[key]
         same = self._new.extent["launches"] == self._old.extent["launches"] and new.keys() == old.keys()
-        after, before = ([total.mean for total in side.values()] for side in (new, old))
+        after, before = [it.mean for it in new.values()], [it.mean for it in old.values()]
         return noise_of(after, before, paired=same and self._unit == "launch")
 
     def _input_warnings(self) -> list[str]:
