@@ -14,9 +14,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from collector.model.messages import TOPICS, Topic
-from collector.store import files, index
+from collector.store import files, index, space
 from collector.store.delivery import Delivery
-from collector.store.tables import Message, StoredRange, Tables
+from collector.store.tables import SHELVED, Message, StoredRange, Tables, encode_key
 
 _MESSAGES_A_STATEMENT = 32  # SQLite copies what is bound
 _CURSORS_A_STATEMENT = 256
@@ -66,10 +66,6 @@ class Database(Tables):
         self.spans = {topic: replace(span, last=seq[topic]) for topic, span in self.spans.items()}
         return {topic: [Message(row[0], row[-1]) for row in rows[topic]] for topic in TOPICS}
 
-    def cursors(self, source: str) -> dict[str, bytes]:
-        rows = self._sql.execute("SELECT key, value FROM cursors WHERE source = ?", (source,))
-        return {key.decode(errors="surrogatepass"): value for key, value in rows}
-
     def save_sent(self, sent: dict[Topic, int]) -> None:
         if sent != self.sent:
             with self._transaction():
@@ -82,6 +78,9 @@ class Database(Tables):
                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         ((used, free),) = self._sql.execute(query).fetchall()
         return used, free
+
+    def give_back(self, state_dir: Path, used: int, wanted: int) -> bool:
+        return space.give_back(self._sql, state_dir, used, wanted)
 
     @contextmanager
     def oldest_first(self) -> Iterator[Iterator[Entry]]:
@@ -111,20 +110,23 @@ class Database(Tables):
         self.spans = spans
 
     def _check_cursors(self) -> None:
-        for key, value, crc in self._sql.execute("SELECT key, value, crc FROM cursors").fetchall():
-            if not (isinstance(key, bytes) and isinstance(value, bytes)) or crc32(value, crc32(key)) != crc:
-                raise files.StoreDamaged("a cursor fails its checksum")
+        for (source,) in self._sql.execute("SELECT DISTINCT source FROM cursors").fetchall():
+            self.cursors(source)
 
     def _write_cursors(self, source: str, cursors: Mapping[str, bytes | None]) -> None:
-        rows = [(source, key.encode(errors="surrogatepass"), value) for key, value in cursors.items()]
-        self._insert(
-            "INSERT INTO cursors",
-            [(source, key, value, crc32(value, crc32(key))) for _, key, value in rows if value is not None],
-            _CURSORS_A_STATEMENT,
-            "ON CONFLICT (source, key) DO UPDATE SET value = excluded.value, crc = excluded.crc",
-        )
-        if gone := [row[:2] for row in rows if row[2] is None]:
-            self._sql.executemany("DELETE FROM cursors WHERE source = ? AND key = ?", gone)
+        tables: dict[str, list[tuple[bytes, bytes | None]]] = {}
+        for name, value in cursors.items():
+            table = "shelved" if name.startswith(SHELVED) else "cursors"
+            tables.setdefault(table, []).append((encode_key(name), value))
+        for table, rows in tables.items():
+            self._insert(
+                f"INSERT INTO {table}",
+                [(source, key, value, crc32(value, crc32(key))) for key, value in rows if value is not None],
+                _CURSORS_A_STATEMENT,
+                "ON CONFLICT (source, key) DO UPDATE SET value = excluded.value, crc = excluded.crc",
+            )
+            if gone := [(source, key) for key, value in rows if value is None]:
+                self._sql.executemany(f"DELETE FROM {table} WHERE source = ? AND key = ?", gone)
 
     def _insert(self, head: str, rows: Sequence[tuple[object, ...]], at_once: int, tail: str = "") -> None:
         for start in range(0, len(rows), at_once):

@@ -32,10 +32,10 @@ MIGRATIONS = (
     CREATE TABLE cursors (source TEXT, key BLOB, value BLOB, crc INTEGER, PRIMARY KEY (source, key));
     """,
     index.TABLE,  # from here on, cursors may be of version 2
+    "CREATE TABLE shelved (source TEXT, key BLOB, value BLOB, crc INTEGER, PRIMARY KEY (source, key))",
 )
 
 _PRAGMAS = """
-    PRAGMA page_size = 8192;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;  -- or a power cut would reuse a seq that was published
     PRAGMA journal_size_limit = 16777216;
@@ -111,7 +111,9 @@ def _connect(state_dir: Path, locking: str) -> sqlite3.Connection:
     connection = sqlite3.connect(state_dir / FILE, isolation_level=None, check_same_thread=False)
     try:
         connection.text_factory = partial(bytes.decode, errors="replace")
-        connection.executescript(f"PRAGMA locking_mode = {locking}; {_PRAGMAS}")
+        is_new = not (state_dir / FILE).stat().st_size  # on any other file, asking for it is a write
+        shrinkable = "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;" * is_new
+        connection.executescript(f"PRAGMA locking_mode = {locking}; {shrinkable} {_PRAGMAS}")
         _migrate(connection, state_dir)
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as fresh:
             _migrate(fresh, state_dir)

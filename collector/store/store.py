@@ -21,11 +21,11 @@ from typing_extensions import Self
 from collector.model.messages import TOPICS, RunSummary, Topic
 from collector.model.records import Origin, notice
 from collector.settings.config import StoreLimits
-from collector.store import files, progress
+from collector.store import files, progress, space
 from collector.store.database import Database, Entry
 from collector.store.delivery import Delivery
 from collector.store.files import StoreDamaged, StoreFull
-from collector.store.tables import Message, StoredRange
+from collector.store.tables import Message, StoredRange, Tables
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -35,6 +35,8 @@ OWN_SOURCE = "(store)"
 #: How long readers have to fetch a message after it was sent, before a full disk may take it.
 SETTLE_S = 60
 _SWEEP_MESSAGES, _SWEEP_BYTES = 2000, 16 << 20
+#: A store in a flood overshoots its limit each second, and would use again whatever it gave back.
+_SHRINK_EVERY_S = 30
 _ROW = 64  # what a row costs besides its payload
 
 
@@ -60,6 +62,7 @@ class Store:
         self._thread = ThreadPoolExecutor(1, "store")
         self._damage: StoreDamaged | None = None
         self._wanted = 0
+        self._shrunk = (0.0, 0)  # when, and for which limit
         self.size, self._reusable = self._database.sizes()
         self.epoch = self._database.epoch
         self.spans: dict[Topic, StoredRange] = self._database.spans
@@ -93,6 +96,10 @@ class Store:
     def cursors(self, source: str) -> dict[str, bytes]:
         """As of every commit begun so far. It blocks, so it is for a source's start."""
         return self._thread.submit(self._guarded, partial(self._database.cursors, source)).result()
+
+    async def look(self, look: Callable[[Tables], T]) -> T:
+        """`look` runs on the store's thread, after every commit begun so far."""
+        return await self._submit(partial(look, self._database))
 
     async def commit(self, delivery: Delivery) -> None:
         """Raises StoreFull, having changed nothing. Once begun, a commit goes on even if its caller is cancelled."""
@@ -138,6 +145,24 @@ class Store:
             while await self._submit(partial(self._sweep, dict(self.sent), self._sent_before[0][1])):
                 self._take_spans()
             await self._submit(partial(self._database.save_sent, dict(self.sent)))
+            await self._shrink(now)
+
+    async def _shrink(self, now: float) -> None:
+        limit = self.limits.max_size
+        if limit == self._shrunk[1] and now - self._shrunk[0] < _SHRINK_EVERY_S:
+            return
+        wanted = space.excess(self.size, self._reusable, limit)
+        while wanted > 0:
+            is_new_limit, self._shrunk = limit != self._shrunk[1], (now, limit)
+            if not (freed := await self._submit(partial(self._give_back, wanted))):
+                if freed is None and is_new_limit:
+                    log.warning(
+                        "the store in %s cannot shrink to store.max_size until it is rewritten; free %d MiB for that",
+                        self.state_dir,
+                        (2 * self.size - files.spare_bytes(self.state_dir) >> 20) + 1,
+                    )
+                return
+            wanted -= freed
 
     def _identity(self, epoch: str) -> Origin:
         return {"host": self.host, "collector": self.collector, "epoch": epoch}
@@ -214,6 +239,14 @@ class Store:
         messages = self._database.write(delivery)
         self._reusable = max(self._reusable - delivery.size, 0)
         return messages
+
+    def _give_back(self, wanted: int) -> int | None:
+        """The bytes that the file has lost. None if it lacks the room to shrink."""
+        used, free = self._database.sizes()
+        if not self._database.give_back(self.state_dir, used, wanted):
+            return None
+        self.size, self._reusable = self._database.sizes()
+        return used + free - self.size - self._reusable
 
     def _sweep(self, sent: dict[Topic, int], settled: dict[Topic, int]) -> bool:
         """Removes some of the oldest messages of either topic. A full disk takes only those up to `settled`."""

@@ -13,6 +13,10 @@ from collector.store import files, index
 
 log = logging.getLogger(__name__)
 
+#: A cursor whose key starts with this is kept apart: a start neither loads nor checks it, however many there are.
+SHELVED = "/shelved/"
+_SHELVED_FROM_SCHEMA = 3
+
 
 class Message(NamedTuple):
     seq: int
@@ -72,6 +76,23 @@ class Tables:
             return list(enumerate(index.from_messages(self._sql).runs.values(), 1))
         return index.read(self._sql, after, count)
 
+    def cursors(self, source: str) -> dict[str, bytes]:
+        """All but the shelved ones."""
+        return _checked(self._sql.execute("SELECT key, value, crc FROM cursors WHERE source = ?", (source,)))
+
+    def shelved(self, source: str, first: str, last: str, count: int = -1) -> dict[str, bytes]:
+        """Those with keys from `first` to `last`, in order."""
+        if self._one("PRAGMA user_version") < _SHELVED_FROM_SCHEMA:
+            return {}
+        query = "SELECT key, value, crc FROM shelved WHERE source = ? AND key BETWEEN ? AND ? ORDER BY key LIMIT ?"
+        return _checked(self._sql.execute(query, (source, encode_key(first), encode_key(last), count)))
+
+    def has_failed(self, source: str, run: str) -> bool | None:
+        """Whether it, or a part or later generation of it, had an assert, NaN or loss. None if the index lacks it."""
+        query = """SELECT max(asserts + nan + losses) FROM runs WHERE source = ?1 AND run BETWEEN ?2 AND ?2 || '0'
+                   AND substr(run, length(?2) + 1, 1) IN ('', '#', '/')"""
+        return None if (problems := self._one(query, source, run)) is None else bool(problems)
+
     def time_of(self, topic: Topic, seq: int) -> int:
         return int(self._one(f"SELECT time_us | 0 FROM {topic} WHERE seq = ?", seq) or 0)
 
@@ -101,3 +122,16 @@ class Tables:
     def _one(self, query: str, *parameters: object) -> Any:
         rows = self._sql.execute(query, parameters).fetchall()
         return rows[0][0] if rows else None
+
+
+def encode_key(key: str) -> bytes:
+    return key.encode(errors="surrogatepass")
+
+
+def _checked(rows: sqlite3.Cursor) -> dict[str, bytes]:
+    cursors = {}
+    for key, value, crc in rows.fetchall():
+        if not (isinstance(key, bytes) and isinstance(value, bytes)) or crc32(value, crc32(key)) != crc:
+            raise files.StoreDamaged("a cursor fails its checksum")
+        cursors[key.decode(errors="surrogatepass")] = value
+    return cursors

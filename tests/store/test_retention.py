@@ -1,7 +1,8 @@
 """A bounded store, and a disk that is full."""
 
 import resource
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -25,6 +26,55 @@ async def test_size_is_bounded_and_the_newest_stay(tmp_path, caplog):
         assert 5 <= len(await stored(store)) <= 7
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3 << 19
     assert not caplog.records
+
+
+def on_disk(folder):
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def as_first_released(folder):
+    folder.mkdir()
+    with closing(sqlite3.connect(folder / files.FILE)) as sql:
+        sql.create_function("new_epoch", 0, lambda: "0" * 16)
+        sql.executescript(
+            f"PRAGMA page_size=8192; PRAGMA journal_mode=WAL; {files.MIGRATIONS[0]} PRAGMA user_version=1"
+        )
+
+
+@pytest.mark.parametrize("make", [lambda _: None, as_first_released], ids=["new", "released"])
+async def test_a_lower_limit_frees_the_disk(tmp_path, make):
+    make(folder := tmp_path / "o'brien")
+    with open_store(folder) as store:
+        for _ in range(20):
+            await commit(store, LARGE * 10, {"at": b"1"})
+        store.sent["records"] = store.spans["records"].last
+        assert on_disk(folder) > 20e6
+        for limit in (8 << 20, 2 << 20):
+            store.limits = StoreLimits(max_size=limit)
+            await store.upkeep()
+            assert limit * 0.8 < on_disk(folder) < limit * 1.1
+        await commit(store, numbered([7]))
+        kept = await stored(store)
+    with open_store(folder) as store:
+        assert (await stored(store), store.cursors("files")) == (kept, {"at": b"1"})
+        assert [message["seq"] for message in kept] == list(
+            range(store.spans["records"].oldest, store.spans["records"].last + 1)
+        )
+
+
+async def test_a_released_store_with_no_room_to_be_rewritten_says_so_once(tmp_path, clock, monkeypatch, caplog):
+    as_first_released(folder := tmp_path / "state")
+    with open_store(folder) as store:
+        await commit(store, LARGE * 50)
+        store.limits = StoreLimits(max_size=1 << 20)
+        with monkeypatch.context() as disk:
+            disk.setattr(files, "spare_bytes", lambda _: 0)
+            for _ in range(2):
+                await store.upkeep()
+                clock.advance(60)
+        assert caplog.text.count("cannot shrink to store.max_size until it is rewritten; free 2 MiB") == 1
+        await store.upkeep()
+        assert on_disk(folder) < 1.2e6
 
 
 async def test_age_removes_unsent_messages_and_says_so(tmp_path, clock, caplog):
