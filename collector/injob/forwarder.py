@@ -31,7 +31,7 @@ class Forwarder:
     def __init__(self, settings: Settings, *, lazily: bool = False) -> None:
         """`lazily`, the first output starts it: most forked children have none, and so have no thread."""
         self.settings = settings
-        kind = CompiledBacklog if libraries.HOOK.exists() else Backlog
+        kind = Backlog if libraries.why_unloadable(libraries.HOOK) else CompiledBacklog
         self.backlog = kind(settings.queue_bytes, self._run if lazily else None)
         self._sender = f"hook {os.getpid()} {os.urandom(8).hex()}"
         self._header: Header = {"type": "extracts", "run": settings.run}

@@ -1,5 +1,7 @@
 """Where the build puts the compiled parts. They are missing if the package was installed without a compiler."""
 
+import ctypes
+from functools import cache
 from pathlib import Path
 
 TAP = Path(__file__).with_name("native") / "libascdump_tap.so"
@@ -13,4 +15,16 @@ def why_no_tap() -> tuple[str, str] | None:
         return "the tap is not built, since ascdump was installed without a working C compiler", remedy
     if {" ", ":"} & set(str(TAP)):
         return f"LD_PRELOAD cannot name {TAP}", "install ascdump in a folder with no space or colon in its path"
+    if cause := why_unloadable(TAP):  # preloaded, it would keep the job from starting
+        return f"the tap does not load on this host ({cause})", "install ascdump from its source, on this host"
+    return None
+
+
+@cache
+def why_unloadable(library: Path) -> str | None:
+    """A wheel may have been built for a newer glibc, and a folder may be mounted noexec."""
+    try:
+        ctypes.CDLL(str(library))
+    except OSError as error:
+        return str(error)
     return None

@@ -22,7 +22,7 @@ from collector.sim import tlv
 from tests.support.hooked_job import Device, poll, runtime, runtime_with_gil, words
 forwarder._QUIET_S, real_quiet_s = 0, forwarder._QUIET_S  # most jobs here poll for themselves
 if os.environ["BUILD"] == "python":
-    libraries.HOOK = libraries.HOOK.with_name("missing")
+    libraries.HOOK = libraries.HOOK.with_name("hook.c")  # it is there, and does not load
 """
 
 

@@ -390,6 +390,7 @@ def test_a_library_that_reads_the_rings_itself_goes_on_and_is_named(run_job, dum
     [
         ("missing", [], "without a working C compiler"),
         ("a b", [], "no space or colon"),
+        ("empty", [], "does not load on this host"),
         ("a", ["--console"], "choose one"),
     ],
 )
@@ -400,6 +401,27 @@ def test_a_tap_that_cannot_be_used_is_explained_before_the_job_starts(dumps, mon
     with pytest.raises((AscdumpError, click.UsageError), match=said):
         exec_command.main(["--tap", "--watch", str(dumps), *flags, "no-such-job"], standalone_mode=False)
     assert not dumps.exists()
+
+
+def test_behind_another_library_that_wraps_the_same_calls(run_job, dumps, tmp_path):
+    other = shutil.copy(libraries.TAP, tmp_path)
+    run_job("(device := Device(0)).print('line'); poll(device)", LD_PRELOAD=f"{other}:{libraries.TAP}")
+    assert texts(decoded(dumps)) == ["line"]
+
+
+@pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_a_job_may_unload_cann_and_load_it_again(cann, dumps, mode):
+    code = f"""
+        import _ctypes, ctypes, pathlib
+        for other in ("ssl", "sqlite3"):
+            cann = ctypes.CDLL("libascend_dump.so", ctypes.{mode})
+            cann.upload((ctypes.c_uint64 * 4)())
+            _ctypes.dlclose(cann._handle)
+            assert "libruntime" not in pathlib.Path("/proc/self/maps").read_text()
+            __import__(other)  # into the addresses that are now free
+    """
+    env = {"LD_LIBRARY_PATH": cann, "ASCEND_DUMP_PATH": dumps, "LD_PRELOAD": libraries.TAP}
+    assert subprocess.run([sys.executable, "-c", dedent(code)], env=os.environ | env).returncode == 0
 
 
 def test_a_program_without_cann_is_left_alone(dumps):

@@ -49,24 +49,39 @@ static int name_library(struct dl_phdr_info *info, size_t size, void *data) {
     return 1;
 }
 
-static bool is_ours(void *function) {
-    Dl_info its, ours;
-    return dladdr(function, &its) && dladdr(&lock, &ours) && its.dli_fbase == ours.dli_fbase;
+static struct link_map *library_of(void *address) {
+    Dl_info info;
+    struct link_map *library;
+    return dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP) ? library : NULL;
 }
 
-/* Python loads CANN with RTLD_LOCAL, where RTLD_NEXT does not look. The library that has `name` is kept loaded. */
+/* What was preloaded before us, such as a profiler or another tap, passes the call on to us again. */
+static bool leads_back(void *function) {
+    struct link_map *its = library_of(function), *earlier = library_of(&lock);
+    while (earlier && earlier != its) earlier = earlier->l_prev;
+    return earlier;
+}
+
+/* Python loads CANN with RTLD_LOCAL, where RTLD_NEXT does not look. */
 static void *find(const char *name) {
     void *found = dlsym(RTLD_NEXT, name);
     for (int index = 0; !found; index++) {
         Library library = {.skip = index};
         if (!dl_iterate_phdr(name_library, &library)) break;
         void *handle = dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD);
-        if (handle && (!(found = dlsym(handle, name)) || is_ours(found))) {
-            found = NULL;
-            dlclose(handle);
-        }
+        if (!handle) continue;
+        if ((found = dlsym(handle, name)) && leads_back(found)) found = NULL;
+        dlclose(handle);
     }
     dlerror();
+    return found;
+}
+
+/* For an address that we remember: a job may unload CANN, and load it again elsewhere. */
+static void *find_and_keep(const char *name) {
+    void *found = find(name);
+    struct link_map *library = found ? library_of(found) : NULL;
+    if (library) dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
     return found;
 }
 
@@ -76,8 +91,8 @@ static _Atomic(Memcpy) drivers_memcpy;
 static _Atomic(GetAttribute) drivers_get_attribute;
 
 static __attribute__((noinline)) Memcpy find_driver(void) {
-    drivers_get_attribute = (GetAttribute)find("drvMemGetAttribute");
-    return drivers_memcpy = (Memcpy)find("drvMemcpy");
+    drivers_get_attribute = (GetAttribute)find_and_keep("drvMemGetAttribute");
+    return drivers_memcpy = (Memcpy)find_and_keep("drvMemcpy");
 }
 
 EXPORTED int drvMemcpy(uint64_t to, size_t room, uint64_t from, size_t size) {
