@@ -81,7 +81,14 @@ def with_jobs(record_filter: Filter, sources: Sequence[str]) -> Filter:
     return replace(record_filter, runs=(*record_filter.runs, *runs))
 
 
-def labels_in(sources: Sequence[str]) -> Labels | None:
+def labels_for(sources: Sequence[str], path: Path | None) -> Labels:
+    """The file that is named comes first, then a pack's own labels, and then the environment's."""
+    if path is None and (packed := _labels_in(sources)):
+        return packed
+    return Labels.load(Path(named)) if (named := path or os.environ.get("ASCDUMP_LABELS")) else Labels()
+
+
+def _labels_in(sources: Sequence[str]) -> Labels | None:
     """Those of the first pack that has any. What cannot be read is left for the reader to explain."""
     from collector.sources.files import FileView, Shrank
     from collector.sources.pack import PackReader, is_pack

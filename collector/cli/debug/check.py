@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
-from collector.analysis.check import BY_DEFAULT, FAULTS, Check, CheckResult, parse_faults
+from collector.analysis.check import BY_DEFAULT, FAULTS, CheckResult, parse_faults
 from collector.analysis.nonfinite import needs_bytes
+from collector.answers.check import check
 from collector.cli.shared.files import replacing
 from collector.cli.shared.options import filter_options, labels_option
 from collector.cli.shared.report import answer, format_option
 from collector.cli.shared.sources import select, storage_options
-from collector.common.errors import AscdumpError, NoOutput
+from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.output.reports.check import XML_HEAD, junit, junit_error, report
 from collector.reading.inputs import Storage
-from collector.reading.selection import Selection
 
 _WORDS = "ascdump.check.words"
 
@@ -78,7 +78,7 @@ def command(
         raise click.UsageError("--console, --tap and --keep are for -- COMMAND")
     if len(route) > 1:
         raise click.UsageError("--tap and --console would each collect the same output; choose one")
-    question = Check(labels, record_filter, parse_faults(fail_on))
+    faults = parse_faults(fail_on)
     result: CheckResult | AscdumpError
     with ExitStack() as stack:
         xml = stack.enter_context(replacing(junit_path, XML_HEAD, "--junit")) if junit_path else None
@@ -93,7 +93,7 @@ def command(
             if words:
                 selection.reader.name = f"the dump folder of {Path(words[0]).name}"
                 selection.reader.why_empty = "did its kernels print? Some need --console; 'ascdump doctor' can tell"
-            result = question.result(_feed(selection, question), status)
+            result = check(selection, labels, faults, status)
         except AscdumpError as error:
             result = error
         if xml:
@@ -102,13 +102,3 @@ def command(
         raise result
     answer(output_format, result, report(result))
     return 0 if result["passed"] else 1
-
-
-def _feed(selection: Selection, question: Check) -> str:
-    """Returns why there is no output, for the case that there is none."""
-    try:
-        selection.feed(question)
-        selection.require_match()
-    except NoOutput as error:
-        return str(error)
-    return "nothing can be told to be a kernel's; if its lines name no core or block, give --fail-on=-empty"

@@ -1,7 +1,6 @@
 """`ascdump diff`"""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -14,7 +13,6 @@ from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Coverage, Labels
 from collector.reading.inputs import Storage
-from collector.reading.reader import Files, Reader
 
 
 def _check_tolerance(_context: click.Context, _parameter: click.Parameter, value: float | None) -> float | None:
@@ -72,48 +70,13 @@ def command(
     differently, they are placed by their GM addresses or their values; hints are needed only where that fails. A value
     passes if |A - B| <= atol + rtol * |B|. Exits 1 on a difference, and if nothing places the tiles.
     """
-    from collector.analysis.check import Check
-    from collector.analysis.diff import Diff
-    from collector.analysis.golden.survey import LocatedDumps
-    from collector.output.reports.check import failed_asserts
+    from collector.answers.diff import diff, golden_at, is_golden
     from collector.output.reports.diff import report
 
     labels = labels.overridden(**label_flags)
-    run, reference = (select((source,), record_filter, storage, data=True) for source in (a, b))
-    if _is_golden(run.reader):
+    if is_golden(a):
         raise AscdumpError(f"{a} holds no dumps; give the run first, and golden data second")
-    against_golden = _is_golden(reference.reader)
-    if not against_golden and Path(b).is_file() and Path(b).stat().st_size and not Files([Path(b)]).holds_dumps():
-        raise AscdumpError(f"{b} holds no dumps; if it is golden data, save it as .npy, or name raw values .bin")
-    whole_runs = Filter(record_filter.hosts, record_filter.runs, ranks=record_filter.ranks)
-    asserts = {side: Check(labels, whole_runs) for side in "AB"}
-    with (
-        LocatedDumps(labels, record_filter) as expected,
-        Diff(labels, record_filter, Path(b) if against_golden else expected) as question,
-    ):
-        run.feed(question, asserts["A"])
-        run.require_run()
-        run.require_bytes()
-        if not against_golden:
-            reference.feed(expected, asserts["B"])
-            reference.require_run()
-            reference.require_bytes()
-        if not reference.matched("tensor"):
-            run.require_match("tensor")
-        result = question.result()
-    result["warnings"][:0] = [text for side, found in asserts.items() for text in failed_asserts(found.result(), side)]
+    run = select((a,), record_filter, storage, data=True)
+    result = diff(run, golden_at(b) or select((b,), record_filter, storage, data=True), labels)
     answer(output_format, result, report(result, labels))
     return 0 if result["equal"] else 1
-
-
-def _is_golden(source: Reader) -> bool:
-    """Dump files end in .bin too, so only the content tells."""
-    from collector.analysis.golden.arrays import GOLDEN_SUFFIXES, RAW_SUFFIXES, golden_candidates
-
-    if not isinstance(source, Files):
-        return False
-    [path] = source.paths
-    may_be_golden = bool(golden_candidates(path)) if path.is_dir() else path.suffix.lower() in GOLDEN_SUFFIXES
-    return may_be_golden and (
-        (path.suffix.lower() not in RAW_SUFFIXES and not path.is_dir()) or not source.holds_dumps()
-    )

@@ -1,8 +1,7 @@
 """`ascdump timing`"""
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -10,10 +9,8 @@ import click
 
 from collector.analysis.intervals import SOC_HZ
 from collector.analysis.job_timing import timing_of_jobs
-from collector.analysis.launch_times import LaunchTimes
-from collector.analysis.question import EachRun
-from collector.analysis.timing import Timing
 from collector.analysis.trace import OPENING, Trace
+from collector.answers.timing import clock_rate, slowdown_limit, time_runs, timing_change
 from collector.cli.shared.options import filter_options, labels_option
 from collector.cli.shared.report import answer, format_option, say
 from collector.cli.shared.sources import select, storage_options
@@ -22,17 +19,6 @@ from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.output.reports.timing import report
 from collector.reading.inputs import Storage
-from collector.reading.selection import Selection
-
-
-def _parse_limit(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    is_percent = text.strip().endswith("%")
-    with suppress(ValueError):
-        if 0 <= (limit := float(text.strip().removesuffix("%"))) < (math.inf if is_percent else 1):
-            return limit / 100 if is_percent else limit
-    raise click.BadParameter(f"{text!r} is no slowdown; write it as 5% or 0.05")
 
 
 @click.command()
@@ -48,7 +34,6 @@ def _parse_limit(_context: click.Context, _parameter: click.Parameter, text: str
 @click.option(
     "--fail-over",
     metavar="PERCENT",
-    callback=_parse_limit,
     help="Exit 1 if a stage or the whole launch is slower than the baseline by more, such as 5%, and it is not noise.",
 )
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
@@ -67,7 +52,7 @@ def command(
     trace: Path | None,
     built_in: bool,
     baseline: tuple[str, ...],
-    fail_over: float | None,
+    fail_over: str | None,
 ) -> int:
     """Time each stage between two timestamps, and name the slow ranks and cores.
 
@@ -76,46 +61,26 @@ def command(
     SOURCE is a dump file or folder, a log, a pack, jsonl or an archive; or a stored run, as run:NAME or run:latest.
     With none, every stored run is read.
     """
-    rate = _rate(soc, hz)
-    if fail_over is not None and not baseline:
-        raise click.UsageError("--fail-over needs a run to compare with; give --baseline")
+    rate, limit = clock_rate(soc, hz), slowdown_limit(fail_over, bool(baseline))
     if baseline and (trace or not sources):
         raise click.UsageError("--baseline needs a SOURCE to compare, and writes no --trace")
     selection = select(sources, record_filter, storage, data=False)
     if baseline:
-        from collector.analysis.timing_change import TimingChange
-        from collector.output.reports import timing_change
+        from collector.output.reports.timing_change import report as report_change
 
-        sides = selection, select(baseline, record_filter, storage, data=False)
-        new, old = (_launch_times(side, labels) for side in sides)
-        change = TimingChange(new, old, labels, hz=rate, built_in=built_in, fail_over=fail_over).result()
-        answer(output_format, change, timing_change.report(change))
+        old = select(baseline, record_filter, storage, data=False)
+        change = timing_change(selection, old, labels, rate, built_in, limit)
+        answer(output_format, change, report_change(change))
         return 0 if change["passed"] else 1
     cuts: dict[str, int] = {}
     with _tracing(trace, rate, labels, cuts) as tracer:
-        question = EachRun(lambda: Timing(labels, selection.filter, rate, tracer))
-        selection.feed(question)
-        selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")
+        question = time_runs(selection, labels, rate, tracer)
         cuts |= {run: timing.cut(built_in) for run, timing in question.runs.items()}
     result = timing_of_jobs(question, built_in)
     answer(output_format, {"hz": rate, **result}, report(result))
     if not rate and output_format == "text":
         say("For microseconds, give --soc or --hz.")
     return 0
-
-
-def _launch_times(selection: Selection, labels: Labels) -> EachRun[LaunchTimes]:
-    selection.feed(times := EachRun(lambda: LaunchTimes(labels, selection.filter)))
-    selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")
-    return times
-
-
-def _rate(soc: str | None, hz: float | None) -> float | None:
-    if soc and hz is not None:
-        raise click.UsageError("--soc and --hz both give the clock's rate; keep one")
-    if hz is not None and not 1 <= hz <= 1e12:
-        raise click.UsageError(f"--hz {hz:g} is no clock rate; write 50 MHz as 50e6")
-    return SOC_HZ[soc] if soc else hz
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import click
 
-from collector.analysis.job_where import JobWhere
 from collector.analysis.nonfinite import needs_bytes
+from collector.answers.where import where
 from collector.cli.shared.report import answer
 from collector.cli.shared.sources import question_options
 from collector.model.labels import Labels
@@ -19,11 +19,5 @@ def command(selection: Selection, labels: Labels, output_format: str) -> None:
     The first NaN or assert of a job comes on top, with how it spread. A rank or core that was last seen somewhere else
     than the rest may be stuck there, but its output alone cannot prove that.
     """
-    with JobWhere(labels, selection.filter) as question:
-        selection.feed(question)
-        selection.require_match()
-        for run, core, time_us in selection.reader.last_writes():
-            if run in question.each.runs:
-                question.each.runs[run].note_time(core, time_us)
-        result = question.result()
+    result = where(selection, labels)
     answer(output_format, result, report(result))

@@ -31,14 +31,10 @@ no_host_lines_option = click.option(
 
 
 def _load_labels(context: click.Context, _parameter: click.Parameter, path: Path | None) -> Labels:
-    """The flag comes first, then a pack's own labels, and then the environment."""
-    from collector.reading.inputs import labels_in
+    from collector.reading.inputs import labels_for
 
-    if path is None or context.get_parameter_source("labels") is ParameterSource.ENVIRONMENT:
-        named = [*(context.params.get("sources") or ()), *filter(None, map(context.params.get, "ab"))]
-        if packed := labels_in(named):
-            return packed
-    return Labels.load(path) if path else Labels()
+    named = [*(context.params.get("sources") or ()), *filter(None, map(context.params.get, "ab"))]
+    return labels_for(named, None if context.get_parameter_source("labels") is ParameterSource.ENVIRONMENT else path)
 
 
 labels_option = click.option(
