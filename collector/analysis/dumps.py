@@ -8,17 +8,17 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from collector.analysis.gaps import Gaps
 from collector.analysis.hints import CubeDumps
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
-from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_numbers, run_of, writer_of
+from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_numbers, run_of
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.jobs import Job, jobs_of
 from collector.model.labels import Labels
-from collector.model.records import Origin, Record, is_told, launched_blocks, with_origin
+from collector.model.records import Origin, Record, is_told, launched_blocks
 from collector.tensors.dtypes import bits_of
 
 _SCHEMA = """
@@ -63,6 +63,9 @@ _TOLD = """
 _NO_BLOCK = "SELECT tag FROM dump WHERE block < 0 GROUP BY run, tag HAVING count(*) > 1"
 _MIXED = "SELECT tag, count(DISTINCT form), min(form), max(form) FROM dump GROUP BY tag HAVING min(form) < max(form)"
 _MOST_WARNINGS = 10
+
+#: A run, and a writer's key.
+_Core = tuple[str, Writer]
 
 
 class Place(NamedTuple):
@@ -134,43 +137,45 @@ class Dumps(ExitStack):
         self._first_cube_slot = 0
         self._gaps, self._descs = Gaps(EVERYTHING), Filter(descs=chosen.descs)
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
-        self._launches: dict[tuple[str, Writer], tuple[int, int]] = {}
+        self._launches: dict[_Core, tuple[int, int]] = {}
         #: Each core's highest launch number, where it has no stamps.
-        self._numbered: dict[tuple[str, Writer], int] = {}
+        self._numbered: dict[_Core, int] = {}
         self._origins: dict[str, Origin] = {}
         self._slots: defaultdict[str, set[int]] = defaultdict(set)
         self._block_counts: dict[str, int] = {}
-        self._dumped_as_aic: set[tuple[str, Writer]] = set()
+        self._dumped_as_aic: set[_Core] = set()
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
         self._origins.setdefault(run := run_of(batch.origin), batch.origin)
-        for record in with_origin(*batch):
-            if "doubtful" not in record:
-                self._add(run, record)
-            elif record["kind"] == "tensor" and self._descs.matches_content(record):
-                self._add_doubt(run, record)
+        for writer, records in batch.stretches:
+            core = run, writer.key._replace(device=batch.origin.get("device", writer.device))
+            sure = [record for record in records if "doubtful" not in record] if batch.doubtful else records
+            if sure and writer.core_type == "aiv" and core in self._dumped_as_aic:
+                self._correct_core_type(core)
+            lines = (record for record in reversed(sure) if record["kind"] == "printf")
+            if launched := next(filter(None, map(launched_blocks, lines)), None):
+                self._block_counts[writer.core_type] = launched
+            if batch.kinds != {"printf"}:
+                self._add(core, batch.origin, records)
 
-    def _add(self, run: str, record: Record) -> None:
-        core_type = record.get("core_type", "")
-        if core_type == "aiv" and self._dumped_as_aic:
-            self._correct_core_type(record)
-        if record["kind"] == "tensor" and self._descs.matches_content(record):
-            self._add_tensor(run, record)
-        elif record["kind"] == "meta":
-            self._slots[core_type].add(block_of(record))
-            if core_type == "aic" and "core_id" in record and "slot" in record:
-                self._first_cube_slot = record["core_id"] - record["slot"]["index"]
-        elif record["kind"] == "printf" and (launched := launched_blocks(record)):
-            self._block_counts[core_type] = launched
-        elif record["kind"] == "timestamp" and "entry" in record and "core_id" in record:
-            core = run, writer_of(record).key
-            # Never backwards, so that sorting by launch cannot reorder what one core wrote.
-            self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
+    def _add(self, core: _Core, origin: Origin, records: list[Record]) -> None:
+        for record in records:
+            if (kind := record["kind"]) == "tensor" and self._descs.matches_content(record):
+                record.update(cast(Record, origin))
+                (self._add_doubt if "doubtful" in record else self._add_tensor)(core, record)
+            elif "doubtful" in record:
+                continue
+            elif kind == "meta":
+                self._slots[core_type := record.get("core_type", "")].add(block_of(record))
+                if core_type == "aic" and "core_id" in record and "slot" in record:
+                    self._first_cube_slot = record["core_id"] - record["slot"]["index"]
+            elif kind == "timestamp" and "entry" in record and "core_id" in record:
+                # Never backwards, so that sorting by launch cannot reorder what one core wrote.
+                self._launches[core] = max(record["entry"], self._launches.get(core, (0, 0))[0]), block_of(record)
 
-    def _add_doubt(self, run: str, record: Record) -> None:
-        core = run, writer_of(record).key
+    def _add_doubt(self, core: _Core, record: Record) -> None:
         launch = self._launches[core][0] if core in self._launches else self._numbered.get(core, 0)
         self._database.execute(
             "INSERT INTO doubt SELECT ?, ?, ?, ?, ?, coalesce(max(id), 0) FROM dump",
@@ -181,18 +186,17 @@ class Dumps(ExitStack):
         """By rank, device, block and desc: the dumps before a doubtful one. Later ones may each be any occurrence."""
         return {tuple(place): count for *place, count in self._database.execute(_BEFORE_DOUBT)}
 
-    def _correct_core_type(self, record: Record) -> None:
+    def _correct_core_type(self, core: _Core) -> None:
         """A vector core passes for `aic` until its first scalar write, for a time that differs from run to run."""
-        if (core := (run_of(record), writer_of(record).key)) in self._dumped_as_aic:
-            self._dumped_as_aic.remove(core)
-            self._database.execute(
-                "UPDATE dump SET core_type = 'aiv' WHERE core_type = 'aic' AND (run, device, core) = (?, ?, ?)",
-                (ascii(core[0]), record.get("device", -1), record["core_id"]),
-            )
+        self._dumped_as_aic.remove(core)
+        self._database.execute(
+            "UPDATE dump SET core_type = 'aiv' WHERE core_type = 'aic' AND (run, device, core) = (?, ?, ?)",
+            (ascii(core[0]), core[1].device, core[1].core_id),
+        )
 
-    def _add_tensor(self, run: str, record: Record) -> None:
+    def _add_tensor(self, core: _Core, record: Record) -> None:
         """One whose bytes the store has dropped still counts among the occurrences."""
-        block, core = block_of(record), (run, writer_of(record).key)
+        block, run = block_of(record), core[0]
         self._untagged |= not is_told(record, "desc")
         if record.get("core_type") == "aic" and "core_id" in record:
             self._dumped_as_aic.add(core)

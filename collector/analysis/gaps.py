@@ -22,7 +22,7 @@ class Gaps:
     def add(self, batch: Batch) -> None:
         origin = batch.origin
         self._ranks.add(origin.get("rank", -1))
-        for record in filter(self._chosen.matches_core, [it for it in batch.records if "doubtful" in it]):
+        for record in filter(self._chosen.matches_core, batch.doubtful):
             self._note("records marked doubtful were left out", origin, record)
         for record in filter(self._chosen.matches_core, batch.of_kind("loss", "notice")):
             if record["kind"] == "loss" and "host" in origin and "seq" not in origin:

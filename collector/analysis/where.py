@@ -177,17 +177,17 @@ class Where:
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
-        is_plain = not self._chosen.narrows_runs and batch.kinds <= _SIGHTED
+        is_plain = not self._chosen.narrows_runs and batch.kinds <= _SIGHTED and not batch.doubtful
         for writer, records in batch.by_writer.items():
             if writer.is_core and writer.key not in self._whole:
                 self._whole[writer.key] = not records[0].get("n")
             ends_in_doubt = "doubtful" in records[-1]
-            records = [
-                record
-                for record in records
-                if "doubtful" not in record
-                and (is_plain or (record["kind"] in _SIGHTED and self._chosen.matches(record)))
-            ]
+            if not is_plain:
+                records = [
+                    record
+                    for record in records
+                    if "doubtful" not in record and record["kind"] in _SIGHTED and self._chosen.matches(record)
+                ]
             if records:
                 self._add(writer, records, batch)
             if (records or ends_in_doubt) and (state := self._cores.get(writer.key)):

@@ -1,5 +1,6 @@
 """The `ascdump` command. Each subcommand is the `command` of the module of its name, imported only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -53,6 +54,7 @@ def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread for each CPU of a host that belongs to the job.
     if sys.argv[1:2] != ["exec"] and "--" not in sys.argv:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # a message is thousands of objects without cycles; let it die before looking for any
     stdout.install()
     try:
         sys.exit(ascdump.main(prog_name="ascdump", standalone_mode=False))

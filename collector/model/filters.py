@@ -87,6 +87,11 @@ class Filter:
         """Whether it leaves out a part of a run."""
         return self != Filter(self.hosts, self.runs, ranks=self.ranks, launch_pattern=self.launch_pattern)
 
+    @property
+    def reads_lines(self) -> bool:
+        """Whether it needs a record for each line, and cannot take passages."""
+        return bool(self.pattern or self.launch_pattern or self.launches)
+
     def matches(self, record: Record) -> bool:
         """For a record of a run that matches."""
         return self.matches_core(record) and self.matches_content(record)

@@ -64,8 +64,8 @@ class DeviceLaunches:
         """The visits that it has stamps of."""
         if not self._counts:
             return []
-        for record in [record for record in batch.records if record.get("n") == 0]:
-            if record.get("core_type") not in ("simt", "aicpu"):
+        for record in [records[0] for _, records in batch.stretches]:
+            if record.get("n") == 0 and record.get("core_type") not in ("simt", "aicpu"):
                 self._begun[record.get("core_id")] = int("CANN Version" in record.get("text", ""))
         if not self._surveyed and batch.kinds.isdisjoint(("timestamp", "loss")):
             return []
@@ -217,7 +217,7 @@ class PrintedLaunches:
     def number(self, batch: Batch) -> None:
         if self._pattern is None:
             return
-        if any("launch" in record for record in batch.records):
+        if batch.having("launch"):
             self._devices[device_key(batch)] = None
         writers = self._devices.setdefault(device_key(batch), {})
         forget_oldest(self._devices)

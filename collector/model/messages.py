@@ -5,6 +5,7 @@ that we do not know, and fields that we do not know, are passed on.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Annotated, Any, Literal, cast
 
 import msgspec
@@ -240,6 +241,7 @@ class _RecordOfAnyKind(Record):
     kind: str  # type: ignore[misc]
 
 
+_REQUIRE = {kind: itemgetter(*sorted(fields)) for kind, fields in REQUIRED_FIELDS.items()}
 _NOT_OF_AN_ORIGIN = {"v", *Record.__annotations__} - {*Origin.__annotations__}
 
 
@@ -276,10 +278,12 @@ def decode_answer(payload: bytes) -> Envelope | End:
 
 def decode_records(raw: Raw) -> list[Record]:
     records = cast("list[Record]", _decode_known_fields(raw))
-    for record in records:
-        for required in REQUIRED_FIELDS.get(record["kind"], ()):
-            if required not in record:
-                raise msgspec.ValidationError(f"a {record['kind']} has no {required}")
+    try:
+        for record in records:
+            if (kind := record["kind"]) in _REQUIRE:
+                _REQUIRE[kind](record)
+    except KeyError as error:
+        raise msgspec.ValidationError(f"a {kind} has no {error.args[0]}") from None
     # Encoding them again shows whether a field was left out, in a quarter of the time of a second decoding.
     is_whole = encode(records).endswith(memoryview(raw)[len(PackedList().raw()) :])
     return records if is_whole else list(_decode_json_value(raw))

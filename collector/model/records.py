@@ -14,6 +14,7 @@ CoreType = Literal["aic", "aiv", "simt", "aicpu"]
 
 #: What the device puts before the `text` of a scalar printf. The group is the number of blocks launched.
 BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
+HEAD_OPENINGS = ("[AIV Block", "[AIC Block")
 LAUNCH_STAMP = 0
 
 

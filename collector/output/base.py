@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from collector.model.records import Origin, Record
+from collector.model.batch import Batch
 
 Data = Literal["none", "hex", "values"]
 
@@ -12,8 +12,10 @@ class Formatter:
 
     #: Whether it prints tensors' bytes.
     needs_data = False
+    #: Whether it prints a passage as it would the printfs in it.
+    takes_passages = False
 
-    def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
+    def format(self, batch: Batch, now: float) -> bytes:
         raise NotImplementedError
 
     def flush(self, now: float | None = None) -> bytes:

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from collector.common.text import UNSAFE_BEYOND_ASCII
-from collector.model.records import Origin, Record
+from collector.model.batch import Batch
+from collector.model.records import Record
 from collector.output.base import Data, Formatter
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -17,7 +18,8 @@ class JsonLines(Formatter):
     def __init__(self, data: Data) -> None:
         self._data = data
 
-    def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
+    def format(self, batch: Batch, now: float) -> bytes:
+        origin, records = batch
         lines = _encode_lines([self._with_data(record) if "data" in record else record for record in records])
         if origin:  # a raw newline can only end a line, so this adds the fields to every object
             lines = lines.replace(b"}\n", b"," + _encode_lines([origin])[1:])

@@ -1,13 +1,14 @@
 """Turns records into whole lines, joining those that a core built from several printfs."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Literal, NamedTuple, cast
 
 from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Origin, Record
+from collector.model.records import BLOCK_HEAD, HEAD_OPENINGS, Origin, Record
 from collector.output.base import Data
 from collector.output.summary import summarise
 
@@ -15,10 +16,9 @@ from collector.output.summary import summarise
 IDLE_S = 0.5
 _MAX_UNFINISHED = 64 << 10
 _HEX_PER_LINE = 32
-_HEADS = ("[AIV Block", "[AIC Block")
 
 #: The kind of its record, but `detail` for a tensor with no finding and for other kinds, and `printf` for values.
-Style = Literal["printf", "assert", "loss", "notice", "tensor", "detail"]
+Style = Literal["printf", "passage", "assert", "loss", "notice", "tensor", "detail"]
 
 
 class Place(NamedTuple):
@@ -51,8 +51,10 @@ class _Unfinished(NamedTuple):
 
 
 class Lines:
-    def __init__(self, data: Data, labels: Labels) -> None:
-        self._data, self._labels = data, labels
+    """With `in_bulk`, printfs that differ only in their text may come as one `passage`, with newlines inside."""
+
+    def __init__(self, data: Data, labels: Labels, *, in_bulk: bool = False) -> None:
+        self._data, self._labels, self._in_bulk = data, labels, in_bulk
         self._unfinished: dict[tuple[Place, Writer], _Unfinished] = {}
         #: The place and the `n` of the latest records without a core, as far back as none was left out.
         self._unbroken: tuple[Place | None, range] = None, range(0)
@@ -61,13 +63,17 @@ class Lines:
         place, unfinished = Place.of(batch.origin), self._unfinished
         lines: list[Line] = []
         self._note_unbroken(place, batch.records)
+        in_bulk = self._in_bulk and batch.kinds == {"printf"} and not (batch.doubtful or batch.having("thread"))
         for writer, records in batch.stretches:
+            if in_bulk and (place, writer.key) not in unfinished and (line := _as_one(place, writer, records)):
+                lines.append(line)
+                continue
             is_core = writer.is_core
             for record in records:
                 if record["kind"] == "printf" and "thread" not in record and "doubtful" not in record:
                     text, newline, rest = record["text"].partition("\n")
                     if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
-                        block = record.get("block_idx") if is_core and text[:10] not in _HEADS else None
+                        block = record.get("block_idx") if is_core and not text.startswith(HEAD_OPENINGS) else None
                         lines.append((place, writer, block, "printf", text))
                         continue
                 lines += (self._add_doubtful if "doubtful" in record else self._add)(place, writer, record, now)
@@ -115,7 +121,7 @@ class Lines:
                 yield held.line
             text = head + text
         *whole, rest = text.split("\n")
-        block = record.get("block_idx") if writer.is_core and not head else None
+        block = record.get("block_idx") if writer.is_core and not (head or text.startswith(HEAD_OPENINGS)) else None
         if style == "assert" and writer.is_nobody and "op" in record:
             yield place, writer, None, style, f"in operator {record['op']}:"
         if rest and (style == "assert" or len(rest) > _MAX_UNFINISHED):
@@ -138,6 +144,17 @@ class Lines:
             from collector.output.values import as_lines
 
             yield from (("printf", f"  {line}") for line in as_lines(record))
+
+
+def _as_one(place: Place, writer: Writer, printfs: list[Record]) -> Line | None:
+    """If each ends its line, and all need the same block in front."""
+    texts = [record["text"] for record in printfs]
+    if len(texts) < 2 or not all(map(str.endswith, texts, repeat("\n"))):
+        return None
+    blocks: set[int | None] = {None}
+    if writer.is_core and not all(map(str.startswith, texts, repeat(HEAD_OPENINGS))):
+        blocks = {None if record["text"].startswith(HEAD_OPENINGS) else record.get("block_idx") for record in printfs}
+    return (place, writer, blocks.pop(), "passage", "".join(texts)[:-1]) if len(blocks) == 1 else None
 
 
 def _head_and_text(record: Record) -> tuple[str, str]:

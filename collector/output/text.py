@@ -3,11 +3,10 @@
 from functools import lru_cache
 
 from collector.analysis.hints import CubeDumps
-from collector.common.text import escape
+from collector.common.text import escape, escape_lines
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer
 from collector.model.labels import Labels
-from collector.model.records import Origin, Record
 from collector.output.base import Data, Formatter
 from collector.output.collapse import Collapser
 from collector.output.lines import IDLE_S, Line, Lines, Place
@@ -24,17 +23,17 @@ _PRINTABLE = bytes(range(0x20, 0x7F))
 
 class Text(Formatter):
     def __init__(self, data: Data, labels: Labels, *, colour: bool, collapse: bool = False) -> None:
-        self._lines = Lines(data, labels)
+        self._lines = Lines(data, labels, in_bulk=not collapse)
         self._collapser = Collapser() if collapse else None
-        self._colour = colour
+        self._colour, self.takes_passages = colour, not collapse
         self._first_host: str | None = None
         #: For each tag, the place that its last heading named.
         self._headed: dict[str, Place] = {}
         self._width = _CORE_WIDTH
         self._hints = _Hints(labels)
 
-    def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
-        self._hints.add(batch := Batch(origin, records), now)
+    def format(self, batch: Batch, now: float) -> bytes:
+        self._hints.add(batch, now)
         return self._show(self._lines.add(batch, now), now)
 
     def flush(self, now: float | None = None) -> bytes:
@@ -45,13 +44,18 @@ class Text(Formatter):
             lines = self._collapser.add(lines, now)
         shown: list[str] = []
         last_place, last_writer, tag, margin, colour = None, None, "", "", self._colour
-        is_plain = _is_plain("".join([line[-1] for line in lines]))
+        is_plain = _is_plain("".join([line[-1] for line in lines if line[-2] != "passage"]))
         for place, writer, block, style, text in lines:
             if place is not last_place:
                 last_place, last_writer, tag = place, None, self._tag(place)
                 shown += self._heading(tag, place)
             if writer is not last_writer:
                 last_writer, margin = writer, self._margin(tag, writer)
+            if style == "passage":
+                start = margin if block is None else f"{margin}[block {block}] "
+                text = text if _is_plain(text, b"\n") else escape_lines(text)
+                shown += (start, text.replace("\n", f"\n{start}"), "\n")
+                continue
             if block is not None:
                 text = f"[block {block}] {text}"
             if colour and style != "printf":
@@ -84,9 +88,9 @@ class Text(Formatter):
         return [f"\x1b[1m{heading}{_RESET}\n" if self._colour else f"{heading}\n"]
 
 
-def _is_plain(text: str) -> bool:
+def _is_plain(text: str, allowed: bytes = b"") -> bool:
     """Several times faster than `isprintable`."""
-    return text.isascii() and not text.encode().translate(None, _PRINTABLE)
+    return text.isascii() and not text.encode().translate(None, _PRINTABLE + allowed)
 
 
 @lru_cache(maxsize=4096)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from collector.common.text import escape, escape_lines
+from collector.model.batch import Batch
 from collector.model.cores import Writer, block_of, writer_of
-from collector.model.records import STAND_INS, Origin, Record
+from collector.model.records import STAND_INS, Record
 from collector.output.base import Formatter
 from collector.output.summary import summarise
 
@@ -25,8 +26,8 @@ class VendorConsole(Formatter):
         self._slot_of: Writer | None = None
         self._explained: set[str] = set()
 
-    def format(self, origin: Origin, records: list[Record], now: float) -> bytes:
-        text = "".join(map(self._console_text, records))
+    def format(self, batch: Batch, now: float) -> bytes:
+        text = "".join(map(self._console_text, batch.records))
         return (escape_lines(text) if self._at_terminal else text).encode()
 
     def _console_text(self, record: Record) -> str:

@@ -23,7 +23,7 @@ class Stores(Protocol):
     def indexes(self, backlog_s: float | None = ...) -> list[Index]:
         """A daemon that is still reading is waited for up to `backlog_s`."""
 
-    def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool]) -> Reader: ...
+    def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool], in_passages: bool) -> Reader: ...
 
 
 class History(Reader):
@@ -75,7 +75,8 @@ class History(Reader):
             if index.remarks:
                 yield Batch(index.origin, index.remarks)
         headless = {run_of(run.origin) for run in runs if run.stored != "whole"}
-        for batch in self._stores.reader(Start(beginning=True, spans=spans), data=self._data, wanted=self._is_wanted):
+        start = Start(beginning=True, spans=spans)
+        for batch in self._stores.reader(start, data=self._data, wanted=self._is_wanted, in_passages=self.in_passages):
             if run_of(batch.origin) in headless:  # launches may have gone with its start
                 for record in batch.records:
                     record.pop("launch", None)

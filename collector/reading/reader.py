@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 
 class Reader(ABC):
+    #: Set before reading, it lets printfs come joined, as model/passages.py describes.
+    in_passages = False
+
     def __init__(self, name: str, why_empty: str) -> None:
         self.name, self.why_empty = name, why_empty
         #: After `by_run`, it knows what could not be read at all.

@@ -25,8 +25,9 @@ class Selection:
         self._doubt: str | None = None
         self._has_bytes, self._launches = False, LaunchesSeen(record_filter.launches)
 
-    def feed(self, *questions: Consumer) -> None:
+    def feed(self, *questions: Consumer, in_passages: bool = False) -> None:
         """Gives them whole runs, since launches and occurrences are told by records that the filter leaves out."""
+        self.reader.in_passages = in_passages and not self.filter.reads_lines
         printed = PrintedLaunches(self.filter.launch_pattern)
         for batch in self.reader.by_run():
             if (run := run_of(batch.origin)) not in self._runs:
@@ -35,7 +36,7 @@ class Selection:
                 printed.number(batch)
                 self._launches.add(batch)
                 self._census.add(batch)
-                self._matched |= (chosen := Batch(batch.origin, self.filter.select(*batch))).kinds
+                self._matched |= (chosen := batch.narrowed(self.filter.select(*batch))).kinds
                 self._has_bytes = self._has_bytes or any("data" in tensor for tensor in chosen.of_kind("tensor"))
                 for question in questions:
                     question.add(batch)
@@ -93,14 +94,11 @@ class _Census:
 
     def add(self, batch: Batch) -> None:
         self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)
-        for record in batch.records:
-            self.kinds[record["kind"]] += 1
-            if (
-                record["kind"] in ("tensor", "timestamp")
-                and is_told(record, "desc")
-                and len(descs := self._descs[record["kind"]]) <= _MOST_DESCS_LISTED
-            ):
-                descs.add(record["desc"])
+        self.kinds.update(batch.counts)
+        for kind in batch.kinds & {"tensor", "timestamp"}:
+            for record in batch.of_kind(kind) if len(descs := self._descs[kind]) <= _MOST_DESCS_LISTED else ():
+                if record["desc"] not in descs and is_told(record, "desc") and len(descs) <= _MOST_DESCS_LISTED:
+                    descs.add(record["desc"])
 
     def __str__(self) -> str:
         kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())

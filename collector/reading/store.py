@@ -11,6 +11,7 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.index import BACKLOG_S, CaughtUp, Index, Start, missing, still_reading
 from collector.model.messages import MALFORMED, Envelope, Gone, Topic, decode_envelope, decode_pieces, decode_records
+from collector.model.passages import decode_in_passages
 from collector.model.records import Origin, Record
 from collector.mqtt.subscribe.join import Join
 from collector.reading.launches import Launches
@@ -45,8 +46,11 @@ class StateFolder:
         data: bool = False,
         backlog_s: float | None = BACKLOG_S,
         wanted: Callable[[Origin], bool] = bool,
+        in_passages: bool = False,
     ) -> "StoreReader":
-        return StoreReader(self, start, follow, data, None if follow or start.spans else backlog_s, wanted)
+        reader = StoreReader(self, start, follow, data, None if follow or start.spans else backlog_s, wanted)
+        reader.in_passages = in_passages
+        return reader
 
     def wait(self, backlog_s: float | None) -> list[Record]:
         """Until the daemon has stored the input that it has now. If it has not by then, a notice says so."""
@@ -132,8 +136,9 @@ class StoreReader(Reader):
         head = self._folder.head
         for found in self._records.over(span):
             if isinstance(found, Envelope) and self._wanted(found.origin):
+                decode = decode_in_passages if self.in_passages and not skip else decode_records
                 try:
-                    records = decode_records(found.records)[skip:]
+                    records = decode(found.records)[skip:]
                 except MALFORMED:
                     yield Batch(head.origin, [missing(Gone(found.seq, found.seq, "corrupt"), head.name)])
                 else:

@@ -1,5 +1,6 @@
 import pytest
 
+from collector.model.batch import Batch
 from collector.model.labels import Labels
 from collector.output.text import Text
 from tests.support.publishing import Collector, printf, tensor
@@ -19,5 +20,7 @@ def test_ub_dumped_by_a_cube_core_gets_a_hint(cli, broker, scratch, command):
 @pytest.mark.parametrize(("later", "hints"), [([], 1), ([printf("a scalar write\n")], 0)])
 def test_text_gives_the_hint_once_when_no_record_has_withdrawn_it(later, hints):
     text, dump = Text("none", Labels(), colour=False), tensor(b"x", 4, core_type="aic")
-    output = text.format({}, [dump, dump], 0) + text.flush(0.1) + text.format({}, later, 0.2) + text.flush(1)
+    output = (
+        text.format(Batch({}, [dump, dump]), 0) + text.flush(0.1) + text.format(Batch({}, later), 0.2) + text.flush(1)
+    )
     assert (output + text.flush()).decode().count(HINT) == hints

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 
+from collector.model.batch import Batch
 from collector.model.records import REQUIRED_FIELDS
 from collector.output.jsonl import JsonLines
 from collector.wire.limits import MAX_TEXT
@@ -16,5 +17,5 @@ def check_records(records):
         assert record.get("bytes", 0) >= 0 and record.get("count", 0) >= 0
         assert None not in record.get("stats", {}).values()
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(records)) == records
-    for line in JsonLines("values").format({}, records, 0).split(b"\n")[:-1]:
+    for line in JsonLines("values").format(Batch({}, records), 0).split(b"\n")[:-1]:
         assert None not in json.loads(line).get("stats", {}).values()  # which is what a NaN would become

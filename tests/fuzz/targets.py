@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from collector.common.errors import AscdumpError
 from collector.injob import console_file
+from collector.model.batch import Batch
 from collector.output.values import as_lines
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv
@@ -40,7 +41,7 @@ def _records(data):
     records = [record for batch in parse(CoreState("aiv"), bodies.SCALAR, data) for record in batch]
     check_records(records)
     tensors = [record for record in records if record["kind"] == "tensor"]
-    VendorConsole(at_terminal=True).format({}, tensors, 0)
+    VendorConsole(at_terminal=True).format(Batch({}, tensors), 0)
     for tensor in tensors:
         list(as_lines(tensor))
 

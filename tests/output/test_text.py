@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from collector.model.batch import Batch
 from collector.model.labels import Labels
 from collector.model.records import loss, notice
 from collector.output.lines import IDLE_S
@@ -20,7 +21,7 @@ def text(data="none", **options):
 
 def shown(*records, **options):
     formatter = text(**options)
-    return (formatter.format({}, list(records), 0) + formatter.flush()).decode().split("\n")[:-1]
+    return (formatter.format(Batch({}, list(records)), 0) + formatter.flush()).decode().split("\n")[:-1]
 
 
 def test_a_line_of_several_printfs_is_joined_per_core_with_one_head():
@@ -59,13 +60,13 @@ def test_simt_threads_are_named_and_kept_apart():
 
 def test_an_unfinished_line_comes_out_after_a_short_idle():
     formatter = text()
-    assert formatter.format({}, [printf("waiting for")], 10) + formatter.flush(10 + IDLE_S / 2) == b""
+    assert formatter.format(Batch({}, [printf("waiting for")]), 10) + formatter.flush(10 + IDLE_S / 2) == b""
     assert formatter.flush(10 + IDLE_S) == b"aiv    0 | waiting for\n"
     assert formatter.flush() == b""
 
 
 def test_a_line_that_never_ends_is_not_held_for_ever():
-    assert text().format({}, [printf("." * 1000)] * 70, 0).count(b".") == 66_000
+    assert text().format(Batch({}, [printf("." * 1000)] * 70), 0).count(b".") == 66_000
 
 
 def test_a_tensor_stands_in_its_place_between_the_lines():
@@ -82,7 +83,7 @@ def test_no_control_character_gets_through(colour):
     odd = "\x1b[2J\r\x07\x00\x7f\x9b\u202e"
     records = [printf(f"{odd}\t算子\n"), printf(odd) | {"kind": "assert"}, loss(odd, odd), notice(odd, odd)]
     formatter = text(colour=colour)
-    output = b"".join(formatter.format({"host": host, "run": odd}, records, 0) for host in ("a", odd)).decode()
+    output = b"".join(formatter.format(Batch({"host": host, "run": odd}, records), 0) for host in ("a", odd)).decode()
     output = re.sub(r"\x1b\[[0-9;]+m", "", output)
     assert not set(output) & set(odd) - set("[2J")
     assert r"\x1b[2J\r\x07\x00\x7f\x9b\u202e" + "\t算子\n" in output
@@ -98,7 +99,9 @@ def test_cores_differ_in_colour_and_trouble_stands_out():
 def test_a_heading_names_each_new_run_and_a_tag_each_rank_and_further_host():
     formatter, rank = text(), {"host": "a", "run": "job/rank-1", "rank": 1}
     origins = [{"host": "a", "run": "one"}, rank, {"host": "a", "run": "one"}, {"host": "b", "run": "one"}, rank]
-    assert b"".join(formatter.format(origin, [printf("x\n")], 0) for origin in origins).decode().splitlines() == [
+    assert b"".join(
+        formatter.format(Batch(origin, [printf("x\n")]), 0) for origin in origins
+    ).decode().splitlines() == [
         "== run one on a ==",
         "aiv    0 | x",
         "== run job/rank-1 on a ==",
@@ -143,7 +146,7 @@ def test_collapse_stays_in_step_past_a_core_that_skips_or_adds_a_line(odd, sizes
 
 def test_collapse_holds_lines_only_for_a_moment():
     formatter = text(collapse=True)
-    assert formatter.format({}, [printf("a\n")], 5) + formatter.format({}, [printf("a\n", 1)], 5.2) == b""
+    assert formatter.format(Batch({}, [printf("a\n")]), 5) + formatter.format(Batch({}, [printf("a\n", 1)]), 5.2) == b""
     assert formatter.flush(6) == b"2 cores  | a  (aiv 0-1)\n"
 
 

@@ -4,6 +4,7 @@ import struct
 
 import pytest
 
+from collector.model.batch import Batch
 from collector.output.jsonl import JsonLines
 from collector.output.values import as_lines
 from collector.sim import tlv
@@ -17,7 +18,7 @@ def tensor(data, dtype, *shape):
 
 
 def as_json(record, data="values", origin=None):
-    return json.loads(JsonLines(data).format(origin or {}, [record], 0))
+    return json.loads(JsonLines(data).format(Batch(origin or {}, [record]), 0))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,6 @@ def test_bytes_are_in_json_only_when_asked_for():
 
 def test_any_text_stays_on_one_line_with_its_origin():
     record = {"kind": "printf", "text": '}\n{"a": 1}\n\x1b\x9b\u2028归'}
-    line = JsonLines("none").format({"run": "a}\n"}, [record], 0).decode()
+    line = JsonLines("none").format(Batch({"run": "a}\n"}, [record]), 0).decode()
     assert line[:-1].isprintable()
     assert json.loads(line) == record | {"run": "a}\n"}

@@ -5,6 +5,7 @@ import struct
 import pytest
 
 import collector
+from collector.model.batch import Batch
 from collector.model.records import loss
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv
@@ -21,7 +22,7 @@ SAME_LINES = "stream-filtered-wrap stream-mixed stream-printf-basic stream-times
 
 
 def console(records, *, at_terminal=False):
-    return VendorConsole(at_terminal=at_terminal).format({}, list(records), 0).decode()
+    return VendorConsole(at_terminal=at_terminal).format(Batch({}, list(records)), 0).decode()
 
 
 def both(shared, case, keep=lambda record: True):

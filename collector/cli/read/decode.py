@@ -62,10 +62,10 @@ class _Printing(NamedTuple):
     search: Search
 
     def add(self, batch: Batch, now: float = 0) -> None:
-        for origin, records in self.search.select(batch):
-            step = _TENSORS_AT_ONCE if self.formatter.needs_data else len(records)
-            for start in range(0, len(records) or 1, step or 1):
-                _write(self.formatter.format(origin, records[start : start + step], now))
+        for chosen in self.search.select(batch):
+            step = _TENSORS_AT_ONCE if self.formatter.needs_data else len(chosen.records)
+            for start in range(0, len(chosen.records) or 1, step or 1):
+                _write(self.formatter.format(chosen.narrowed(chosen.records[start : start + step]), now))
 
 
 def _write(output: bytes) -> None:

@@ -88,10 +88,11 @@ def command(
         if count:
             found = latest(look_back, is_chosen, search, count)
             for origin, record in found.records:
-                write(formatter.format(origin, [record], now=0))
+                write(formatter.format(Batch(origin, [record]), now=0))
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
         if not (count and no_follow):
-            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=formatter.needs_data)
+            data, in_passages = formatter.needs_data, formatter.takes_passages and not search.reads_lines
+            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=data, in_passages=in_passages)
             _print(reader, formatter, search, lead_in, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())
@@ -126,7 +127,7 @@ def _print(
                 case Batch(origin) if is_chosen(origin):
                     selected = search.select(event)
                     if not lead_in.holds(origin):
-                        write(b"".join(formatter.format(*batch, waited_s) for batch in selected))
+                        write(b"".join(formatter.format(batch, waited_s) for batch in selected))
                 case Connection():
                     news.on_connection(event)
                 case Status() if search.chosen.matches_origin({"host": event.host}):

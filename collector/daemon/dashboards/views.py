@@ -14,6 +14,7 @@ from functools import lru_cache
 
 from collector.common.backports import timeout
 from collector.daemon.dashboards.flat import flat_json
+from collector.model.batch import Batch
 from collector.model.labels import Labels
 from collector.model.messages import encode_message
 from collector.model.records import Origin, Record
@@ -140,7 +141,7 @@ class _Copier:
             return _packed(origin, records)
         if topic not in self._texts:
             self._texts[topic] = Text("none", Labels(), colour=False)
-        return _whole_lines(self._texts[topic].format(origin, records, time.monotonic()))
+        return _whole_lines(self._texts[topic].format(Batch(origin, records), time.monotonic()))
 
 
 @lru_cache(maxsize=4096)

@@ -26,6 +26,7 @@ from collector.model.messages import (
     decode_pieces,
     decode_records,
 )
+from collector.model.passages import decode_in_passages
 from collector.model.records import Origin, Record, loss, notice
 from collector.mqtt.subscribe.join import Join
 from collector.mqtt.subscribe.lane import Budget, Lane
@@ -49,6 +50,7 @@ class Subscription:
     wait_s: float | None = None
     #: Whether to fetch each daemon's index, and no records.
     wants_index: bool = False
+    in_passages: bool = False
     #: Messages that were not ours, or made no sense.
     skipped: int = 0
     requests: int = 0
@@ -244,8 +246,9 @@ class Stream:
         self._history_end = history_end
 
     def _open(self, message: Envelope) -> Batch | None:
+        decode = decode_in_passages if self._subscription.in_passages and not self._skip else decode_records
         try:
-            records = decode_records(message.records)
+            records = decode(message.records)
         except MALFORMED:
             # It may be a stranger's under a seq of ours: leave a hole, unless the daemon has sent the same.
             self._subscription.skipped += 1
