@@ -19,6 +19,8 @@ MAX_BODY = 1 << 30
 #: The daemon holds a body up to this size in memory, and so takes it even when its disk is full.
 IN_MEMORY = 1 << 20
 MAX_NAME = 256
+#: A frame's number may be anything up to the first, or up to the second above the sender's last.
+MAX_NUMBER, MAX_STRIDE = 1 << 62, 1 << 20
 MAX_DEVICE = (1 << 32) - 1
 
 _HELLO_S = 30

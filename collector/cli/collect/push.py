@@ -1,5 +1,6 @@
 """`ascdump push`."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ _CHUNK = 1 << 20
 def command(files: tuple[Path, ...], address: str, run: str, device: int | None) -> None:
     """Send workspace files, or the tap's, to a running daemon.
 
-    The files of a run and device, in this push and in later ones, are successive snapshots of one workspace: one
+    Your files of a run and device, in this push and in later ones, are successive snapshots of one workspace: one
     that repeats or overlaps the last gives only what is new, and an older one starts a new run. Give an unrelated
     workspace its own --run. Files may be gzipped. When the command succeeds, their records are on the daemon's disk.
     """
@@ -73,8 +74,8 @@ class _Pusher:
                     return {}
                 if number and number < self._last:
                     raise AscdumpError("another push sent to this run meanwhile; give each its own --run")
-                # By the clock, so that no other push of this run can come to use the same number.
-                number = number or max(self._last + 1, time.time_ns() // 1000)
+                # By the clock or by chance, so that no other push of this run comes to use the same number.
+                number = number or max(self._last + random.randint(1, protocol.MAX_STRIDE), time.time_ns() // 1000)
                 ack = connection.send(self._header | {"number": number}, _chunks(view), view.size, self._on_wait)
                 self._last = number
                 return ack

@@ -5,9 +5,10 @@ import os
 import socket
 import struct
 import tempfile
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +37,7 @@ class Hello(Struct, tag="hello"):
 
 
 class Data(Struct):
-    number: Annotated[int, Meta(ge=1, le=1 << 62)]
+    number: Annotated[int, Meta(ge=1)]
     run: str
     device: Annotated[int, Meta(ge=0, le=protocol.MAX_DEVICE)] | None = None
 
@@ -60,15 +61,20 @@ class Spool:
     """The disk space that all connections share. It counts bytes that came, since a claim costs its sender nothing."""
 
     folder: Path
-    used: int = 0
+    #: By user.
+    used: Counter[int] = field(default_factory=Counter)
+
+    def has_room(self, uid: int, size: int) -> bool:
+        """Each user has some room, however much others have taken."""
+        return self.used.total() + size <= _MAX_SPOOLED or self.used[uid] + size <= _MAX_SPOOLED // 8
 
 
 class Peer:
     def __init__(self, sock: socket.socket, spool: Spool) -> None:
         self._socket, self._spool = sock, spool
         self._loop = asyncio.get_running_loop()
-        pid, uid, _ = struct.unpack("iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        self.name = f"process {pid} of user {uid}"
+        pid, self.uid, _ = struct.unpack("iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        self.name = f"process {pid} of user {self.uid}"
         #: Since when it has been between frames.
         self.idle_since: float | None = self._loop.time()
 
@@ -114,16 +120,17 @@ class Peer:
                     chunk = await self._read(min(_CHUNK, size - offset), deadline + offset / _SLOWEST_RATE)
                     if _ZEROS.startswith(chunk):  # most of a linear workspace
                         continue
-                    if spool.used + len(chunk) > _MAX_SPOOLED:
+                    if not spool.has_room(self.uid, len(chunk)):
                         raise Refused("busy", "too many large frames are arriving at once; try again")
-                    spool.used, taken = spool.used + len(chunk), taken + len(chunk)
+                    spool.used[self.uid] += len(chunk)
+                    taken += len(chunk)
                     if spare_bytes(spool.folder) < len(chunk) or os.pwrite(file.fileno(), chunk, offset) < len(chunk):
                         raise Refused("full", "the daemon's disk has no room for the frame; free some space")
             except OSError as error:
                 raise Refused("full", f"the daemon cannot hold the frame ({error.strerror}); check its disk") from None
             yield FileView(file.fileno(), size)
         finally:
-            spool.used -= taken
+            spool.used[self.uid] -= taken
             if file:
                 file.close()
 

@@ -1,14 +1,17 @@
 """What we remember of each sender, and how its frames reach the store.
 
-Senders share one of two lanes, a frame at a time. When the store is full one lane waits and the other sheds, so a
-waiting `push` never holds up a hook.
+Senders share one of two lanes, a commit at a time. When the store is full one lane waits and the other sheds, so a
+waiting `push` never holds up a hook. A sender's id is its user's own: others who use the same are other senders.
 """
 
 import asyncio
 import json
 import time
+from collections import Counter
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -21,13 +24,20 @@ from collector.sources.activity import Activity
 from collector.sources.base import MAX_ROWS
 from collector.sources.intake import Intake
 from collector.sources.socket.bodies import decoder_for
-from collector.sources.socket.frames import Data, Hello
+from collector.sources.socket.frames import Data
 from collector.store import Store
-from collector.wire import AnyDecoder, CoreState, Ending, Stored, View
+from collector.wire import AnyDecoder, CoreState, Decoded, Ending, Stored, View
 from collector.wire.limits import MAX_BLOCKS
 
 MAX_WORKSPACES = 1024
 _MAX_PER_SENDER = 64
+
+
+class Sender(NamedTuple):
+    name: str
+    waits: bool
+    #: None for one that the first release knew, until a user says hello as it.
+    uid: int | None
 
 
 class Workspace(Stored):
@@ -40,16 +50,18 @@ class Workspace(Stored):
     number: int = 0
     seen_s: float = 0
     activity: Activity = field(default_factory=Activity)
+    uid: int | None = None
+
+    @property
+    def owner(self) -> Sender:
+        return Sender(self.sender, self.waits, self.uid)
 
     @property
     def key(self) -> str:
-        return _key(self.sender, self.waits, self.run, self.device)
+        return _key(self.owner, self.run, self.device)
 
     def origin(self, part: str = "") -> Origin:
         return origin_of(self.run, self.decoder.generation, self.device)
-
-    def belongs_to(self, hello: Hello) -> bool:
-        return self.sender == hello.sender and self.waits == hello.wait
 
 
 class Receipt(Struct):
@@ -71,38 +83,39 @@ class Senders:
             for key, workspace in intake.load(Workspace, partial(_is_in_lane, waits)).items()
         }
 
-    def last_number(self, hello: Hello) -> int:
-        return max((workspace.number for workspace in self._of(hello)), default=0)
+    def greet(self, sender: Sender) -> int:
+        """Returns the number of its last frame."""
+        intake = self._intakes[sender.waits]
+        for workspace in self._of(sender._replace(uid=None)):
+            intake.save(workspace.key, None)
+            del self._workspaces[workspace.key]
+            workspace.uid = sender.uid
+            self._workspaces[workspace.key] = workspace
+            intake.save(workspace.key, workspace)
+        return max((workspace.number for workspace in self._of(sender)), default=0)
 
     def cores(self) -> list[CoreStatus]:
         newest_first = sorted(self._workspaces.values(), key=lambda workspace: -workspace.seen_s)
         rows = (workspace.activity.rows(workspace.origin, workspace.decoder) for workspace in newest_first)
         return list(islice(chain.from_iterable(rows), MAX_ROWS))
 
-    async def take(self, hello: Hello, frame: Data, body: View) -> Receipt:
+    async def take(self, sender: Sender, frame: Data, body: View) -> Receipt:
         """Returns once the frame is committed, or shed. If it raises Refused, nothing has changed."""
-        intake, receipt = self._intakes[hello.wait], Receipt(frame.run)
-        async with self._locks[hello.wait]:
-            if (decoder := decoder_for(frame, body)) is None:
-                return receipt
-            frame.device = decoder.device if frame.device is None else frame.device
-            workspace = self._workspaces.get(_key(hello.sender, hello.wait, frame.run, frame.device))
-            self._check_room(hello, workspace)
-            workspace = self._place(hello, frame, workspace, decoder)
-            decoder, generation = workspace.decoder, workspace.decoder.generation
-            for decoded in decoder.read(body, Ending.SNAPSHOT):
-                if decoder.generation != generation:
-                    generation = decoder.generation = self._generation_after(generation, hello, frame.run, workspace)
-                intake.add(workspace.origin(), decoded.items)
-                for item in decoded.items:
-                    receipt.records += item.count if isinstance(item, Packed) else 1
-                    receipt.losses += not isinstance(item, Packed) and item["kind"] == "loss"
-                await intake.turn()
-                if decoded.resumable and intake.is_due:
-                    # After a crash here the frame comes again, and the decoder knows which part it has had.
-                    await self._save(workspace)
-            workspace.number = frame.number
-            await self._save(workspace)
+        receipt, lock = Receipt(frame.run), self._locks[sender.waits]
+        if (decoder := decoder_for(frame, body)) is None:
+            return receipt
+        frame.device = decoder.device if frame.device is None else frame.device
+        async with lock:
+            workspace = self._workspaces.get(_key(sender, frame.run, frame.device))
+            self._check_room(sender, workspace)
+            workspace = self._place(sender, frame, workspace, decoder)
+        pieces, is_whole = workspace.decoder.read(body, Ending.SNAPSHOT), False
+        while not is_whole:
+            async with lock:  # in turns, so that a large frame does not hold up the other senders
+                if is_whole := await self._decode_some(workspace, pieces, receipt):
+                    workspace.number = frame.number
+                # After a crash before the end the frame comes again, and the decoder knows which part it has had.
+                await self._save(workspace)
         receipt.run = workspace.origin()["run"]
         return receipt
 
@@ -111,50 +124,76 @@ class Senders:
         async with self._locks[waits]:
             await self._commit(waits)
 
-    def forget(self, connected: set[str]) -> None:
-        """Senders whose records have aged out of the store, and the oldest while there are too many."""
-        seen_s: dict[str, float] = {}
+    def forget(self, connected: Collection[tuple[str, int]]) -> None:
+        """Senders whose records have aged out, and while there are too many, the oldest of the user who has most."""
+        seen_s: dict[Sender, float] = {}
         for workspace in sorted(self._workspaces.values(), key=lambda workspace: workspace.seen_s):
-            seen_s[workspace.sender] = workspace.seen_s
-        for sender in sorted(seen_s.keys() - connected, key=seen_s.__getitem__):
-            if seen_s[sender] > time.time() - self._max_age_s and len(self._workspaces) <= MAX_WORKSPACES:
-                return
-            for workspace in [workspace for workspace in self._workspaces.values() if workspace.sender == sender]:
-                self._finish(workspace)
-                self._intakes[workspace.waits].save(workspace.key, None)
-                del self._workspaces[workspace.key]
+            if (workspace.sender, workspace.uid) not in connected:
+                seen_s[workspace.owner] = workspace.seen_s
+        for sender in [sender for sender, at in seen_s.items() if at <= time.time() - self._max_age_s]:
+            del seen_s[sender]
+            self._forget(sender)
+        while seen_s and len(self._workspaces) > MAX_WORKSPACES:
+            held = Counter(workspace.uid for workspace in self._workspaces.values())
+            sender = min(seen_s, key=lambda it: (-held[it.uid], seen_s[it]))
+            del seen_s[sender]
+            self._forget(sender)
 
     def close(self) -> None:
         for intake in self._intakes.values():
             intake.close()
 
-    def _of(self, hello: Hello) -> list[Workspace]:
-        return [workspace for workspace in self._workspaces.values() if workspace.belongs_to(hello)]
+    def _of(self, sender: Sender) -> list[Workspace]:
+        return [workspace for workspace in self._workspaces.values() if workspace.owner == sender]
 
-    def _check_room(self, hello: Hello, workspace: Workspace | None) -> None:
-        if workspace is None and len(self._of(hello)) >= _MAX_PER_SENDER:
+    def _forget(self, sender: Sender) -> None:
+        for workspace in self._of(sender):
+            self._finish(workspace)
+            self._intakes[workspace.waits].save(workspace.key, None)
+            del self._workspaces[workspace.key]
+
+    async def _decode_some(self, workspace: Workspace, pieces: Iterator[Decoded], receipt: Receipt) -> bool:
+        """Until a commit is due. Returns whether that was all."""
+        intake, decoder = self._intakes[workspace.waits], workspace.decoder
+        generation = decoder.generation
+        for decoded in pieces:
+            if decoder.generation != generation:
+                generation = self._generation_after(generation, workspace.owner, workspace.run, workspace)
+                decoder.generation = generation
+            intake.add(workspace.origin(), decoded.items)
+            for item in decoded.items:
+                receipt.records += item.count if isinstance(item, Packed) else 1
+                receipt.losses += not isinstance(item, Packed) and item["kind"] == "loss"
+            await intake.turn()
+            if decoded.resumable and intake.is_due:
+                return False
+        return True
+
+    def _check_room(self, sender: Sender, workspace: Workspace | None) -> None:
+        if workspace is None and len(self._of(sender)) >= _MAX_PER_SENDER:
             raise Refused("too_large", f"a sender may have {_MAX_PER_SENDER} runs and devices; use a new sender id")
         if workspace and len(workspace.decoder.cores) > 2 * MAX_BLOCKS:
             raise Refused("too_large", f"the run has more than {2 * MAX_BLOCKS} cores; send under another run's name")
 
-    def _place(self, hello: Hello, frame: Data, workspace: Workspace | None, decoder: AnyDecoder) -> Workspace:
+    def _place(self, sender: Sender, frame: Data, workspace: Workspace | None, decoder: AnyDecoder) -> Workspace:
         if workspace is None:
-            decoder.generation = self._generation_after(0, hello, frame.run, None)
-            workspace = Workspace(hello.sender, hello.wait, frame.run, frame.device, decoder)
+            decoder.generation = self._generation_after(0, sender, frame.run, None)
+            workspace = Workspace(sender.name, sender.waits, frame.run, frame.device, decoder, uid=sender.uid)
             self._workspaces[workspace.key] = workspace
         elif not workspace.decoder.is_like(decoder):
             self._finish(workspace)
-            decoder.generation = self._generation_after(workspace.decoder.generation, hello, frame.run, workspace)
+            decoder.generation = self._generation_after(workspace.decoder.generation, sender, frame.run, workspace)
             workspace.decoder, workspace.activity = decoder, Activity()
             text = "another kind of workspace was sent, so a new run begins"
-            self._intakes[hello.wait].add(workspace.origin(), [notice("reset", text)])
+            self._intakes[sender.waits].add(workspace.origin(), [notice("reset", text)])
+            self._intakes[sender.waits].save(workspace.key, workspace)  # the next commit may be another sender's
         workspace.seen_s = time.time()
         return workspace
 
-    def _generation_after(self, ended: int, hello: Hello, run: str, asking: Workspace | None) -> int:
+    def _generation_after(self, ended: int, sender: Sender, run: str, asking: Workspace | None) -> int:
         """The devices of one sender share a run. Two senders never do, or a core's `n` would repeat."""
         others = [other for other in self._workspaces.values() if other.run == run and other is not asking]
-        own = max((other.decoder.generation for other in others if other.belongs_to(hello)), default=0)
+        own = max((other.decoder.generation for other in others if other.owner == sender), default=0)
         return own if own > ended else 1 + max([ended, *(other.decoder.generation for other in others)])
 
     def _finish(self, workspace: Workspace) -> None:
@@ -181,8 +220,8 @@ class Senders:
         return []
 
 
-def _key(sender: str, waits: bool, run: str, device: int | None) -> str:
-    return json.dumps([sender, waits, run, device])
+def _key(sender: Sender, run: str, device: int | None) -> str:
+    return json.dumps([sender.name, sender.waits, run, device, *[sender.uid] * (sender.uid is not None)])
 
 
 def _is_in_lane(waits: bool, key: str) -> bool:

@@ -7,6 +7,7 @@ import math
 import socket
 import stat
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from msgspec.structs import asdict
 from collector.common.backports import ExceptionGroup, TaskGroup
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
-from collector.injob.protocol import Refused
+from collector.injob.protocol import MAX_NUMBER, MAX_STRIDE, Refused
 from collector.model.messages import CoreStatus
 from collector.sources.socket.frames import Hello, Peer, Spool
-from collector.sources.socket.senders import Senders
+from collector.sources.socket.senders import Sender, Senders
 from collector.store import Store
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ class SocketSource:
         self._senders = Senders(store, name)
         self._spool = Spool(store.state_dir)
         self._peers: set[Peer] = set()
-        self._connected: set[str] = set()
+        #: By id and user.
+        self._connected: set[tuple[str, int]] = set()
         #: Those that would wait for a full store, and have not been told that they do.
         self._untold: set[Peer] = set()
         self._listener = _listen(path, mode)
@@ -100,14 +102,16 @@ class SocketSource:
                 self._untold.discard(peer)
 
     def _admit(self, peer: Peer) -> None:
-        """At the limit the longest idle makes way, so that idlers cannot lock others out. It loses nothing."""
+        """At the limit another makes way, and loses nothing: one that is idle, or whose user has more than a share."""
         if len(self._peers) >= MAX_CONNECTIONS:
-            idle = {other: other.idle_since for other in self._peers if other.idle_since is not None}
-            if not idle:
+            held = Counter(other.uid for other in self._peers)
+            spare = [it for it in self._peers if it.idle_since is not None or held[it.uid] > held[peer.uid] + 1]
+            if not spare:
                 raise Refused("busy", f"the limit of {MAX_CONNECTIONS} connections is reached; try again")
-            self._peers.remove(oldest := min(idle, key=idle.__getitem__))
-            oldest.say(type="error", reason="busy", text="another sender needed this idle connection; connect again")
-            oldest.stop_reading()
+            self._peers.remove(other := min(spare, key=lambda it: (-held[it.uid], it.idle_since or math.inf)))
+            which = "connection" if other.idle_since is None else "idle connection"
+            other.say(type="error", reason="busy", text=f"another sender needed this {which}; connect again")
+            other.stop_reading()
         self._peers.add(peer)
 
     async def _converse(self, peer: Peer) -> None:
@@ -116,28 +120,30 @@ class SocketSource:
         hello, size = first
         if not isinstance(hello, Hello) or size:
             raise Refused("malformed", "the first frame must be a hello, with no body; see docs/protocol.md")
-        if hello.sender in self._connected:
+        if (identity := (hello.sender, peer.uid)) in self._connected:
             raise Refused("busy", f"the sender '{hello.sender}' is connected already; wait, or send as another")
-        self._connected.add(hello.sender)
+        self._connected.add(identity)
         try:
-            await self._take_frames(peer, hello)
+            await self._take_frames(peer, Sender(hello.sender, hello.wait, peer.uid))
         finally:
-            self._connected.remove(hello.sender)
+            self._connected.remove(identity)
 
-    async def _take_frames(self, peer: Peer, hello: Hello) -> None:
-        last = self._senders.last_number(hello)
+    async def _take_frames(self, peer: Peer, sender: Sender) -> None:
+        last = self._senders.greet(sender)
         heard = peer.say(type="welcome", last=last)
         while heard and (following := await peer.header(may_idle=True)):
             frame, size = following
             if isinstance(frame, Hello):
                 raise Refused("malformed", "a connection has one hello; see docs/protocol.md")
+            if frame.number > max(MAX_NUMBER, last + MAX_STRIDE):  # so there is always a number left for the next
+                raise Refused("malformed", f"the frame's number is past {MAX_NUMBER}; see docs/protocol.md")
             async with peer.body(size) as body:
                 if frame.number <= last:
                     heard = peer.say(type="ack", number=frame.number, repeated=True)
                     continue
-                if hello.wait:
+                if sender.waits:
                     self._untold.add(peer)
-                receipt = await self._senders.take(hello, frame, body)
+                receipt = await self._senders.take(sender, frame, body)
             self._untold.discard(peer)
             last = frame.number
             heard = peer.say(type="ack", number=last, **asdict(receipt))
