@@ -122,7 +122,7 @@ class Tally:
         if firsts:
             first = min(firsts, key=lambda first: first[0])
             order, finding = first[0].order, self.finding(*first[1:])
-        elif comparison and comparison.placed.obstacle:
+        elif comparison and not comparison.placed.can_pass:
             pair = comparison.pair(0)
             order, finding = (
                 (math.inf, pair.place),

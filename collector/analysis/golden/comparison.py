@@ -224,6 +224,7 @@ class Comparison:
 
     def warnings(self) -> Iterator[str]:
         placed, title = self.placed, self.survey.title
+        is_partial = self._form.covered(placed.origins, self._extents) < self._reference.size
         if placed.obstacle:
             raw = ", and a raw file's --golden-dtype and --golden-shape" * bool(self._reference.raw_head)
             yield (
@@ -235,9 +236,11 @@ class Comparison:
                 yield f"{title}: {self._reference.name} looks like {other}; give --golden-dtype {other}"
         if placed.by == "content" and len(placed.origins) > 2:
             yield f"{title}: the tiles follow no pattern, so a swap could pass; --origin-printf would tell"
+        if placed.by in ("pattern", "content") and is_partial and self._board.tiles.repeats(placed.origins).any():
+            yield f"{title}: blocks repeat their tiles; unless each is a launch of its own, an offset is left out"
         if self._form.strip == 1:
             yield f"{title}: every tile is stored column-major; if that is not meant, all are transposed"
-        if placed.gaps.excuse and self._form.covered(placed.origins, self._extents) < self._reference.size:
+        if placed.gaps.excuse and is_partial:
             yield f"{title}: the tiles that were not dumped do not count as missing, {placed.gaps.excuse}"
         if self._gaps and not self.survey.label.coverage:
             yield f"{title}: if the kernel leaves tiles out on purpose, give --coverage part"

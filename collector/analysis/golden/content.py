@@ -32,7 +32,7 @@ def by_content(board: Board, found: Found) -> tuple[Array, str]:
     pattern, lost = _by_pattern(board, found), np.flatnonzero(found.origins < 0)
     if not pattern:
         return _by_elimination(board, found)
-    is_on_the_grid = found.alone.all() and not (board.form.corners(found.origins) % board.form.box).any()
+    is_on_the_grid = found.alone.all() and _is_on_the_grid(board, found.origins)
     # Among whole tiles, one that strays leaves a gap that tells. Among a few parts of tiles, only the pattern does.
     is_dense = 4 * board.tiles.size.sum() > board.reference.size
     if is_on_the_grid and is_dense and (pattern.origins != found.origins).any():
@@ -44,6 +44,10 @@ def by_content(board: Board, found: Found) -> tuple[Array, str]:
         likeness = [sum(board.likeness(at, int(it[at])) for at in lost[:_MOST_TRIED].tolist()) for it, _ in choices]
         return choices[bool(likeness[1] > 2 * likeness[0] + 0.05)]
     return pattern.origins, pattern.words
+
+
+def _is_on_the_grid(board: Board, origins: Array) -> bool:
+    return not (board.form.corners(origins) % board.form.box).any()
 
 
 def _by_pattern(board: Board, found: Found) -> Pattern | None:
@@ -94,6 +98,8 @@ def _explains(board: Board, found: Found, origins: Array, moved: Array) -> bool:
         return False
     if not len(moved):
         return True
+    if _is_on_the_grid(board, found.origins[found.alone]) and not _is_on_the_grid(board, origins):
+        return False
     # The values of a swapped or stale tile are another's. One that is merely out of step needs more evidence.
     strays = int((~np.isin(found.origins[moved], origins)).sum())
     is_reordered = not np.isin(found.origins[moved], origins[follows]).all()
@@ -175,7 +181,8 @@ def _by_elimination(board: Board, found: Found) -> tuple[Array, str]:
         if found.origins[index] >= 0 and not found.alone[index] and not (is_even and spare):
             origins[index] = found.origins[index]
         elif spare:
-            take(index, max((it for it in near if it in spare), key=lambda origin: board.likeness(index, origin)))
+            # Rounded, so that a value that matches by chance does not outweigh the block's step.
+            take(index, max((it for it in near if it in spare), key=lambda it: round(board.likeness(index, it), 1)))
     return _in_order(board, origins)
 
 

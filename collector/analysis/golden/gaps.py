@@ -63,10 +63,15 @@ def lattice(board: Board, origins: Array, abutting: bool = False) -> list[Array]
 
 
 def holes(board: Board, origins: Array, abutting: bool = False) -> Array:
-    """The origins on the lattice that no tile covers."""
-    form, cells = board.form, board.form.origins(lattice(board, origins, abutting))
+    """The origins on the lattice whose cells no tile covers. A neighbour's halo may cover where one begins."""
+    form, axes = board.form, lattice(board, origins, abutting)
     starts, stops = form.stretches(origins, np.maximum(spans(board, origins), board.tiles.extents(form, origins)))
-    return np.asarray(cells[np.searchsorted(starts, cells, "right") == np.searchsorted(stops, cells, "right")])
+    ends = [
+        np.minimum(it + box, np.append(it[1:], whole)) for it, box, whole in zip(axes, form.box, form.view, strict=True)
+    ]
+    cells, lasts = form.origins(axes), form.origins([it - 1 for it in ends])
+    are_bare = [np.searchsorted(starts, it, "right") == np.searchsorted(stops, it, "right") for it in (cells, lasts)]
+    return np.asarray(cells[are_bare[0] | (are_bare[1] & ~np.isin(cells, origins))])
 
 
 def _axis(corners: Array, extents: Array, tile: int, whole: int, abutting: bool) -> Array:
@@ -139,7 +144,8 @@ def _excuse(board: Board, origins: Array, empty: Array) -> tuple[Array, str]:
         return empty[:0], "as the dumps look like a sample"
     one_block = (tiles.share_size.max() + 1) * (tiles.job[-1] + 1)
     are_many = len(empty) > max(one_block, len(places) / 8) and set(tiles.launched) <= set(tiles.block.tolist())
-    if are_many and _jumps(tiles, origins, empty) >= _JUMPS:
+    is_one_each = len(empty) * (tiles.job[-1] + 1) == tiles.share[-1] + 1  # As when every loop stops one short.
+    if are_many and not is_one_each and _jumps(tiles, origins, empty) >= _JUMPS:
         return empty[:0], "as the blocks step over them again and again"
     return empty, ""
 
@@ -159,7 +165,7 @@ def _is_blank(board: Board, origin: int) -> bool:
 
 
 def _beyond_the_band(board: Board, places: Array, empty: Array) -> Array:
-    """Which holes lie past the diagonal of a causal mask, or before its window."""
+    """Which holes lie past the diagonal of a causal mask, or outside of its window."""
     form = board.form
     rows = min(form.axes) if len(form.axes) == 2 else len(form.view) - 2
     beyond = np.zeros(len(empty), bool)
@@ -170,12 +176,14 @@ def _beyond_the_band(board: Board, places: Array, empty: Array) -> Array:
         (row, column), (hole_row, hole_column) = (
             (corners[:, rows] % period, corners[:, -1]) for corners in (form.corners(places), form.corners(empty))
         )
+        if row.min() == row.max():
+            continue
         ahead, hole_ahead = column - row, hole_column - hole_row
         height, width = (max([form.box[axis], *np.diff(np.unique(it))[:1]]) for axis, it in ((rows, row), (-1, column)))
         is_lower = ahead.max() < height + max(0, form.view[-1] - period)
         is_upper = ahead.min() > -width
         above, below = hole_ahead > ahead.max(), hole_ahead < ahead.min()
-        if is_lower and above.any():
+        if (is_lower and above.any()) or min(above.sum(), below.sum()) > 1:
             beyond |= above | (below & (below.sum() > 1))
         elif is_upper:
             beyond |= below

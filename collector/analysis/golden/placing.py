@@ -1,5 +1,6 @@
 """Decides where each of a desc's dumps belongs: by the user's hints, else by GM addresses, else by content."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,7 +11,8 @@ from collector.analysis.golden.content import by_content, nearest_order
 from collector.analysis.golden.declared import by_tiling
 from collector.analysis.golden.forms import Form
 from collector.analysis.golden.gaps import Gaps, find_gaps, spans
-from collector.analysis.golden.search import Found, search
+from collector.analysis.golden.patterns import known_orders
+from collector.analysis.golden.search import Found, forms_to_try, probes_of, search
 from collector.analysis.golden.tiles import NOWHERE, Board, Tiles, commonest, times_each
 from collector.model.labels import TensorLabel
 from collector.tensors.values import Array
@@ -18,6 +20,10 @@ from collector.tensors.values import Array
 #: `whole`: each dump is the whole array. `assumption`: nothing placed the tiles, so a usual order was assumed.
 PlacedBy = Literal["whole", "hint", "address", "pattern", "content", "assumption"]
 _MOST_TRIED = 16
+
+_NONE_FOUND, _ALIKE = "the values of none are in the array", "they are all alike"
+_CROWDED = "their values are in the array, but crowd into a part of it (if that is meant, give --coverage part)"
+_STUCK = "blocks repeat their tiles and leave others out (if that is meant, give --coverage part)"
 
 
 @dataclass
@@ -34,6 +40,11 @@ class Placed:
     #: How much of each dump counts, if tails are padded in the middle of the array.
     limits: Array | None = None
 
+    @property
+    def can_pass(self) -> bool:
+        """Tiles that are all alike are right wherever each belongs, if they are right in their assumed places."""
+        return self.obstacle in ("", _ALIKE)
+
 
 def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array | None) -> Placed:
     """`hinted` are the origins that the user's formula or printf gives."""
@@ -43,24 +54,62 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
     strips = (tiles.fractal,) * bool(tiles.fractal) + (1,) * may_be_turned
     board, found = search(tiles, reference, label.tile, strips)
 
-    def placed(origins: Array, by: PlacedBy, how: str) -> Placed:
-        gaps = find_gaps(board, origins, label.coverage)
-        return Placed(board, origins, by, how, gaps, found, limits=_padded_tails(board, origins))
-
     if hinted is not None:
-        return placed(hinted, "hint", hint_in_words(label))
+        return _placed(board, found, label, hinted, "hint", hint_in_words(label))
     if label.tiling:
         return _as_declared(board, found, label)
     if (addressed := _by_address(board, found)) is not None:
-        return placed(addressed, "address", "at their GM addresses")
-    if obstacle := _obstacle(found):
-        return replace(_as_declared(board, found, label), by="assumption", obstacle=obstacle)
+        return _placed(board, found, label, addressed, "address", "at their GM addresses")
+    places = np.unique(found.origins[found.origins >= 0])
+    if not len(places):
+        return replace(_as_declared(board, found, label), by="assumption", obstacle=_NONE_FOUND)
+    if len(places) == 1 and not found.alone.any():
+        return _as_assumed(tiles, reference, found, label)
+    return _by_values(board, found, label)
+
+
+def _placed(board: Board, found: Found, label: TensorLabel, origins: Array, by: PlacedBy, how: str) -> Placed:
+    gaps = find_gaps(board, origins, label.coverage)
+    return Placed(board, origins, by, how, gaps, found, limits=_padded_tails(board, origins))
+
+
+def _by_values(board: Board, found: Found, label: TensorLabel) -> Placed:
     origins, pattern = by_content(board, found)
-    result = placed(origins, "pattern" if pattern else "content", pattern or "in no order that is known")
-    if label.coverage != "part" and _crowd_together(board, result.origins) and (order := nearest_order(board, found)):
-        obstacle = "their values are in the array, but crowd into a part of it (if that is meant, give --coverage part)"
-        return replace(placed(order.origins, "assumption", order.words), obstacle=obstacle)
-    return _alone(result) if len(tiles) == 1 and not label.coverage else result
+    by: PlacedBy = "pattern" if pattern else "content"
+    placed = _placed(board, found, label, origins, by, pattern or "in no order that is known")
+    if len(origins) == 1:
+        return placed if label.coverage else _alone(placed)
+    if (
+        label.coverage == "part"
+        or origins.min() < 0
+        or board.tiles.covered(board.form, origins) == board.reference.size
+    ):
+        return placed
+    if _crowd_together(board, origins) and (order := nearest_order(board, found)):
+        return replace(_placed(board, found, label, order.origins, "assumption", order.words), obstacle=_CROWDED)
+    return replace(placed, by="assumption", obstacle=_STUCK) if _stand_still(board.tiles, origins) else placed
+
+
+def _as_assumed(tiles: Tiles, reference: Reference, found: Found, label: TensorLabel) -> Placed:
+    """Tiles that are all alike, in whichever usual form and order most are right in."""
+    boards = [Board(tiles, reference, form) for form in forms_to_try(tiles, reference, label.tile, ())[:_MOST_TRIED]]
+    probes = probes_of(tiles).tolist()
+
+    def choices() -> Iterator[tuple[Board, Array, str]]:
+        origins, _, how = by_tiling(boards[0], "contiguous")
+        yield boards[0], origins, how
+        for board in boards:
+            for origins, _, how in known_orders(board):
+                if origins.min() >= 0 and len(np.unique(origins)) == board.cell_count:
+                    yield board, origins, how
+
+    best, most = next(choices()), 0
+    for choice in choices():
+        if (right := sum(choice[0].fits(index, int(choice[1][index])) for index in probes)) > most:
+            best, most = choice, right
+        if most == len(probes):
+            break
+    return replace(_placed(best[0], found, label, best[1], "assumption", best[2]), obstacle=_ALIKE)
 
 
 def hint_in_words(label: TensorLabel) -> str:
@@ -94,13 +143,6 @@ def _alone(placed: Placed) -> Placed:
     size, whole = int(placed.board.tiles.size[0]), placed.board.reference.size
     is_cut = placed.origins[0] == 0 and placed.gaps.missing and (whole % size or placed.board.tiles.unfilled)
     return replace(placed, gaps=Gaps([], {0: whole})) if is_cut else placed
-
-
-def _obstacle(found: Found) -> str:
-    places = np.unique(found.origins[found.origins >= 0])
-    if not len(places):
-        return "the values of none are in the array"
-    return "they are all alike" if len(places) == 1 and not found.alone.any() else ""
 
 
 def _by_address(board: Board, found: Found) -> Array | None:
@@ -137,13 +179,18 @@ def _fitness(board: Board, found: Found, mine: Array, origins: Array) -> tuple[b
 def _crowd_together(board: Board, origins: Array) -> bool:
     """Whether there are dumps for all the array, or for each block, but an offset was left out or is off."""
     tiles, places = board.tiles, np.unique(origins)
-    if len(tiles) == 1 or places[0] < 0 or (covered := tiles.covered(board.form, origins)) == board.reference.size:
-        return False
     blocks = len(np.unique(tiles.block))
     if blocks > 1 and len(np.unique(origins * (tiles.block.max() + 1) + tiles.block)) == blocks * len(places):
         return True
-    is_the_start = covered >= places[-1]
+    is_the_start = tiles.covered(board.form, origins) >= places[-1]
     return bool(np.bincount(tiles.job).max() == board.cell_count or (len(tiles) == board.cell_count and is_the_start))
+
+
+def _stand_still(tiles: Tiles, origins: Array) -> bool:
+    """Whether blocks dump one place twice running, in a way that launches with no timestamps would not."""
+    times = times_each(origins * (tiles.share[-1] + 1) + tiles.share)
+    are_uneven = 4 * np.sum(times == commonest(times)[0]) < 3 * len(times)
+    return bool(tiles.repeats(origins).any() and (tiles.has_launches or are_uneven))
 
 
 def _padded_tails(board: Board, origins: Array) -> Array | None:

@@ -7,7 +7,8 @@ is right is judged later, on all its values.
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -22,7 +23,7 @@ from collector.tensors.values import Array
 #: Where no dump is found as it is, all may be wrong in their tails, or by one factor.
 Look = Literal["whole", "head", "scaled"]
 
-_SAMPLES, _PROBES = 32, 12
+_SAMPLES, _PROBES, _HEAD = 32, 12, 4
 #: A match may be off by this share of the spread of its values.
 _LOOSELY = 0.03
 #: Limits, in elements: what is worked on at once, the samples of one grid, and all passes over the array.
@@ -43,13 +44,9 @@ class Found(NamedTuple):
 
 def search(tiles: Tiles, reference: Reference, tile: Sizes | None, strips: Sizes) -> tuple[Board, Found]:
     """The form in which most dumps are found, and where they are. `tile` is the user's word on their shape."""
-    largest = int(tiles.size.argmax())
-    usual = int((tiles.kind == commonest(tiles.kind)[0]).argmax())
-    bases = dict.fromkeys((int(tiles.size[at]), tiles.shapes[at]) for at in (largest, usual))
-    if tile:
-        bases = {(math.prod(tile), tile): None}
-    forms = [form for base in bases for form in possible_forms(reference.shape, *base, strips)]
-    probes = _probes(tiles)
+    bases = _bases(tiles, tile)
+    forms = forms_to_try(tiles, reference, tile, strips)
+    probes = probes_of(tiles)
     looks: tuple[Look, ...] = ("whole", "head", "scaled")
     best, most = (Board(tiles, reference, forms[0]), looks[0]), 0.0
     for look in looks:
@@ -66,10 +63,25 @@ def search(tiles: Tiles, reference: Reference, tile: Sizes | None, strips: Sizes
             best, most = (board, look), hits
         if 2 * most >= len(probes):
             break
-    return best[0], _locate_all(*best)
+    (board, look), found = best, _locate_all(*best)
+    reshaped = _with_measured_tails(board, found)
+    return (reshaped, _locate_all(reshaped, look)) if reshaped else (board, found)
 
 
-def _probes(tiles: Tiles) -> Array:
+def forms_to_try(tiles: Tiles, reference: Reference, tile: Sizes | None, strips: Sizes) -> list[Form]:
+    forms = (form for base in _bases(tiles, tile) for form in possible_forms(reference.shape, *base, strips))
+    return list(dict.fromkeys(forms))
+
+
+def _bases(tiles: Tiles, tile: Sizes | None) -> list[tuple[int, Sizes]]:
+    """The size and shape that a whole tile may have: those of the largest dump, or of the usual one."""
+    if tile:
+        return [(math.prod(tile), tile)]
+    largest, usual = int(tiles.size.argmax()), int((tiles.kind == commonest(tiles.kind)[0]).argmax())
+    return list(dict.fromkeys((int(tiles.size[at]), tiles.shapes[at]) for at in (largest, usual)))
+
+
+def probes_of(tiles: Tiles) -> Array:
     """Some dumps from all over the run, but none of one value throughout while there are others."""
     shuffled = np.random.default_rng(0).permutation(len(tiles))[: 64 * _PROBES].tolist()
     varied = []
@@ -110,21 +122,60 @@ def _share_alike(actual: Array, expected: Array, tolerance: Tolerance) -> float:
 
 
 def _measured_forms(tiles: Tiles, reference: Reference, probes: Array, size: int, shape: Sizes) -> Iterator[Form]:
-    """For an array whose shape does not tell the length of its rows: where a dump's first two rows are does."""
+    """Forms that are read off the array, by following some dumps' values from where they begin."""
     for index in [index for index in probes if tiles.size[index] == size][:3]:
         values = _numbers(tiles.load(index))
-        head = min(shape[-1] if shape else size, 4)
-        start, _ = _scan_for(reference, values[:head], np.arange(head), tiles.tolerance)
-        if start < 0:
+        if (start := _start_of(reference, values[: shape[-1] if shape else size], tiles.tolerance)) < 0:
             continue
-        there = _numbers(reference.box((reference.size,), [start], (size,)))
-        run = int(np.append(abs(values[: there.size] - there) > 4 * _reach(values, tiles.tolerance), True).argmax())
-        width = next((width for width in range(run, head - 1, -1) if size % width == 0), size)
-        if width < size:
+        if len(reference.shape) > 2 and (box := _box_at(reference, reference.shape, start, values, tiles.tolerance)):
+            yield Form(reference.shape, box, tuple(axis for axis, length in enumerate(box) if length > 1) or (0,))
+        # The array's shape may not tell the length of its rows. Where the dump's second row is does.
+        [width] = _box_at(reference, (reference.size,), start, values, tiles.tolerance, in_part=True) or [size]
+        if _HEAD <= width < size or (shape and width == shape[-1] < size):
             row = values[width : width + min(width, _SAMPLES)]
             pitch = _scan_for(reference, row, np.arange(row.size), tiles.tolerance)[0] - start
             if pitch >= width and reference.size % pitch == 0:
                 yield Form((reference.size // pitch, pitch), (size // width, width), (0, 1))
+
+
+def _start_of(reference: Reference, values: Array, tolerance: Tolerance) -> int:
+    return _scan_for(reference, values[:_HEAD], np.arange(min(values.size, _HEAD)), tolerance)[0]
+
+
+def _box_at(
+    reference: Reference, view: Sizes, start: int, values: Array, tolerance: Tolerance, in_part: bool = False
+) -> Sizes | None:
+    """The box from `start` that holds `values`, or as many of their equal parts as it can. It grows axis by axis."""
+    corner, box = [int(at) for at in np.unravel_index(start, view)], [1] * len(view)
+    reach = 4 * _reach(values, tolerance)
+
+    def merit(axis: int, length: int) -> int:
+        there = _numbers(reference.box(view, corner, (*box[:axis], length, *box[axis + 1 :]))).ravel()
+        return there.size - 3 * int(np.sum(abs(values[: there.size] - there) > reach))
+
+    for axis in reversed(range(len(view))):
+        left = values.size // math.prod(box)
+        lengths = np.arange(1, min(left, view[axis] - corner[axis]) + 1)
+        box[axis] = max(lengths[left % lengths == 0].tolist(), key=partial(merit, axis))
+    return tuple(box) if in_part or math.prod(box) == values.size else None
+
+
+def _with_measured_tails(board: Board, found: Found) -> Board | None:
+    """A flat tail in the middle of a matrix, as at the end of a block's own part, has no edge to tell its shape."""
+    tiles, form, shapes = board.tiles, board.form, list(board.tiles.shapes)
+    if len(form.axes) < 2 or form.strip:
+        return None
+    tails = np.flatnonzero((found.origins < 0) & (tiles.size < math.prod(form.box))).tolist()
+    for index in [index for index in tails if not shapes[index]][: _scans(board)]:
+        values = _numbers(tiles.load(index))
+        start = _start_of(board.reference, values, tiles.tolerance) if values.size else NOWHERE
+        if start >= 0 and (box := _box_at(board.reference, form.view, start, values, tiles.tolerance)):
+            shapes[index] = tuple(box[axis] for axis in form.axes)
+    return replace(board, tiles=replace(tiles, shapes=shapes)) if shapes != tiles.shapes else None
+
+
+def _scans(board: Board) -> int:
+    return min(_MOST_SCANS, _MOST_SCANNED // board.reference.size + 2)
 
 
 def _off_the_grid(tiles: Tiles, reference: Reference, forms: list[Form], probes: Array) -> Board | None:
@@ -144,7 +195,7 @@ def _locate_all(board: Board, look: Look) -> Found:
             found.origins[lost], found.alone[lost] = _locate(board, lost, cells, look)
 
     look_among(np.array(form.box))
-    scans = min(_MOST_SCANS, _MOST_SCANNED // board.reference.size + 2) if look != "scaled" else 0
+    scans = _scans(board) if look != "scaled" else 0
     # Where the samples are alike, as in sparse data, a dump's rarest values may still tell.
     vague = everything[~found.alone] if 2 * found.alone.sum() < len(everything) else everything[found.origins < 0]
     for index in np.random.default_rng(0).permutation(vague)[:scans]:

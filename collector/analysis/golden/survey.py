@@ -80,8 +80,8 @@ class Survey:
         self.label = dumps.labels.tensor(self.desc)
         self.largest = dumps.largest(self.desc)
         self.title = dumps.labels.describe(self.desc, "tensor", self.largest)
-        self.has_launches = all(entry.launch is not None for entry in entries)
-        launch = {entry.row: entry.launch if self.has_launches else 0 for entry in entries}
+        has_launches = all(entry.launch is not None for entry in entries)
+        launch = {entry.row: entry.launch if has_launches else 0 for entry in entries}
         self.entries = entries = sorted(entries, key=lambda it: (it.place[:3], launch[it.row], it.place))
         self._is_arranged = bool(label_for(self.largest, self.label).layout)
         producers = {producer: at for at, producer in enumerate(dict.fromkeys(entry.place[:3] for entry in entries))}
@@ -103,6 +103,7 @@ class Survey:
             self._addresses(),
             self._fractal(),
             math.prod(self.largest.get("shape", [])) > self.largest["count"],
+            has_launches,
         )
 
     def dump(self, index: int) -> Dump:

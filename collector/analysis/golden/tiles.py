@@ -40,6 +40,8 @@ class Tiles:
     fractal: int = 0
     #: Whether the largest has fewer values than its declared shape.
     unfilled: bool = False
+    #: Whether the run tells its launches apart.
+    has_launches: bool = False
 
     def __len__(self) -> int:
         return len(self.size)
@@ -63,6 +65,10 @@ class Tiles:
         """Equal for dumps of one size and shape."""
         kinds: dict[tuple[int, Sizes], int] = {}
         return np.array([kinds.setdefault(it, len(kinds)) for it in zip(self.size.tolist(), self.shapes, strict=True)])
+
+    def repeats(self, origins: Array) -> Array:
+        """For each dump but the first, whether it lies where its block's dump before does."""
+        return np.asarray((np.diff(origins) == 0) & (np.diff(self.share) == 0) & (origins[1:] >= 0))
 
     def extents(self, form: Form, origins: Array) -> Array:
         """How much of the array each dump takes. One that fits no box is given a whole tile's room."""

@@ -68,7 +68,7 @@ def command(
 
     Two runs' dumps are matched by logical block, desc and occurrence. In a golden array, or in a run that is tiled
     differently, they are placed by their GM addresses or their values; hints are needed only where that fails. A value
-    passes if |A - B| <= atol + rtol * |B|. Exits 1 on a difference, and if nothing places the tiles.
+    passes if |A - B| <= atol + rtol * |B|. Exits 1 on a difference.
     """
     from collector.answers.diff import diff, golden_at, is_golden
     from collector.output.reports.diff import report

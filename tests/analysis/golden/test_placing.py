@@ -1,6 +1,7 @@
 """Where `ascdump diff` finds the tiles, with no hints."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,10 @@ KERNELS = {
     "three launches": lambda x: [[it for one in x for it in tiles_of(one)[block]] for block in range(4)],
     "causal": lambda x: [row[: block + 1] for block, row in enumerate(tiles_of(x[0]))],
     "every other tile": lambda x: [row[block % 2 :: 2] for block, row in enumerate(tiles_of(x[0], 8, 8))],
+    "a window on both sides": lambda x: [row[max(m - 1, 0) : m + 2] for m, row in enumerate(tiles_of(x[0], 8, 8))],
+    "no shape, with tails in each block's part": lambda x: flat(
+        [tile for row in tiles_of(part, 12, 12) for tile in row] for parts in tiles_of(x[0], 32, 32) for part in parts
+    ),
     "overlapping": lambda x: [[x[0, row : row + 24]] for row in range(0, 41, 10)],
     "the last tile moved back": lambda x: [[x[0].ravel()[min(at, 3496) :][:600] for at in range(0, 4096, 600)]],
 }
@@ -55,7 +60,7 @@ def test_an_ordinary_kernel_passes_and_its_wrong_element_is_named(cli, name):
     np.save("golden.npy", golden)
     assert cli.json("diff", write_blocks("right", *KERNELS[name](CUBE)), "golden.npy")["equal"]
 
-    at, computed = (2, 32, 21) if golden is CUBE else (0, 35, 5), CUBE.copy()
+    at, computed = (2, 32, 21) if golden is CUBE else (0, 36, 35), CUBE.copy()
     computed[at] += 1
     first = cli.json("diff", write_blocks("wrong", *KERNELS[name](computed)), "golden.npy", status=1)["first"]
     assert first["golden_index"] == list(at[-golden.ndim :])
@@ -162,14 +167,61 @@ def test_a_part_of_a_tile_that_is_out_of_step_is_a_finding(cli, matrix, block, b
     assert (found["first"]["block"], found["descs"][0]["different"]) == (block, 1)
 
 
-def test_tiles_that_are_all_alike_need_a_hint(cli):
-    np.save("ones.npy", np.ones((32, 32), np.float32))
-    write_blocks("a", *tiles_of(np.ones((32, 32), np.float32)))
-    report = cli.text("diff", "a", "ones.npy", status=1)
-    assert report.startswith("Nothing places the tiles of desc 1.")
-    assert "they are all alike" in report
+@pytest.mark.parametrize(
+    ("golden", "cut"),
+    [
+        (np.ones((32, 32), np.float32), tiles_of),
+        (np.ones((8, 2048), np.float32), lambda x: [[row[:32]] for row in x]),
+        (np.eye(128, dtype=np.float32), lambda x: flat(tiles_of(x, 32, 32))),
+    ],
+    ids=["ones", "the first of many ones", "an identity"],
+)
+def test_tiles_that_are_all_alike_pass_with_a_word_on_the_hints(cli, golden, cut):
+    np.save("golden.npy", golden)
+    report = cli.text("diff", write_blocks("right", *cut(golden)), "golden.npy")
+    assert "nothing places the tiles, as they are all alike" in report
     assert "--tiling" in report
-    assert cli.json("diff", "a", "ones.npy", "--tiling", "contiguous")["equal"]
+    computed = golden.copy()
+    computed[1, 3] = 5
+    first = cli.json("diff", write_blocks("wrong", *cut(computed)), "golden.npy", status=1)["first"]
+    assert first["golden_index"] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        lambda x: [row[:-1] for row in tiles_of(x, 64, 1)[0:1]],
+        lambda x: [row[:0:-1] for row in x.reshape(8, 4, -1)],
+        lambda x: [[x[m : m + 18, n : n + 18] for n in (0, 16, 32, 48) if (m, n) != (32, 16)] for m in (0, 16, 32, 48)],
+        lambda x: [[row] for row in x.ravel().reshape(4, -1)[[0, 2, 1, 3]]],
+        lambda x: [[row[0]] * (block + 1) for block, row in enumerate(tiles_of(x, 8, 8))],
+    ],
+    ids=["the last column", "the last turn, backwards", "within halos", "two of four swapped", "causal with no offset"],
+)
+def test_a_fault_does_not_pass_for_a_way_of_tiling(cli, blocks):
+    np.save("golden.npy", SQUARE)
+    assert not cli.json("diff", write_blocks("a", *blocks(SQUARE)), "golden.npy", status=1)["equal"]
+
+
+def test_a_repeated_part_is_a_fault_unless_it_may_be_another_launch(cli, matrix):
+    blocks = [[row[:32]] * 3 for row in matrix.reshape(4, -1)]
+    assert "unless each is a launch" in cli.text("diff", write_blocks("unstamped", *blocks), "C.npy")
+    assert not cli.json("diff", write_run("three", *relaunched(*[[it[:1] for it in blocks]] * 3)), "C.npy")["warnings"]
+    assert "blocks repeat their tiles" in cli.text("diff", write_run("one", *relaunched(blocks)), "C.npy", status=1)
+    assert cli.json("diff", "one", "C.npy", "--coverage", "part")["equal"]
+
+
+def test_flat_dumps_of_boxes_are_measured(cli):
+    def diff(values, status):
+        starts = list(product((0, 16, 32, 48), (0, 32)))
+        blocks = [[values[:, m : m + 16, n : n + 32].ravel()] for m, n in starts]
+        return cli.json("diff", write_blocks(str(status), *blocks), "golden.npy", status=status)
+
+    np.save("golden.npy", CUBE)
+    assert diff(CUBE, 0)["descs"][0]["placement"]["tile"] == [3, 16, 32]
+    computed = CUBE.copy()
+    computed[2, 40, 50] += 1
+    assert diff(computed, 1)["first"]["golden_index"] == [2, 40, 50]
 
 
 def test_tiles_that_are_alike_follow_the_others(cli):
