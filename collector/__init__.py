@@ -8,22 +8,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collector.api.answer import Answer
+    from collector.api.rows import to_array
+    from collector.api.run import Run
+    from collector.api.run import open as open
+    from collector.api.testing import assert_close
     from collector.common.errors import AscdumpError
     from collector.model.records import Record
     from collector.reading.api import read, subscribe
-    from collector.tensors.values import to_array
 
-__all__ = ["AscdumpError", "Record", "read", "subscribe", "to_array"]
+# Without `open`, which `import *` would put over the built-in one.
+__all__ = ["Answer", "AscdumpError", "Record", "Run", "assert_close", "read", "subscribe", "to_array"]
 
 _MODULES = {
+    "Answer": "api.answer",
     "AscdumpError": "common.errors",
     "Record": "model.records",
+    "Run": "api.run",
+    "assert_close": "api.testing",
+    "open": "api.run",
     "read": "reading.api",
     "subscribe": "reading.api",
-    "to_array": "tensors.values",
+    "to_array": "api.rows",
 }
 
 if not TYPE_CHECKING:
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULES]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

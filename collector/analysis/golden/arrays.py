@@ -129,7 +129,7 @@ def golden_arrays(
         arrays = [Golden(str(key), str(key), partial(_in_memory, str(key), values)) for key, values in data.items()]
     named: dict[int, Golden] = {}
     for array in arrays:
-        desc = _desc_named(array.key, labels)
+        desc = desc_named(array.key, labels)
         if desc is not None and named.setdefault(desc, array) is not array:
             raise AscdumpError(f"both {named[desc].name} and {array.name} are golden data for desc {desc}; keep one")
     if len(arrays) == 1 and not is_folder and (isinstance(data, Path) or not named):
@@ -150,7 +150,7 @@ def golden_arrays(
     return chosen, warnings
 
 
-def _desc_named(key: str, labels: Labels) -> int | None:
+def desc_named(key: str, labels: Labels) -> int | None:
     if (desc := labels.desc_named(key)) is not None:
         return desc
     return next((desc for desc, it in labels.tensors.items() if it.name and it.name.lower() == key.lower()), None)
