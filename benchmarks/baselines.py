@@ -89,7 +89,7 @@ async def _send(parts, job, ready, go):
                 if deliveries[-1].size >= _COMMIT_BYTES:
                     deliveries.append(store.delivery("bench"))
                 deliveries[-1].add(origin_of("job"), batch.items)
-        publisher = Publisher(store, Broker((parts.broker.url,)), {}, ())
+        publisher = Publisher(store, Broker((parts.broker.url,)), dict, ())
         publishing = asyncio.create_task(publisher.run())
         while not publisher.address:
             await asyncio.sleep(0.01)

@@ -121,4 +121,4 @@ def _printf(rng, n):
 
 def _tensor(rng, n, size):
     values = np.random.default_rng(rng.getrandbits(32)).normal(size=size // 2).astype(np.float16)
-    return tlv.tensor(values.tobytes(), "float16", desc=n % 4, shape=(size // 64, 32), block_idx=17)
+    return tlv.tensor(values.tobytes(), "float16", shape=(size // 64, 32), block_idx=17)
