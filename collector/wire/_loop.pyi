@@ -9,3 +9,8 @@ def pack(
 
 def walk(buf: bytes, at: int, types: bytes, /) -> bytes:
     """`Framing.walk` for these u32 types, as int64."""
+
+def resend(
+    buf: bytes, old: bytes, last_w: int, first_r: int, last_r: int, resends: bool, /
+) -> tuple[int, int, int, int, int, int]:
+    """Searches the lap that starts `buf`. It returns a `Finding` and the fields of a `Resend`, of native/loop.h."""

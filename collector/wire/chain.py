@@ -1,10 +1,11 @@
 """Follows records from head to head, and says what stopped it."""
 
+from array import array
 from enum import Enum, auto
 from typing import NamedTuple
 
 from collector.wire import tlv
-from collector.wire.tlv import Framing
+from collector.wire.tlv import Bounds, Framing
 
 _MAX_FALSE_HEADS = 64
 _CONVINCING_RUN = 3
@@ -19,7 +20,7 @@ class Stop(Enum):
 
 
 class Chain(NamedTuple):
-    bounds: list[int]
+    bounds: Bounds
     stop: Stop
     #: Where the SKIP or the unfinished record after the last bound says that it ends.
     reach: int
@@ -60,7 +61,7 @@ class Walker(NamedTuple):
 
     def follow_past_damage(self, at: int) -> Chain:
         """As `follow`, but each damaged span counts as one record."""
-        bounds: list[int] = []
+        bounds = array("q")
         while True:
             chain = self.follow(at, strict=True)
             if chain.stop is not Stop.BROKEN:
@@ -71,7 +72,7 @@ class Walker(NamedTuple):
                 return Chain(bounds, Stop.END, resume)
             at = resume
 
-    def damage(self, chain: Chain) -> tuple[list[int], int]:
+    def damage(self, chain: Chain) -> tuple[Bounds, int]:
         """For a broken chain: the bounds up to where the damage starts, and how far it is known to go."""
         bounds, size = chain.bounds, len(self.buf)
         # The fault may be the length of the record before; a head in its padding says nothing.

@@ -118,6 +118,14 @@ def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: l
     return at
 
 
+def is_readable(dialect: Dialect, record: bytes) -> bool:
+    """Whether `record` is no damage."""
+    try:
+        return bool(_take_ordinary(CoreState(), dialect, record, 0, 1, None) or read_body(dialect, record, 0))
+    except Malformed:
+        return False
+
+
 def _take_ordinary(
     core: CoreState, dialect: Dialect, buf: bytes, at: int, stop: int, marks: Marks | None
 ) -> tuple[int, Packed] | None:

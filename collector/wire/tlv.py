@@ -7,7 +7,9 @@ Padding is never cleared, so it can hold anything, an old head included.
 
 import re
 import struct
+from array import array
 from collections.abc import Callable
+from typing import TypeAlias
 
 from collector.wire import loop
 from collector.wire.limits import MAX_BLOCK, MAX_DIMS
@@ -25,6 +27,8 @@ CHECKED_BYTES = 96
 #: The head and first fields of the smallest record. Padding is no longer; more unused bytes may hide a record.
 MAX_PADDING = 24
 
+#: Offsets in rising order, without an object for each.
+Bounds: TypeAlias = "array[int]"
 Check = Callable[[bytes, int, int], bool]
 
 
@@ -64,11 +68,11 @@ class Framing:
             return False
         return not self.plausible(buf, at + 8 + HEAD.unpack_from(buf, at)[1])
 
-    def walk(self, buf: bytes, at: int) -> list[int]:
+    def walk(self, buf: bytes, at: int) -> Bounds:
         """The boundaries of the whole records that follow one another from `at`, going by their heads alone."""
         if loop.compiled:
-            return memoryview(loop.compiled.walk(buf, at, self._packed_types)).cast("q").tolist()
-        bounds = [at]
+            return array("q", loop.compiled.walk(buf, at, self._packed_types))
+        bounds = array("q", [at])
         while at + 8 <= len(buf):
             code, length = HEAD.unpack_from(buf, at)
             if code not in self.types or length % 8 or not length or (at := at + 8 + length) > len(buf):

@@ -7,13 +7,11 @@
 /* Each buffer is an allocation of just its size, so that AddressSanitizer sees one byte too many. */
 static Out out_of(size_t room) { return (Out){.bytes = malloc(room), .room = room}; }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+static Span copy_of(const uint8_t *bytes, size_t size) { return (Span){memcpy(malloc(size), bytes, size), size}; }
+
+static void try_records(uint8_t options, Span buf) {
     static const uint32_t types[] = {1, 2, 3, 4, 6, 11, 12, 13, 0xF0F00F0F};
-    if (!size) return 0;
-    uint8_t options = data[0];
-    Out input = out_of(size - 1), bounds = out_of(BOUNDS_ROOM(size - 1));
-    put(&input, data + 1, size - 1);
-    Span buf = {input.bytes, input.size};
+    Out bounds = out_of(BOUNDS_ROOM(buf.size));
     Fields fields = {{(const uint8_t *)"\xa1x\x01", options & 4 ? 3 : 0}, options & 4 ? 1 : 0};
     size_t room = options >> 3 ? 13 * (options >> 3) : 16384;
     Run run = {.simt = options & 1, .takes_tensors = !(options & 2), .core = fields, .marks = fields,
@@ -28,6 +26,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     walk_records(buf, options >> 3, (Span){(const uint8_t *)types, sizeof types}, &bounds);
     assert(!bounds.overflowed);
-    free(input.bytes), free(bounds.bytes), free(run.records.bytes), free(run.pieces.bytes);
+    free(bounds.bytes), free(run.records.bytes), free(run.pieces.bytes);
+}
+
+/* Four u16 give the ring's length and the limits. The lap before follows, and then the lap. */
+static void try_lap(bool resends, Span input) {
+    size_t ring = input.size < 8 ? SIZE_MAX : FIELD(uint16_t, input, 0);
+    if (input.size < 8 || ring > input.size - 8) return;
+    Limits limits = {FIELD(uint16_t, input, 2), FIELD(uint16_t, input, 4), FIELD(uint16_t, input, 6), resends};
+    Span old = copy_of(input.bytes + 8, ring), buf = copy_of(input.bytes + 8 + ring, input.size - 8 - ring);
+    Resend it;
+    Finding finding = find_resend(buf, old, limits, &it);
+    assert(finding == UNUSUAL || it.before < buf.size);
+    assert(finding != ONE_READING || (it.before < it.w && it.w < it.r && it.r <= it.until && it.until <= buf.size));
+    free((void *)old.bytes), free((void *)buf.bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (!size) return 0;
+    Span input = copy_of(data + 1, size - 1);
+    if (data[0] >= 0xfe) try_lap(data[0] & 1, input);
+    else try_records(data[0], input);
+    free((void *)input.bytes);
     return 0;
 }

@@ -19,12 +19,14 @@ from collector.sources.opener import Opened
 from collector.wire import BytesView, CoreState, Ending, bodies
 from collector.wire.parser import parse
 from collector.wire.ring.decoder import RingDecoder
+from collector.wire.stream.lap import Limits
 from tests.fuzz.checks import check_records
 from tests.support import console, samples, tapped, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
-from tests.support.loops import assert_loops_agree
+from tests.support.loops import Question, assert_loops_agree, assert_searches_agree, questions
 
 _BLOCK = 512
+_LAP = struct.Struct("<B4H")
 
 
 class Target(NamedTuple):
@@ -33,8 +35,20 @@ class Target(NamedTuple):
 
 
 def _loop(data):
-    """The compiled loop must agree with Python. The first byte chooses the dialect, as in loop.c."""
-    assert_loops_agree(bodies.SIMT if data and data[0] & 1 else bodies.SCALAR, data[1:])
+    """The compiled loop must agree with Python. The first byte chooses the dialect, or a lap, as in loop.c."""
+    if data < b"\xfe":
+        assert_loops_agree(bodies.SIMT if data and data[0] & 1 else bodies.SCALAR, data[1:])
+    elif len(data) >= _LAP.size:
+        options, length, *limits = _LAP.unpack_from(data)
+        old, buf = data[_LAP.size :][:length], data[_LAP.size + length :]
+        if buf and max(limits) <= length:
+            assert_searches_agree(Question(buf, old, Limits(*limits), resends=bool(options & 1)))
+
+
+def _lap_seeds():
+    streams = (workloads.simulate(name, 1, resend=True, block_length=1024, laps=4)[0] for name in workloads.WORKLOADS)
+    asked = dict.fromkeys(question for stream in streams for question in questions(stream))
+    return [_LAP.pack(0xFE | resends, len(old), *limits) + old + buf for buf, old, limits, resends in asked]
 
 
 def _records(data):
@@ -114,6 +128,7 @@ TARGETS = {
             *(b"\0" + record.data for record in [*_FORMATS, *samples.scalar_tlvs()]),
             *(b"\0" + tlv.shape(4, 2).data + tensor for tensor in _TENSORS),
             b"\1" + samples.simt_tlvs()[0].data,
+            *_lap_seeds(),
         ],
     ),
     "records": Target(_records, [_seeds("stream")[0][56:], *_TENSORS]),

@@ -1,11 +1,15 @@
 """Holds the compiled loop to Python's decoder, which is the judge."""
 
+from typing import NamedTuple
 from unittest.mock import patch
 
 from collector.model.messages import Piece, encode
 from collector.model.packed import Packed, unpack
-from collector.wire import CoreState, loop
+from collector.wire import BytesView, CoreState, loop
 from collector.wire.parser import parse_packed
+from collector.wire.stream.lap import Lap, Limits, TooManyEndsError
+from collector.wire.stream.usual import usual_readings
+from tests.support.decoding import decode, decode_growing
 from tests.support.processes import unavailable
 
 
@@ -42,3 +46,42 @@ def assert_loops_agree(dialect, *pieces, core_type="aiv", n=0, marks=None):
     for part in 0, 1:
         assert b"".join(it[part] for it in stored) == b"".join(_as_stored(it)[part] for it in wanted)
     return sum(item.count for item in items if isinstance(item, Packed))
+
+
+class Question(NamedTuple):
+    """Where the re-send of a lap lies."""
+
+    buf: bytes
+    old: bytes
+    limits: Limits
+    resends: bool
+
+
+def questions(stream):
+    """Those that the compiled search is asked about a file, when it is read whole, as it grows, and late."""
+    if not loop.compiled:
+        return []
+    with patch.object(loop.compiled, "resend", wraps=loop.compiled.resend) as search:
+        decode(stream.data)
+        decode_growing(stream.data, stream.append_ends)
+        decode_growing(stream.data, stream.append_ends[::3])
+    calls = (call.args for call in search.call_args_list)
+    return [Question(buf, old, Limits(*limits), resends) for buf, old, *limits, resends in calls]
+
+
+def assert_searches_agree(question):
+    """If the shortcut answers, it gives the whole search's readings, or waits where they do. Returns how many."""
+    buf, old, limits, resends = question
+    view = BytesView(buf)
+    if not (quick := usual_readings(view, old, limits, resends=resends, may_wait=True)):
+        return 0
+    try:
+        wanted = Lap(view, len(old), [BytesView(old)], [], impatient=False).readings(limits, resends=resends)
+    except TooManyEndsError:
+        wanted = []
+    if quick[0].gaps.dropped:
+        assert sorted(map(repr, quick)) == sorted(map(repr, wanted))
+    else:
+        [(new_until, _)] = quick[0].gaps.doubted
+        assert all(start >= new_until for it in wanted for start, _ in it.gaps.dropped + it.gaps.doubted)
+    return len(quick)

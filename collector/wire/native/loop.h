@@ -69,6 +69,22 @@ void walk_records(Span buf, size_t at, Span types, Out *bounds);
 /* Enough for any `size` bytes, since a record has 16 or more. */
 #define BOUNDS_ROOM(size) (((size) / 16 + 1) * sizeof(int64_t))
 
+/* What is known of a lap's re-send from outside its bytes, and a reading of it, as in stream/lap.py. */
+typedef struct {
+    size_t last_w, first_r, last_r;
+    bool resends;
+} Limits;
+
+typedef struct {
+    size_t before, w, r, until, end; /* `before` starts the record before w. `end` is 0 while the lap goes on */
+} Resend;
+
+/* stream/usual.py says what each means. */
+typedef enum { UNUSUAL, ONE_READING, ENDS_IN_RESEND, UNDECIDED } Finding;
+
+/* `buf` is the file from a lap's start, and `old` the ring as the lap before left it. */
+Finding find_resend(Span buf, Span old, Limits limits, Resend *found);
+
 /* `body` runs from a printf's offset field to its end. Returns how much of it the format uses, or 0 to hand it back. */
 size_t render_printf(Span body, Out *text);
 

@@ -61,7 +61,20 @@ static PyObject *walk(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-static PyMethodDef methods[] = {{"pack", pack, METH_VARARGS, NULL}, {"walk", walk, METH_VARARGS, NULL}, {0}};
+/* It keeps the GIL, which would take longer to hand over. */
+static PyObject *resend(PyObject *Py_UNUSED(module), PyObject *args) {
+    Span buf, old;
+    Py_ssize_t last_w, first_r, last_r;
+    int resends;
+    if (!PyArg_ParseTuple(args, "O&O&nnnp", to_span, &buf, to_span, &old, &last_w, &first_r, &last_r, &resends))
+        return NULL;
+    Resend it = {0};
+    Finding finding = find_resend(buf, old, (Limits){last_w, first_r, last_r, resends}, &it);
+    return Py_BuildValue("innnnn", finding, it.before, it.w, it.r, it.until, it.end);
+}
+
+static PyMethodDef methods[] = {
+    {"pack", pack, METH_VARARGS, NULL}, {"walk", walk, METH_VARARGS, NULL}, {"resend", resend, METH_VARARGS, NULL}, {0}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "collector.wire._loop", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__loop(void) { return PyModuleDef_Init(&module); }

@@ -1,7 +1,8 @@
 /* The types of record that the loop takes. tlv.py and bodies.py say what their bytes mean. */
 #include "msgpack.h"
+#include "tlv.h"
 
-enum { PRINTF = 1, TENSOR = 2, SHAPE = 3, TIMESTAMP = 6, MAX_DIMS = 8, MAX_TEXT = 4096 };
+enum { MAX_TEXT = 4096 };
 #define SIMT_PRINTF 0xF0F00F0Fu
 /* With this many unused bytes, a record's length may have taken in the next. */
 enum { SUSPECT_PADDING = 32 };
@@ -9,17 +10,6 @@ enum { SUSPECT_PADDING = 32 };
 #define UINT_FIELD(out, key, value) (PACK_WORD(out, key), pack_uint(out, value))
 
 static const char *const POSITIONS[] = {"GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG"};
-
-static Span part(Span whole, size_t at, size_t size) { return (Span){whole.bytes + at, size}; }
-
-/* The whole record at `at`, with its head. It is empty if there is none. */
-static Span record_at(Span buf, size_t at) {
-    if (at > buf.size || buf.size - at < 8) return part(buf, 0, 0);
-    size_t length = FIELD(uint32_t, buf, at + 4);
-    return part(buf, at, length && length % 8 == 0 && length <= buf.size - at - 8 ? 8 + length : 0);
-}
-
-static uint32_t type_of(Span record) { return record.size ? FIELD(uint32_t, record, 0) : 0; }
 
 static void put_identity(const Run *run, Out *out) {
     put(out, run->core.packed.bytes, run->core.packed.size);

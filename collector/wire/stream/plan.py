@@ -1,8 +1,6 @@
 """What a planner hands to the decoder, and the one rule by which it gets there from several readings of a file."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from collector.model.records import Record
 from collector.wire.core import Stored
@@ -59,16 +57,18 @@ def agree(readings: Sequence[Gaps]) -> Gaps:
 
 def _covered(spans: Iterable[Span], *, times: int = 1, without: Iterable[Span] = ()) -> list[Span]:
     """The stretches that lie in at least `times` of `spans`, less those of `without`."""
-    changes: Counter[int] = Counter()
-    for group, weight in ((spans, 1), (without, -1)):
-        for start, end in group:
-            changes[start] += weight
-            changes[end] -= weight
+    changes: list[tuple[int, int]] = []
+    for start, end in spans:
+        changes += (start, 1), (end, -1)
+    for start, end in without:
+        changes += (start, -1), (end, 1)
+    changes.sort()
     result: list[Span] = []
-    depth = 0
-    for start, end in pairwise(sorted(changes)):
-        if (depth := depth + changes[start]) >= times:
-            result.append((result.pop()[0] if result and result[-1][1] == start else start, end))
+    depth = start = 0
+    for at, change in changes:
+        if depth >= times and start < at:
+            result.append((result.pop()[0] if result and result[-1][1] == start else start, at))
+        depth, start = depth + change, at
     return result
 
 

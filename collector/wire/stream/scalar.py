@@ -38,10 +38,10 @@ class PastLap(Stored, array_like=True):
 
     def versions(self, view: View, length: int) -> list[View]:
         """The ring as this lap left it."""
-        places = dict.fromkeys((self.first_w, self.last_w))
-        return [
-            _held(Joined(Window(view, self.start, w), Window(view, self.end - length + w, length - w))) for w in places
-        ]
+        places, tail = dict.fromkeys((self.first_w, self.last_w)), self.end - length
+        if length <= BATCH_BYTES:
+            return [BytesView(view.read(self.start, w) + view.read(tail + w, length - w)) for w in places]
+        return [Joined(Window(view, self.start, w), Window(view, tail + w, length - w)) for w in places]
 
 
 class Path(Stored):
@@ -102,7 +102,9 @@ class ScalarPlanner(Stored, tag="scalar"):
             before, self.next_look = (self.offset, self.paths), 0
             steps = self._plan_adrift(view, ending) if self.drift else self._plan_plain(view, ending)
             if steps is None:
-                steps = self._plan_lap(view, ending)
+                steps = (
+                    self._move_on(paths) if (paths := self._after_usual_laps(view)) else self._plan_lap(view, ending)
+                )
             if steps or self.offset != before[0] or self.paths is before[1]:
                 return steps
         return []
@@ -117,6 +119,40 @@ class ScalarPlanner(Stored, tag="scalar"):
         if chain.stop is not Stop.END or not (chain.last or is_last):
             return None
         return self._take(Gaps(), self.offset + chain.last)
+
+    def _after_usual_laps(self, view: View) -> list[Path]:
+        """Passes a batch of whole laps that have one reading each. It gives no path if the next is not such a one."""
+        [path, *others], length = self.paths, self.ring_length
+        start, past, is_untouched = path.start, path.past, not self.removed or self.removed[0] < path.start
+        if others or not (path.resends and is_untouched and length <= BATCH_BYTES and start + length < view.size):
+            return []
+        from collector.wire.stream.usual import only_reading
+
+        dropped: list[Span] = []
+        old, *versions = (it.read(0, length) for it in past[0].versions(view, length))
+        while not versions and start + length < view.size and start < path.start + BATCH_BYTES:
+            buf = view.read(start, 2 * length + tlv.CHECKED_BYTES)
+            if not (found := only_reading(buf, old, self._limits(start, past[0]))):
+                break
+            w, r, until, end = found
+            dropped += (start + w, start + r), (start + until, start + end)
+            past, old = [PastLap(start, start + end, w, w), past[0]], buf[:w] + buf[r:end]
+            start += end
+        if not dropped:
+            return []
+        self.laps += len(dropped) // 2 - 1
+        return [Path(start, past, True, (path.gaps or Gaps()) + Gaps([(a, b) for a, b in dropped if a < b]))]
+
+    def _removed_in(self, lap_start: int) -> Span | None:
+        return self.removed if self.removed and lap_start <= self.removed[0] < lap_start + self.ring_length else None
+
+    def _limits(self, start: int, before: PastLap) -> tuple[int, int, int]:
+        """The fields of `Limits`."""
+        first_r, last_r, removed = before.first_w, self.ring_length, self._removed_in(start)
+        for end in self.crossings:
+            if start < end <= start + self.ring_length:
+                first_r, last_r = max(first_r, end - start), end - start
+        return removed[0] - start if removed else self.ring_length, first_r, last_r
 
     def _plan_lap(self, view: View, ending: Ending) -> list[Step]:
         from collector.wire.stream.lap import TooManyEndsError  # only a file that wraps pays for loading numpy
@@ -147,16 +183,14 @@ class ScalarPlanner(Stored, tag="scalar"):
         rest, impatient = Window(view, start, view.size - start), ending > Ending.OPEN
         if not path.past or path.resends is False:
             return Lap(rest, length, before, [], impatient=impatient).without_resend()
-        removed = self.removed if self.removed and start <= self.removed[0] < start + length else None
-        limits = Limits(removed[0] - start if removed else length, path.past[0].first_w, length)
-        for r in (end - start for end in self.crossings if start < end <= start + length):
-            limits = Limits(limits.last_w, max(limits.first_r, r), r)
-        is_small = len(before) == 1 and length <= BATCH_BYTES
-        readings = usual_readings(rest.read(0, 2 * length), before[0].read(0, length), limits) if is_small else None
+        removed, limits = self._removed_in(start), Limits(*self._limits(start, path.past[0]))
+        resends, readings = bool(removed or path.resends), None
+        if len(before) == 1 and length <= BATCH_BYTES:
+            may_wait = not impatient and self.resends is not False
+            readings = usual_readings(rest, before[0].read(0, length), limits, resends=resends, may_wait=may_wait)
         if readings is None:
             older = path.past[1].versions(view, length) if path.past[1:] else []
-            lap = Lap(rest, length, before, older, impatient=impatient)
-            readings = lap.readings(limits, resends=bool(removed or path.resends))
+            readings = Lap(rest, length, before, older, impatient=impatient).readings(limits, resends=resends)
         if removed:
             readings = [it for it in readings if start + (it.gaps.doubted or it.gaps.dropped)[0][1] >= removed[1]]
         if removed and self.unconfirmed and self._came_again(view):
@@ -265,6 +299,8 @@ def _is_past_resend(path: Path, lap: "Reading") -> bool:
 
 def _merged(paths: list[Path]) -> list[Path]:
     """In the order of the file, with those that have met again as one."""
+    if len(paths) < 2:
+        return paths
     groups = defaultdict(list)
     for path in paths:
         groups[path.start, path.past[0].start if path.past else 0, path.resends].append(path)
@@ -290,8 +326,3 @@ def _first_doubt(gaps: Gaps, start: int, end: int, past: int = 0) -> int:
     """Where the first doubtful step begins that goes beyond `past`."""
     steps = gaps.steps(start, end) if start < end else ()
     return next((step.start for step in steps if step.doubtful and step.end > past), end)
-
-
-def _held(view: View) -> View:
-    """In memory, if it is small."""
-    return BytesView(view.read(0, view.size)) if view.size <= BATCH_BYTES else view

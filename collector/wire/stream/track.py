@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from collector.wire import tlv
 from collector.wire.bodies import SCALAR
 from collector.wire.chain import Stop, Walker
-from collector.wire.limits import BATCH_BYTES, Malformed
-from collector.wire.parser import read_body
+from collector.wire.limits import BATCH_BYTES
+from collector.wire.parser import is_readable
 from collector.wire.view import View
 
 Offsets = NDArray[np.int64]
@@ -74,11 +74,7 @@ def contains(ordered: Offsets, offsets: Offsets) -> NDArray[np.bool_]:
 
 
 def decodes(view: View, at: int) -> bool:
-    try:
-        read_body(SCALAR, view.read(at, size_at(view, at)), 0)
-    except Malformed:
-        return False
-    return True
+    return is_readable(SCALAR, view.read(at, size_at(view, at)))
 
 
 def is_old_head(record: bytes) -> bool:
@@ -105,10 +101,10 @@ def equal(view: View, this: int, that: int, size: int) -> bool:
 def is_mix(torn: bytes, whole: bytes, olds: list[bytes]) -> bool:
     """Whether each byte of `torn` is that of `whole`, a zero, or what lay there before."""
     ours = np.frombuffer(torn, np.uint8)
-    known = ours == 0
+    unknown = ours != 0
     for other in (whole, *olds):
-        known |= ours == np.frombuffer(other, np.uint8)
-    return bool(known.all())
+        unknown &= ours != np.frombuffer(other, np.uint8)
+    return 1 not in unknown.tobytes()
 
 
 def paddings(view: View, starts: list[int]) -> list[tuple[int, bytes]]:

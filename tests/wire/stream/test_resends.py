@@ -1,5 +1,7 @@
 """Round trips through the runtime's re-sends: no record is ever dropped, and any repeat comes with its notice."""
 
+import random
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 
@@ -8,7 +10,6 @@ import pytest
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
 from collector.wire import BytesView, Ending, detect
-from collector.wire.stream import usual
 from tests.support.decoding import (
     STREAM_NAME,
     assert_same,
@@ -19,6 +20,7 @@ from tests.support.decoding import (
     missing,
     reasons,
 )
+from tests.support.loops import assert_searches_agree, needs_loop, python_alone, questions
 from tests.support.readings import count_readings, judge
 from tests.support.streams import HONEST, READERS, Case, case_of, cut_anywhere, live, pausing, stalling, whole
 from tests.support.workloads import WORKLOADS, simulate
@@ -68,11 +70,26 @@ def test_a_gap_that_leaves_a_trace_is_a_loss(fault):
         assert it.verdict(whole) == "announced", it.seed
 
 
-def test_the_shortcuts_give_what_the_whole_search_does(monkeypatch):
-    cases = [case(workload, seed, resend=True, torn=0.1) for workload in ("mixed", "training") for seed in range(6)]
-    quick = [(whole(it), live(it)) for it in cases]
-    monkeypatch.setattr(usual, "usual_readings", lambda *_: None)
-    assert [(whole(it), live(it)) for it in cases] == quick
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_the_shortcuts_give_what_the_whole_search_does(workload):
+    needs_loop()
+    for it in (case(workload, seed, resend=True, torn=0.1) for seed in range(2)):
+        quick = [read(it) for read in (whole, pausing, cut_anywhere)]
+        with python_alone():
+            assert [read(it) for read in (whole, pausing, cut_anywhere)] == quick, it.seed
+
+
+def test_the_compiled_search_finds_the_same_readings_in_damaged_laps_too():
+    needs_loop()
+    answers, rng = Counter(), random.Random(0)
+    for workload, seed in product(["counter", "mixed", "constant_lines", "training"], range(3)):
+        for question in questions(simulate(workload, seed, resend=True, torn=0.05)[0]):
+            answers[assert_searches_agree(question)] += 1
+            for name in "buf", "old":
+                data = bytearray(getattr(question, name))
+                data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+                assert_searches_agree(question._replace(**{name: bytes(data)}))
+    assert answers[1] > answers.total() / 4 and answers[2] and answers[3]  # or little was compared
 
 
 @pytest.mark.parametrize(
