@@ -92,7 +92,8 @@ static _Atomic(GetAttribute) drivers_get_attribute;
 
 static __attribute__((noinline)) Memcpy find_driver(void) {
     drivers_get_attribute = (GetAttribute)find_and_keep("drvMemGetAttribute");
-    return drivers_memcpy = (Memcpy)find_and_keep("drvMemcpy");
+    drivers_memcpy = (Memcpy)find_and_keep("drvMemcpy");
+    return drivers_memcpy;
 }
 
 EXPORTED int drvMemcpy(uint64_t to, size_t room, uint64_t from, size_t size) {
