@@ -1,7 +1,6 @@
 """What the same machine does with the obvious decoder, with no decoder at all, and with the last release."""
 
 import asyncio
-import multiprocessing
 import os
 import re
 import struct
@@ -11,7 +10,7 @@ from unittest.mock import patch
 
 import msgpack
 
-from benchmarks.rig import receive, rig
+from benchmarks.rig import FORKING, receive, rig
 from benchmarks.workloads import file_name
 from collector.model.runs import origin_of
 from collector.mqtt.publish.publisher import Publisher
@@ -67,11 +66,8 @@ def as_released():
 def bare_pipe(job):
     """Seconds for ready-made messages to pass through SQLite and Mosquitto to the same subscriber."""
     with rig() as parts:
-        context = multiprocessing.get_context("fork")
-        ready, go = context.Event(), context.Event()
-        sender = context.Process(target=lambda: asyncio.run(_send(parts, job, ready, go)))
-        sender.start()
-        parts.stack.callback(sender.kill)
+        ready = FORKING.Event()
+        go = parts.fork(lambda go: asyncio.run(_send(parts, job, ready, go)))
         assert ready.wait(120)
         stream = parts.subscribe(data=True)
         started = time.monotonic()
@@ -91,7 +87,7 @@ async def _send(parts, job, ready, go):
                 deliveries[-1].add(origin_of("job"), batch.items)
         publisher = Publisher(store, Broker((parts.broker.url,)), dict, ())
         publishing = asyncio.create_task(publisher.run())
-        while not publisher.address:
+        while not (publisher.address or publishing.done()):
             await asyncio.sleep(0.01)
         ready.set()
         await asyncio.to_thread(go.wait)

@@ -50,8 +50,8 @@ def live(jobs):
     """The runs are appended to as the runtime does, a poll every 200 ms."""
     with rig() as parts:
         polls = {name: work.polls() for name, work in jobs.items()}
-        daemon, writer = parts.start_daemon(), threading.Thread(target=_poll, args=(parts.dumps, polls))
-        return _cost([daemon], parts.subscribe(), jobs, writer.start)
+        go = parts.fork(lambda go: _poll(parts.dumps, polls, go))
+        return _cost([parts.start_daemon()], parts.subscribe(), jobs, go.set)
 
 
 def eight_daemons(work):
@@ -82,7 +82,8 @@ def _cost(daemons, stream, jobs, start):
     return Cost(time.monotonic() - started, sum(map(cpu_s, daemons)) - before_s, max(map(peak_mb, daemons)))
 
 
-def _poll(folder, jobs):
+def _poll(folder, jobs, go):
+    go.wait()
     for name in jobs:
         (folder / name).mkdir()
     due = time.monotonic()

@@ -1,5 +1,6 @@
 """The installed daemon, real Mosquitto, and a subscriber that checks every record that it counts."""
 
+import multiprocessing
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from collector.settings.config import Broker
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 
+FORKING = multiprocessing.get_context("fork")
 _PATIENCE_S = 60
 
 
@@ -38,6 +40,14 @@ class Rig:
         )
         self.stack.callback(daemon.kill)
         return daemon.wait_ready().wait_connected()
+
+    def fork(self, work):
+        """Runs `work(event)` in a process, where the subscriber's GIL cannot hold it up. Returns the event."""
+        process = FORKING.Process(target=work, args=[event := FORKING.Event()])
+        process.start()
+        self.stack.callback(process.join)
+        self.stack.callback(process.kill)
+        return event
 
     def subscribe(self, data=False):
         """Returns once the subscriber is live."""
