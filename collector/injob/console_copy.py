@@ -17,7 +17,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from collector.injob import console_file
+from collector.injob import console_file, container
 
 _STDOUT = 1
 _CHUNK = 1 << 16
@@ -45,13 +45,17 @@ def redirect_stdout(file: int, environment: dict[str, str]) -> list[str]:
             os.close(theirs)
             os.setsid()
             if os.fork() == 0:
+                os.write(until_ready, b"%d" % os.getpid())
                 _copy(ours, file)
         finally:
             os._exit(0)
     os.close(until_ready)
-    os.read(ready, 1)  # or a short job could end before the copier has started, and its output come late
+    with os.fdopen(ready, "rb") as told:
+        copier = told.read()  # to its end, or a short job could end before the copier has started
     with suppress(ChildProcessError):  # if SIGCHLD is ignored
         os.waitpid(child, 0)
+    if copier and os.getpid() == 1:
+        container.continue_as_child(int(copier), unused=(ours, theirs))
     os.dup2(theirs, _STDOUT)
     if not stdbuf:
         return []

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import termios
 import tty
+from pathlib import Path
 
 import pytest
 
@@ -124,6 +125,35 @@ def test_a_reader_that_leaves_ends_the_job_as_it_would_have(tmp_path, start_ascd
     job.popen.stdout.read(10)
     job.popen.stdout.close()
     assert job.wait() == -signal.SIGPIPE
+
+
+@pytest.fixture
+def in_container(tmp_path, spawn):
+    """Starts `exec --console` as the first process of a container."""
+    unshare = needs("unshare"), "--map-root-user", "--pid", "--kill-child"
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this host allows no user namespace")
+    line = *unshare, sys.executable, "-m", "collector", *exec_console(tmp_path)
+    return lambda *command, **options: spawn(*line, *command, **options)
+
+
+def test_a_container_ends_only_when_a_slow_reader_has_the_last_line(tmp_path, in_container):
+    job = in_container("sh", "-c", "seq 15000; echo ends >&2; exit 7", stdout=subprocess.PIPE)
+    job.wait_for_log("ends")  # with more than a pipe's worth unread
+    assert (job.popen.stdout.read().split()[-1], job.wait(), saved(tmp_path)[-1]) == (b"15000", 7, "15000\n")
+
+
+def test_a_containers_job_has_no_strange_child_and_gets_its_signals(in_container):
+    code = """if 1:
+        import os, signal
+        try: os.wait()
+        except ChildProcessError: print("no child")
+        signal.pause()
+    """
+    job = in_container(sys.executable, "-c", code)
+    job.wait_for(lambda: job.stdout == "no child\n")
+    os.kill(int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text()), signal.SIGTERM)
+    assert job.wait() == 128 + signal.SIGTERM
 
 
 def test_a_command_that_does_not_exist(tmp_path):

@@ -14,10 +14,8 @@ from pathlib import Path
 
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
-from collector.injob import console_file, libraries
+from collector.injob import console_file, container, libraries
 
-#: A process that the job left behind may hold its stdout for ever.
-_COPIER_S = 10
 #: With -m, a `collector` in the job's own folder would be taken for us.
 _ASCDUMP = f"import sys; sys.path[0] = {str(Path(__file__).parents[3])!r}; from collector.cli import main; main()"
 
@@ -73,7 +71,7 @@ def _interrupt(job: "subprocess.Popen[bytes]") -> None:
 
 
 def _wait_for_copiers(folder: Path) -> None:
-    until = time.monotonic() + _COPIER_S
+    until = time.monotonic() + container.COPIER_S
     for path in folder.rglob(console_file.NAME):
         with path.open("rb") as file:
             while not _has_ended(file.fileno()) and time.monotonic() < until:
