@@ -10,7 +10,7 @@ from collector.analysis.gaps import Gaps
 from collector.analysis.nonfinite import finding_in
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
-from collector.model.cores import run_of, writer_of
+from collector.model.cores import name_numbers, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.jobs import jobs_of
 from collector.model.labels import Labels
@@ -100,6 +100,8 @@ class Check:
         self._labels, self._chosen, self._fail_on = labels, chosen, fail_on
         self._runs: dict[str, _Checked] = {}
         self._gaps = Gaps(chosen)
+        #: The descs with -inf, of which no label says whether they are masks.
+        self._masks: set[int] = set()
 
     def add(self, batch: Batch) -> None:
         origin, device = batch.origin, batch.origin.get("device", -1)
@@ -110,6 +112,9 @@ class Check:
         run.records += sum(map(_NO_HOST_LINES.matches_core, printfs)) + len(
             batch.of_kind("assert", "tensor", "timestamp")
         )
+        if "inf" in self._fail_on:
+            descs = {it["desc"] for it in batch.of_kind("tensor") if "neg_inf" in it and "doubtful" not in it}
+            self._masks |= {desc for desc in descs if self._labels.tensor(desc).mask is None}
         for record in batch.of_kind("assert", "loss", "tensor"):
             if record["kind"] == "assert":
                 run.note("assert", record, device, BLOCK_HEAD.sub("", record["text"]).strip())
@@ -135,8 +140,12 @@ class Check:
             "jobs": jobs,
             "empty": why_empty if is_empty else None,
             "exit_status": exit_status,
-            "warnings": self._gaps.warnings(),
+            "warnings": self._gaps.warnings() + self._assumed_masks(),
         }
+
+    def _assumed_masks(self) -> list[str]:
+        descs = name_numbers(sorted(self._masks))
+        return [f"the -inf in desc {descs} was taken for a mask's; if it is none, label it mask = false"] * bool(descs)
 
     def _verdict(self, name: str, runs: list[_Checked]) -> JobVerdict:
         faults: list[FaultFound] = [

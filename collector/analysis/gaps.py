@@ -32,6 +32,8 @@ class Gaps:
                 self._note(f"records were lost ({record['reason']})", origin, record)
             elif record["reason"] == "may_repeat":
                 self._note("some records may be repeats that the runtime sent twice", origin, record)
+            elif record["reason"] == "filtered":
+                self._doubts.setdefault(record["text"], record["text"])
             elif record["reason"] == "renumbered":
                 self._note("some launch numbers are too low; read the dump files for the right ones", origin, record)
 

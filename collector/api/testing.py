@@ -47,7 +47,7 @@ def output_in_brief(run: Run) -> str:
     """The first and last lines, with those that many cores share folded, and then `where`'s report."""
     text = Text("none", run._labels, colour=False, collapse=True)
     try:
-        shown = b"".join(text.format(origin, records, 0) for origin, records in run._snapshot()) + text.flush()
+        shown = b"".join(text.format(batch, 0) for batch in run._snapshot()) + text.flush()
         lines = shown.decode().splitlines()
         if (more := len(lines) - _MOST_LINES) > 0:
             lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [f"... {more} more lines ..."]

@@ -8,7 +8,7 @@ from typing import Literal
 from collector.analysis.nonfinite import finding_in, may_be_excused
 from collector.model.labels import Labels
 from collector.model.messages import PackedList, decode_pieces
-from collector.model.records import Record, nonfinite_counts
+from collector.model.records import Record
 from collector.store.delivery import PackedBatch
 
 #: A tensor with both is a "nan".
@@ -21,7 +21,7 @@ def faults_in(batch: PackedBatch, labels: Labels) -> Iterator[tuple[Fault, Recor
     for record in batch.problems:
         if record["kind"] == "assert" and "doubtful" not in record:
             yield "assert", record
-        elif any(nonfinite_counts(record)):
+        elif finding_in(record, labels):
             owner = record.get("core_type"), record.get("core_id"), record.get("n")
             has_bytes = may_be_excused(record, labels) and owner in unpacked()
             if found := finding_in(record | {"data": b"".join(unpacked()[owner])} if has_bytes else record, labels):

@@ -46,6 +46,8 @@ class TensorLabel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     records: RecordView | None = None
     #: How many records each sorted run holds; 0 for all of them.
     run_length: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    #: Whether its -inf are a mask's, and so no finding. They are taken to be, unless this is false.
+    mask: bool | None = None
 
     rtol: _Tolerance | None = None
     atol: _Tolerance | None = None

@@ -37,6 +37,22 @@ def test_the_verdict(cli, fault, flags, first_line):
     assert text.startswith(first_line)
 
 
+def test_a_label_says_whether_minus_inf_is_a_mask(cli):
+    call = "check", write_job("job", fault=holding(-np.inf)), "--fail-on", "+inf"
+    assert "the -inf in desc 2 was taken for a mask's" in cli.text(*call)
+    Path("labels.toml").write_text("[tensors]\n2 = { mask = true }")
+    assert cli.json(*call, "--labels", "labels.toml")["warnings"] == []
+    Path("labels.toml").write_text("[tensors]\n2 = { mask = false }")
+    assert cli.text(*call, "--labels", "labels.toml", status=1).startswith("FAILED: Inf on rank 1")
+    assert cli.json("where", "job", "--labels", "labels.toml")["first"]["kind"] == "inf"
+
+
+def test_a_filtered_pack_says_that_it_is_only_a_part(cli):
+    cli.text("pack", write_job("job", fault=holding(np.nan)), "--launch", 0, "--out", "part.ascdump")
+    for command in ("check", "where", "show", "timing"):
+        assert "only a part of the run, which was packed with --launch" in cli.text(command, "part.ascdump")
+
+
 def test_a_loss_fails(cli):
     [file] = Path(write_job("job"), "rank-1").rglob("*.bin")
     file.write_bytes(file.read_bytes()[:-9])

@@ -14,6 +14,8 @@ NZ = TensorLabel(layout="NZ", shape=(3, 16))
         ({}, TensorLabel(), None),
         ({0: -np.inf}, TensorLabel(), None),
         ({0: -np.inf, 1: np.inf, 2: np.nan}, TensorLabel(), (1, 1)),
+        ({0: -np.inf}, TensorLabel(mask=False), (0, 1)),
+        ({0: -np.inf, 255: -np.inf}, TensorLabel(layout="NZ", shape=(3, 16), mask=False), (0, 1)),
         ({255: np.nan}, TensorLabel(), (1, 0)),
         ({255: np.nan, 254: np.inf, 0: -np.inf}, NZ, None),
         ({255: np.nan, 47: np.nan}, NZ, (1, 0)),

@@ -1,5 +1,6 @@
 """`ascdump pack`"""
 
+from itertools import compress
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from collector.model.batch import Batch
 from collector.model.cores import counted, run_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.model.records import notice
 from collector.output.reports.parts import in_bytes, warnings
 from collector.reading.selection import Selection
 from collector.sources.pack import MAGIC, PackWriter
@@ -40,12 +42,18 @@ def command(selection: Selection, labels: Labels, output_format: str, out: Path)
 class _Packing:
     def __init__(self, writer: PackWriter, chosen: Filter) -> None:
         self._writer, self._chosen = writer, chosen
+        within_runs = chosen.launches, chosen.cores, chosen.blocks, chosen.kinds, chosen.descs, chosen.pattern
+        self._flags = " ".join(compress(("--launch", "--core", "--block", "--kind", "--desc", "--grep"), within_runs))
         self.runs: set[str] = set()
         self.records, self.gaps = 0, Gaps(chosen)
 
     def add(self, batch: Batch) -> None:
         self.gaps.add(batch)
         if records := self._chosen.select(*batch):
+            self.records += len(records)
+            # Whoever is sent the pack must not take its first NaN, or its lack of one, for the run's.
+            if self._flags and run_of(batch.origin) not in self.runs:
+                text = f"this is only a part of the run, which was packed with {self._flags}"
+                records = [notice("filtered", text), *records]
             self._writer.add(Batch(batch.origin, records))
             self.runs.add(run_of(batch.origin))
-            self.records += len(records)

@@ -47,7 +47,8 @@ def describe(example: Example, fault: FaultFound | None = None) -> str:
         f"{name} {it}" for name, it in (("rank", example["rank"]), ("launch", example["launch"])) if it is not None
     ]
     place = ", ".join(filter(None, [*numbers, example["core"]]))
-    what = " on ".join(filter(None, [fault and _NAMES[fault["kind"]], place]))
+    word = " in " if place.startswith("launch") else " on "
+    what = word.join(filter(None, [fault and _NAMES[fault["kind"]], place]))
     return ": ".join(filter(None, [what, " ".join(example["text"].split())]))
 
 
