@@ -13,6 +13,7 @@ from collector.wire.parser import is_readable
 from collector.wire.view import View
 
 Offsets = NDArray[np.int64]
+_SCANNED = 4096
 
 
 class Track(NamedTuple):
@@ -62,11 +63,19 @@ def boundaries(view: View, ring_length: int) -> Offsets:
         parts.append(track.bounds)
         if track.last + 8 >= view.size or (track.stop is Stop.SKIP and track.reach == ring_length):
             return np.concatenate(parts)
-        at = track.last + 8
-        while at < view.size and not tlv.SCALAR.plausible(view.read(at, tlv.CHECKED_BYTES), 0):
-            at += 8
-        if at >= view.size:
+        if (at := _next_head(view, track.last + 8)) >= view.size:
             return np.concatenate(parts)
+
+
+def _next_head(view: View, start: int) -> int:
+    """The first word from `start` at which a record could begin, or else the end of the last whole word."""
+    end = view.size - (view.size - start) % 8
+    for first in range(start, end, _SCANNED):
+        codes = np.frombuffer(view.read(first, min(_SCANNED, end - first)), "<u4")[::2]
+        for at in (first + 8 * ((codes > 0) & (codes <= max(tlv.SCALAR.types))).nonzero()[0]).tolist():
+            if tlv.SCALAR.plausible(view.read(at, tlv.CHECKED_BYTES), 0):
+                return int(at)
+    return end
 
 
 def contains(ordered: Offsets, offsets: Offsets) -> NDArray[np.bool_]:
