@@ -1,47 +1,28 @@
-"""`python -m benchmarks [GROUP...]` prints medians, and their ratios to baselines from the same run."""
+"""`python -m benchmarks [GROUP...]` prints medians, and their ratios to baselines from the same run.
+
+With no group it runs the `MAIN` ones.
+"""
 
 import os
 import platform
 import sys
-from contextlib import nullcontext
 from functools import partial
-from itertools import pairwise
 from statistics import median
 
-from benchmarks import baselines, console, measures
+from benchmarks import baselines, console, measures, readers
 from benchmarks.jobs import questions
+from benchmarks.report import RUNS, beside_release, compare, head, medians, show, verdict
+from benchmarks.rig import rig
 from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
 
-_RUNS = 3
-_PRINTFS_A_CORE = 8000
+_A_CORE = 8000
+_RATE = "/CPU s"
 
 
-def medians(measure, *arguments, runs=_RUNS):
-    results = [measure(*arguments) for _ in range(runs)]
-    if not isinstance(results[0], tuple):
-        return median(results)
-    columns = map(median, zip(*results, strict=True))
-    return measures.Cost(*columns) if isinstance(results[0], measures.Cost) else tuple(columns)
-
-
-def show(what, figure, comparison=""):
-    print(f"{what:<58}{figure:>22}   {comparison}", flush=True)
-
-
-def compare(what, measure, baseline, unit, against, runs=_RUNS):
-    """A shared machine changes speed from minute to minute, so each run is held against the baseline around it."""
-    bases, rates = [baseline()], []
-    for _ in range(runs):
-        rates.append(measure())
-        bases.append(baseline())
-    ratio = median(2 * rate / (before + after) for rate, (before, after) in zip(rates, pairwise(bases), strict=True))
-    show(what, f"{median(rates):,.0f} {unit}", f"{ratio:.2f} x {against} ({median(bases):,.0f})")
-
-
-def compare_with_plain(what, measure, runs=_RUNS):
-    plain = partial(baselines.plain_decoder, job(_PRINTFS_A_CORE, cores=12))
-    compare(what, measure, plain, "/CPU s", "the plain decoder", runs)
+def compare_with_plain(what, measure, aim=None, runs=RUNS):
+    plain = partial(baselines.plain_decoder, job(_A_CORE, cores=9))
+    compare({what: measure}, plain, _RATE, "the plain decoder", aim, runs)
 
 
 def daemon_rate(work, data=False):
@@ -49,24 +30,24 @@ def daemon_rate(work, data=False):
 
 
 def decoding():
-    compare_with_plain("Decoding printf", partial(measures.decoding, job(_PRINTFS_A_CORE, cores=24)), runs=7)
+    measure = partial(measures.decoding, job(_A_CORE, cores=24))
+    compare_with_plain("Decoding printf, re-send removal included", measure, aim=12, runs=5)
 
 
 def printf(tapped=False):
-    what = "The tap's files" if tapped else "Files"
-    compare_with_plain(
-        f"{what} to subscriber, printf backlog", partial(daemon_rate, job(_PRINTFS_A_CORE, tapped=tapped))
-    )
-    work, costs = job(_PRINTFS_A_CORE, full_rate=True, tapped=tapped), []
+    what, aims = ("The tap's files", (7, None)) if tapped else ("Files", (6, 4))
+    backlog = partial(daemon_rate, job(_A_CORE, tapped=tapped))
+    compare_with_plain(f"{what} to subscriber, printf backlog", backlog, aims[0])
+    work, costs = job(_A_CORE // 2, full_rate=True, tapped=tapped), []
 
     def live_rate():
         costs.append(measures.live({"npu0": work, "npu1": work}))
         return 2 * work.records / costs[-1].cpu_s
 
-    compare_with_plain(f"{what} to subscriber, two devices live", live_rate)
+    compare_with_plain(f"{what} to subscriber, two devices live", live_rate, aims[1])
     written_s = measures.POLL_S * (len(work.polls()) - 1)
     lag_s = median(cost.wall_s for cost in costs) - written_s
-    show(f"    behind at the end of {written_s:.1f} s of writing", f"{lag_s:.1f} s")
+    show(f"The last record, after {written_s:.1f} s of that", f"{lag_s:.1f} s later")
 
 
 def tap():
@@ -74,28 +55,37 @@ def tap():
 
 
 def mixed():
-    measure = partial(daemon_rate, job(3000, tensor_bytes=128, mixed=True), data=True)
+    measure = partial(daemon_rate, job(2000, tensor_bytes=128, mixed=True), data=True)
     released = baselines.as_released()(measure)
-    compare("Files to subscriber, timestamps, tensors and printf", measure, released, "/CPU s", "the release")
+    compare({"Timestamps and small tensors, mixed with printf": measure}, released, _RATE, "the release", aim=3)
+
+
+def tensors(size=4096, a_core=500, aim=0.85):
+    work = job(a_core, tensor_bytes=size)
+    megabytes, name = work.payload_bytes / 1e6, f"Tensors of {size:,} bytes, with statistics"
+    through_daemon = {name: lambda: megabytes / measures.backlog({"job": work}, data=True).wall_s}
+    compare(through_daemon, lambda: megabytes / baselines.bare_pipe(work), "MB/s", "the bare pipe", aim)
+
+
+def tiles():
+    tensors(256, 2000, aim=None)
 
 
 def tail():
-    work = job(_PRINTFS_A_CORE // 2)
-    for format_ in ("text", "jsonl"):
-        measure = partial(measures.tail, work, format_)
-        compare(f"tail to a pipe, {format_}", measure, partial(daemon_rate, work), "/CPU s", "the daemon")
+    work = job(_A_CORE)
+    with readers.collected(work) as parts:
+        tails = {f"`tail` to a pipe, {it}": partial(readers.tail, work, parts, it) for it in ("text", "jsonl")}
+        compare(tails, partial(daemon_rate, work), _RATE, "the daemon", aim=1, runs=2)
 
 
-def tensors():
-    def through_daemon(work):
-        return work.payload_bytes / 1e6 / measures.backlog({"job": work}, data=True).wall_s
-
-    def through_bare_pipe(work):
-        return work.payload_bytes / 1e6 / baselines.bare_pipe(work)
-
-    for name, work in (("4 KiB", job(500, tensor_bytes=4096)), ("256 B", job(2000, tensor_bytes=256))):
-        measure, baseline = partial(through_daemon, work), partial(through_bare_pipe, work)
-        compare(f"Files to subscriber, {name} tensors", measure, baseline, "MB/s", "the bare pipe")
+def answers():
+    work = job(_A_CORE, tensor_bytes=128, mixed=True)
+    with rig() as parts:
+        work.write(folder := parts.folder / "job")
+        asked = {
+            f"`{it.__name__}`, on mixed records": partial(it, work, folder) for it in (readers.where, readers.timing)
+        }
+        compare(asked, partial(daemon_rate, work, data=True), _RATE, "the daemon", aim=1, runs=2)
 
 
 def logs():
@@ -110,31 +100,22 @@ def logs():
         ("tensors of 64 floats", console.tensors(64), 30),
         ("printf with block heads", console.printfs(), 20),
     ):
-        rate, peak_mb = medians(console.decode, text, megabytes, *format_, runs=1 if megabytes > 100 else _RUNS)
+        rate, peak_mb = medians(console.decode, text, megabytes, *format_, runs=1 if megabytes > 100 else RUNS)
         show(f"decode of a log: {what}", f"{rate:.0f} MB/CPU s", f"peak memory {peak_mb:.0f} MB")
 
 
-def beside_release(what, template, measure, runs=_RUNS):
-    figures = []
-    for context in (nullcontext, baselines.as_released):
-        with context():
-            figure = medians(measure, runs=runs)
-        figures.append(template.format(*figure if isinstance(figure, tuple) else [figure]))
-    show(what, figures[0], f"the release: {figures[1]}")
-
-
 def latency():
-    beside_release("File append to subscriber", "p50 {:.1f}, p99 {:.1f} ms", measures.latency)
-    flood = partial(measures.beside_a_flood, job(3 * _PRINTFS_A_CORE))
-    show("The same, while another run floods", "p50 {:.2f}, most {:.2f} s".format(*medians(flood)))
+    beside_release("File append to subscriber", "p50 {:.1f}, p99 {:.1f} ms", measures.latency, runs=2)
+    p50_s, most_s = measures.beside_a_flood(job(2 * _A_CORE))
+    show("The same, while another run floods", f"p50 {p50_s:.2f}, most {most_s:.2f} s", aim=verdict("1 s", most_s <= 1))
 
 
 def idle():
-    beside_release("Idle, 864 files and 864 ring heads", "{:.2f}% of a core", measures.idle)
+    beside_release("Idle, with 864 files and 864 ring heads", "{:.2f}% of a core", measures.idle, runs=1)
 
 
 def memory():
-    beside_release("Peak daemon memory, printf", "{2:.0f} MB", partial(measures.backlog, {"job": job(4000)}))
+    beside_release("Peak daemon memory, printf", "{2:.0f} MB", partial(measures.backlog, {"job": job(4000)}), runs=1)
 
 
 def scale():
@@ -150,8 +131,10 @@ def scale():
 
 def small():
     for name, size in (("printfs", 0), ("tensors", 256)):
-        beside_release(f"decode of 100 {name}, whole process", "{:.2f} s", partial(measures.small_decode, size), runs=7)
-    beside_release("The daemon's start, until it is connected", "{:.2f} s", measures.start_up, runs=7)
+        beside_release(
+            f"`decode` of 100 {name}, whole process", "{:.2f} s", partial(measures.small_decode, size), runs=5
+        )
+    beside_release("The daemon's start, until it is connected", "{:.2f} s", measures.start_up, runs=5)
 
 
 def index():
@@ -174,30 +157,13 @@ def eight():
     compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
-GROUPS = {
-    it.__name__: it
-    for it in (
-        decoding,
-        printf,
-        tap,
-        mixed,
-        tail,
-        tensors,
-        logs,
-        latency,
-        idle,
-        memory,
-        scale,
-        small,
-        index,
-        ranks,
-        eight,
-    )
-}
+MAIN = decoding, printf, tap, mixed, tensors, tail, answers, latency, idle, memory, small
+GROUPS = {it.__name__: it for it in (*MAIN, tiles, scale, eight, logs, index, ranks)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):
         sys.exit(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(GROUPS)}")
-    print(f"{os.cpu_count()} CPUs, {platform.machine()}, Python {platform.python_version()}")
-    for name in sys.argv[1:] or GROUPS:
-        GROUPS[name]()
+    print(f"{os.cpu_count()} CPUs, {platform.machine()}, Python {platform.python_version()}\n")
+    head()
+    for group in [GROUPS[name] for name in sys.argv[1:]] or MAIN:
+        group()

@@ -2,8 +2,6 @@
 
 import random
 import re
-import resource
-import subprocess
 import threading
 import time
 from statistics import median, quantiles
@@ -16,7 +14,7 @@ from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 from collector.wire import BytesView, Ending, detect
-from tests.support.processes import ASCDUMP, ROOT, ascdump
+from tests.support.processes import ROOT, ascdump
 
 POLL_S = 0.2
 _DEVICES, _CORES_A_DEVICE = 8, 108
@@ -94,26 +92,6 @@ def _poll(folder, jobs, go):
                     file.write(data)
         due += POLL_S
         time.sleep(max(0, due - time.monotonic()))
-
-
-def tail(work, format_):
-    """Records a CPU second of `tail`, start-up included, from the daemon's history into a pipe."""
-    with rig() as parts:
-        reveal, _ = parts.reveal({"job": work}), parts.start_daemon()
-        stream = parts.subscribe()
-        reveal()
-        receive(stream, {"job": work})
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        command = [ASCDUMP, "tail", "--broker", parts.broker.url, "--no-follow", "--format", format_]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            lines = sum(chunk.count(b"[AIV Block") for chunk in iter(lambda: _whole_lines(process.stdout), b""))
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        assert lines == work.records
-        return lines / (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-
-
-def _whole_lines(pipe):
-    return pipe.read(1 << 20) + pipe.readline()
 
 
 def latency(count=300):

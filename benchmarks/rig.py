@@ -6,11 +6,10 @@ import re
 import shutil
 import tempfile
 import time
-from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from benchmarks.workloads import content
+from benchmarks.workloads import CONTENT
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Start, Subscriber
 from collector.reading.broker import events
 from collector.settings.config import Broker
@@ -72,17 +71,14 @@ def rig():
 
 def receive(stream, jobs):
     """Returns when every record of `jobs`, by the last part of their run's name, has come once, in order and right."""
-    left, seen, heard_at = sum(job.records for job in jobs.values()), Counter(), time.monotonic()
+    left, heard_at = sum(job.records for job in jobs.values()), time.monotonic()
+    expected = {name: [iter(it.expected) for it in job.streams] for name, job in jobs.items()}
     for event in stream:
         if isinstance(event, Batch):
-            name, heard_at = event.origin["run"].rpartition("/")[2], time.monotonic()
-            streams = jobs[name].streams
+            cores, heard_at = expected[event.origin["run"].rpartition("/")[2]], time.monotonic()
             for record in event.records:
-                key = name, record["core_id"]
-                if record["kind"] == "tensor":
-                    assert "mean" in record["stats"]
-                assert content(record) == streams[key[1]].expected[seen[key]] and "doubtful" not in record, record
-                seen[key] += 1
+                assert record[CONTENT[record["kind"]]] == next(cores[record["core_id"]]), record
+                assert "doubtful" not in record and ("data" not in record or "mean" in record["stats"]), record
             if not (left := left - len(event.records)):
                 return
         assert time.monotonic() - heard_at < _PATIENCE_S, f"{left} records never came"

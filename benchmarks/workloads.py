@@ -17,7 +17,8 @@ RING = 32768
 #: Cores take turns at this many distinct streams, since simulating is far slower than decoding.
 _VARIANTS = 3
 
-_CONTENT = {"printf": "text", "tensor": "data", "timestamp": "cycle"}
+#: The field that is checked, by kind.
+CONTENT = {"printf": "text", "tensor": "data", "timestamp": "cycle"}
 _STAGES = ("CopyIn", "Compute", "CopyOut", "Reduce")
 _FORMATS = [
     (f"{stage.lower()} {text}\n", kinds)
@@ -37,7 +38,7 @@ class Stream(NamedTuple):
     append_ends: list[int]
     #: The records that each poll finds.
     polls: list[list[tlv.Tlv]]
-    #: Each record's `content`.
+    #: Each record's `CONTENT`.
     expected: list[str | bytes | int]
 
     @property
@@ -81,10 +82,6 @@ def file_name(core):
     return f"asc_kernel_data_aiv_{core}.bin"
 
 
-def content(record):
-    return record[_CONTENT[record["kind"]]]
-
-
 def job(per_core, *, tensor_bytes=0, mixed=False, cores=CORES, full_rate=False, tapped=False):
     """Printfs, tensors, or a `mixed` third each of those and timestamps.
 
@@ -106,7 +103,7 @@ def _stream(seed, count, tensor_bytes, mixed, full_rate):
     stream = record_stream(tlvs, RING, set(polls))
     assert len(stream.delivered) == count
     found = [tlvs[start:end] for start, end in pairwise([*polls, count])]
-    return Stream(stream.data, stream.append_ends, found, [content(record.expected) for record in tlvs])
+    return Stream(stream.data, stream.append_ends, found, [it.expected[CONTENT[it.expected["kind"]]] for it in tlvs])
 
 
 def _timestamp(rng, n):
