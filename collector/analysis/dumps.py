@@ -101,6 +101,11 @@ class Share(NamedTuple):
     elements: int
 
 
+def name_place(place: Place) -> str:
+    numbers = {"rank": place.rank, "block": place.block, "occurrence": place.occurrence}
+    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number >= 0)
+
+
 def form_of(tensor: Record) -> str:
     """Such as `float16 [8, 32]`."""
     return f"{tensor['dtype']} {tensor.get('shape') or [tensor['count']]}"

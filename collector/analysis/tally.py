@@ -9,7 +9,7 @@ import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import rounding_words
-from collector.analysis.dumps import Place, form_of
+from collector.analysis.dumps import Place, form_of, name_place
 from collector.analysis.findings import Fault, Pair, Problem, Source, judge, rounding_of, source_of, tolerance_of
 from collector.analysis.golden.comparison import Comparison, Location, Placement
 from collector.analysis.golden.mistakes import mistake, reordering_error, within_a_tile
@@ -67,7 +67,7 @@ class Tally:
         self._firsts: dict[bool, tuple[_Difference, Pair, Fault, Tolerance]] = {}
         self._doubts: dict[str, str] = {}
         #: The largest error of each difference that looks like accumulation order.
-        self._reordered: list[float] = []
+        self._reordered: dict[_Difference, float] = {}
         #: The most that was added to the tolerances, and why, by side.
         self.rounding, self.rounded = Tolerance(), dict[str, str]()
 
@@ -90,7 +90,7 @@ class Tally:
             if first is None or difference < first[0]:
                 self._firsts[is_slight] = difference, compared, fault, tolerance
             if (error := _reordering_error(compared)) is not None:
-                self._reordered.append(error)
+                self._reordered[difference] = error
         for topic, doubt in _doubts(compared, agree=not fault):
             self._doubts.setdefault(topic, doubt)
 
@@ -175,11 +175,13 @@ class Tally:
             )
         if self._reordered and not (self._is_lenient and len(self._firsts) == 1):
             # A margin, as other inputs will give other errors.
-            atol, count = float(f"{2 * max(self._reordered):.0e}"), len(self._reordered)
+            atol, count = float(f"{2 * max(self._reordered.values()):.0e}"), len(self._reordered)
             yield (
                 f"{title}: {count} of {counted(len(self._differences), 'difference')} look{'s' * (count == 1)} like "
                 f"accumulation order; --atol {atol:g}, or `atol` in its label, would allow for that"
             )
+            if other := min((it for it in self._differences if it not in self._reordered), default=None):
+                yield f"{title}: the first difference that does not is at {name_place(other.order[1])}"
 
 
 def _records_of(pair: Pair) -> list[Record]:

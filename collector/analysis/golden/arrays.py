@@ -29,6 +29,7 @@ RAW_SUFFIXES = (".bin", ".raw")
 GOLDEN_SUFFIXES = (".npy", ".npz", ".safetensors", *RAW_SUFFIXES)
 #: The pages of a mapped file count as memory, so they are given back once this many bytes may have been touched.
 _MOST_MAPPED, _PAGE, _PAGES_A_FAULT = 96 << 20, 4 << 10, 64 << 10
+_MOST_NAMED = 8
 _SAFETENSORS_TYPES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
@@ -138,9 +139,11 @@ def golden_arrays(
         return {descs[0]: arrays[0]} if len(descs) == 1 else named, []
     chosen = {desc: it for desc, it in named.items() if not wanted.descs or any(desc in some for some in wanted.descs)}
     if not chosen:
+        keys = ", ".join(array.key for array in arrays[:_MOST_NAMED]) + ", ..." * (len(arrays) > _MOST_NAMED)
         raise AscdumpError(
-            f"{title} has no golden {'file' if is_folder else 'array'} for desc {name_numbers(descs)}; name each after "
-            f"its desc, as in {descs[0]}{'.npy' * is_folder}, or after its name in --labels"
+            f"{title} has no golden {'file' if is_folder else 'array'} for desc {name_numbers(descs)}"
+            f"{f', only {keys}' * bool(keys)}; name each after its desc, as in {descs[0]}{'.npy' * is_folder}, or "
+            "give the desc its name in --labels"
         )
     warnings = []
     if uncovered := [desc for desc in descs if desc not in chosen]:

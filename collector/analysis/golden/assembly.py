@@ -182,7 +182,10 @@ def _place_in(a: Survey, b: Survey, assembly: Assembly) -> Placed:
 
 
 def _is_mostly_found(placed: Placed) -> bool:
-    some = range(0, len(placed.origins), len(placed.origins) // _TRIED + 1)
-    return not placed.obstacle and 2 * sum(placed.board.likeness(at, int(placed.origins[at])) for at in some) >= len(
-        some
-    )
+    """Tiles that hang over the edge of a wrongly guessed array would be compared only in part."""
+    board, origins = placed.board, placed.origins
+    some = range(0, len(origins), len(origins) // _TRIED + 1)
+    are_alike = 2 * sum(board.likeness(at, int(origins[at])) for at in some) >= len(some)
+    due = min(board.reference.size, int(board.tiles.size.sum()))
+    is_covered = placed.gaps.missing or board.tiles.covered(board.form, origins) >= due
+    return bool(not placed.obstacle and are_alike and is_covered)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.dumps import Place
+from collector.analysis.dumps import name_place
 from collector.analysis.findings import Pair, Problem, Side
 from collector.analysis.golden.gaps import Gap
 from collector.analysis.golden.mistakes import Mistake, mistake, shifted, type_that_reads
@@ -182,7 +182,7 @@ class Comparison:
             return None
         whose = f"its values are those of the tile at {self._index(there)}"
         for owner in sorted(np.flatnonzero(origins == there).tolist(), key=lambda owner: abs(owner - index))[:1]:
-            whose += f" ({_name(self.survey.entries[owner].place)})"
+            whose += f" ({name_place(self.survey.entries[owner].place)})"
             if found.origins[owner] == origin:
                 return mistake("swapped", f"{whose}, which has its values: the two are swapped")
             if found.origins[owner] == there:
@@ -242,10 +242,5 @@ class Comparison:
             yield f"{title}: every tile is stored column-major; if that is not meant, all are transposed"
         if placed.gaps.excuse and is_partial:
             yield f"{title}: the tiles that were not dumped do not count as missing, {placed.gaps.excuse}"
-        if self._gaps and not self.survey.label.coverage:
+        if self._gaps and not (self.survey.label.coverage or placed.obstacle):
             yield f"{title}: if the kernel leaves tiles out on purpose, give --coverage part"
-
-
-def _name(place: Place) -> str:
-    numbers = {"rank": place.rank, "block": place.block, "occurrence": place.occurrence}
-    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number >= 0)

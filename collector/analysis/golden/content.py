@@ -20,7 +20,7 @@ from collector.analysis.golden.search import Found
 from collector.analysis.golden.tiles import NOWHERE, Board, times_each, usual_step
 from collector.tensors.values import Array
 
-_MOST_PATTERNS, _MOST_TRIED, _MOST_LOST, _FEWEST_IN_ORDER = 12, 24, 4, 6
+_MOST_PATTERNS, _MOST_TRIED, _MOST_LOST, _FEWEST_IN_ORDER, _FEWEST_OWNERS = 12, 24, 4, 6, 4
 #: No pattern with two exceptions costs less.
 _PLAIN_ENOUGH = 2.5
 #: Enough terms fit anything, so a longer pattern needs more dumps behind it before it may call others wrong.
@@ -29,6 +29,32 @@ _SIMPLE, _DUMPS_A_COST = 1.6, 5
 
 def by_content(board: Board, found: Found) -> tuple[Array, str]:
     """The origins, and the pattern in words; none if there is none."""
+    origins, pattern = _as_found(board, found)
+    tiles, everything = board.tiles, np.arange(len(origins))
+    choices = [("ranks", everything, tiles.producer)]
+    choices += [
+        ("blocks", mine, tiles.block[mine]) for mine in np.split(everything, np.flatnonzero(np.diff(tiles.job)) + 1)
+    ]
+    # In a batch of 2 x 2, either index may run faster.
+    for name, mine, owners in choices if board.reference.shape[:2] != (2, 2) else ():
+        if (mended := _unswapped(origins[mine], owners)) is not None:
+            origins[mine], pattern = mended, f"with the {name}' shares in rising order"
+    return origins, pattern
+
+
+def _unswapped(origins: Array, owners: Array) -> Array | None:
+    """If equal shares lie at even steps and in order but for two. Of few owners, two are too many for a pattern."""
+    counts = np.unique(owners, return_counts=True)[1]
+    if len(counts) < _FEWEST_OWNERS or counts.min() < counts.max() or origins.min() < 0:
+        return None
+    shares = origins.reshape(len(counts), -1)
+    order = np.argsort(shares[:, 0], kind="stable")
+    steps = np.diff(shares[order], axis=0)
+    is_swap = np.sum(order != np.arange(len(order))) == 2 and 0 < steps.min() == steps.max()
+    return shares[order].ravel() if is_swap else None
+
+
+def _as_found(board: Board, found: Found) -> tuple[Array, str]:
     pattern, lost = _by_pattern(board, found), np.flatnonzero(found.origins < 0)
     if not pattern:
         return _by_elimination(board, found)

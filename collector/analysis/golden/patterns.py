@@ -178,8 +178,6 @@ def _learnt(tiles: Tiles, form: Form, anchors: Array, guess: _Launches) -> Itera
         origins = _total(variables, len(tiles))
         [base] = commonest((anchors - origins)[known])
         cost = _cost(variables) + _TERM * (1 + (base != 0)) / 4
-        if form.grid == (4,) and any(term.radix for it in inner for term in it.terms):
-            continue  # Four tiles in a row with the middle two swapped are no grid of 2 x 2.
         yield Pattern(origins + base, cost, f"at {_formula(form, variables, base)}{words}")
 
 

@@ -2,6 +2,7 @@
 
 from collector.analysis.diff import DiffResult
 from collector.analysis.findings import Values
+from collector.analysis.golden.comparison import Placement
 from collector.analysis.tally import DescSummary, Finding
 from collector.model.cores import NOBODY, counted, name_numbers
 from collector.model.labels import Labels
@@ -32,10 +33,8 @@ def headline(result: DiffResult, labels: Labels) -> str:
     title = labels.describe(first["desc"], "tensor", first)
     if first["problem"]["kind"] == "unplaced":
         return f"Nothing places the tiles of {title}."
-    is_whole = any(
-        it["first"] == first and "placement" in it and it["placement"]["by"] == "whole" for it in result["descs"]
-    )
-    return f"First difference: {title}, {_place(first)}{'' if is_whole else _element(first, labels)}"
+    placement = next(it.get("placement") for it in result["descs"] if it["desc"] == first["desc"])
+    return f"First difference: {title}, {_place(first)}{_element(first, placement, labels)}"
 
 
 def _row(desc: DescSummary, labels: Labels) -> list[object]:
@@ -47,10 +46,14 @@ def _row(desc: DescSummary, labels: Labels) -> list[object]:
     return [labels.describe(desc["desc"], "tensor", desc), desc["compared"], desc["different"], listed, where]
 
 
-def _element(finding: Finding, labels: Labels) -> str:
-    """Such as `: C[100, 200]`."""
-    index = finding.get("golden_index")
-    return f": {labels.name(finding['desc'], 'tensor') or 'golden'}{index}" if index else ""
+def _element(finding: Finding, placement: Placement | None, labels: Labels) -> str:
+    """Such as `: C[100, 200]`. A raw file has no rows, but the tiles may have shown them."""
+    if not (placement and placement["by"] != "whole" and (index := finding.get("golden_index"))):
+        return ""
+    element, view = f": {labels.name(finding['desc'], 'tensor') or 'golden'}{index}", placement["view"]
+    if len(index) == 1 and len(view) == 2:
+        return f"{element}, which is {list(divmod(index[0], view[1]))} of {view}"
+    return element
 
 
 def _place(finding: Finding) -> str:

@@ -77,3 +77,11 @@ def test_export_marks_gaps_stacks_relaunches_and_refuses_to_guess(cli, matrix):
     assert np.array_equal(np.load("out/desc1.npy"), [matrix, matrix], equal_nan=True)
     assert "nothing places the tiles of desc 1; give --golden" in cli.error("export", "a", "--assemble", "--out", "x")
     assert "check their origins" in cli.error("export", "a", "--origin", "i << 40", "--out", "x")
+
+
+def test_tiles_are_not_cut_down_to_fit_a_guess_at_the_other_run(cli):
+    values = np.random.default_rng(0).standard_normal((64, 128), np.float32)
+    write_blocks("b", *tiles_of(values, 32, 16))
+    values[3, 20] += 1
+    found = cli.json("diff", write_blocks("a", *tiles_of(values, 16, 32)), "b", status=1)
+    assert "nothing places the tiles" in "".join(found["warnings"])

@@ -93,6 +93,7 @@ def test_a_float32_matmul_is_told_from_a_wrong_one(cli):
         "first"
     ]
     assert (first["golden_index"], first.get("mistake")) == ([20, 40], None)
+    assert "does not is at block 1, occurrence 2" in cli.text("diff", "wrong", "C.npy", status=1)
 
 
 @pytest.mark.parametrize("reference", ["C.npy", "good"])

@@ -71,6 +71,7 @@ def test_a_raw_file_needs_no_shape_but_is_indexed_by_one(cli, matrix):
     assert "as [64, 96]" in cli.text("diff", write_blocks("right", *flat(tiles_of(matrix))), "golden.bin")
     matrix[40, 70] += 1
     write_blocks("wrong", *flat(tiles_of(matrix)))
+    assert "golden[3910], which is [40, 70] of [64, 96]\n" in cli.text("diff", "wrong", "golden.bin", status=1)
     assert cli.json("diff", "wrong", "golden.bin", status=1)["first"]["golden_index"] == [40 * 96 + 70]
     assert cli.json("diff", "wrong", "golden.bin", "--golden-shape", "64,96", status=1)["first"]["golden_index"] == [
         40,
@@ -102,6 +103,16 @@ def test_ranks_may_share_the_array(cli):
         write_blocks(f"job/rank-{rank}", *tiles_of(CUBE[rank]))
     assert "each rank further on" in cli.text("diff", "job", "C.npy")
     assert cli.json("diff", "job", "C.npy", "--rank", 1)["descs"][0]["placement"]["covered"] == 64 * 64
+
+
+def test_two_ranks_or_blocks_with_each_others_whole_share_are_swapped(cli, matrix):
+    shares = [[it for row in tiles_of(part) for it in row] for part in matrix.reshape(4, 16, -1)[[0, 2, 1, 3]]]
+    for rank, share in enumerate(shares):
+        write_blocks(f"ranks/rank-{rank}", share[:3], share[3:])
+    for run in ("ranks", write_blocks("blocks", *shares)):
+        found = cli.json("diff", run, "C.npy", status=1)
+        assert (found["first"]["golden_index"], found["first"]["mistake"]["kind"]) == ([16, 0], "swapped")
+        assert found["descs"][0]["different"] == 12
 
 
 def in_gm(tiles, offsets, base=0x1000):
