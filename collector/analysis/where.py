@@ -1,5 +1,6 @@
 """Where each core was last seen. Silence proves no hang: the core may have finished, or its output be on the way."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -125,12 +126,18 @@ class _CoreState:
                 self._add_assert(record, origin)
                 self._note("assert", record, origin)
                 continue
-            if "nan" not in self.onsets and (found := finding_in(record, labels)):
+            if self._may_be_first("nan", record) and (found := finding_in(record, labels)):
                 self._note(found.kind, record, origin, found)
             self.dumps, self.dumps_in_launch = self.dumps + 1, self.dumps_in_launch + 1
 
-    def _note(self, kind: Trouble, record: Record, origin: Origin, found: Nonfinite | None = None) -> None:
+    def _may_be_first(self, kind: Trouble, record: Record) -> bool:
+        """A console prints a core at a time, so the launches of a block that changes core come in any order."""
         if kind not in self.onsets:
+            return True
+        return not self.writer.is_core and record.get("launch", math.inf) < self.onsets[kind].record.get("launch", 0)
+
+    def _note(self, kind: Trouble, record: Record, origin: Origin, found: Nonfinite | None = None) -> None:
+        if self._may_be_first(kind, record):
             dumps, values = self.dumps if self.is_whole else None, found.nan or found.inf if found else 0
             self.onsets[kind] = Onset(
                 kind, self.writer, _kept(record, origin, found), dumps, self.dumps_in_launch, values

@@ -15,10 +15,15 @@ from typing import NamedTuple
 
 from collector.model.cores import run_of
 from collector.model.records import Origin
+from collector.model.runs import LOG_SUFFIX, RANK_WORD
 
 #: The ranks of a job begin within this many seconds of each other.
 _TOGETHER_S = 600
-_RANKED = re.compile(r"(?P<name>.*/|)rank-[0-9]+(?:/pid-[0-9]+)?(?P<rest>/.*?|)(?:#(?P<generation>[0-9]{1,9}))?", re.S)
+_RANKED = re.compile(
+    rf"(?P<name>.*/|)(?P<word>{RANK_WORD})[0-9]+(?:/pid-[0-9]+)?(?P<rest>{LOG_SUFFIX}(?:/.*?|))"
+    r"(?P<end>#(?P<generation>[0-9]{1,9}))?",
+    re.S,
+)
 _STAMP = re.compile(r"(?:^|(?<=/))([0-9]{14})(?:-[0-9]+)?(?=/|$)")
 
 
@@ -115,6 +120,5 @@ def _join(jobs: list[list[_Run]], starts: list[list[_Run]]) -> list[list[_Run]]:
 
 
 def _name(keys: list[str], origins: dict[str, Origin]) -> str:
-    if len(keys) == 1:
-        return keys[0]
-    return re.sub(r"(.*)rank-[0-9]+(?:/pid-[0-9]+)?", r"\1rank-*", origins[keys[0]]["run"], count=1)
+    parts = _RANKED.fullmatch(origins[keys[0]]["run"]) if len(keys) > 1 else None
+    return parts.expand(r"\g<name>\g<word>*\g<rest>\g<end>") if parts else keys[0]

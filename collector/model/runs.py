@@ -7,7 +7,9 @@ from collector.model.cores import name_numbers
 from collector.model.records import Origin
 
 _LONGEST_LIST = 40
-_RANK = re.compile(r"(?:^|/)rank-([0-9]{1,9})(?=/|$)")
+#: How a folder or log that is named after a rank begins, and what ends a log's name. `exec` writes `rank-3`.
+RANK_WORD, LOG_SUFFIX = "rank[-_]?", r"(?:\.(?:log|txt|out)(?:\.gz)?)?"
+_RANK = re.compile(rf"(?:^|/){RANK_WORD}([0-9]{{1,9}}){LOG_SUFFIX}(?=/|$)")
 
 
 def origin_of(name: str, generation: int = 1, device: int | None = None, part: str = "") -> Origin:

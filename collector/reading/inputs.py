@@ -71,7 +71,7 @@ def open_reader(
 
 def with_jobs(record_filter: Filter, sources: Sequence[str]) -> Filter:
     """A job's name has the time of its first rank. As a choice among dump folders, it stands for all its runs."""
-    if not any("rank-*" in name for name in record_filter.runs):
+    if not any("*" in name and "rank" in name for name in record_filter.runs):
         return record_filter
     from collector.sources.offline import list_inputs
 

@@ -241,3 +241,12 @@ def test_diff_pairs_the_ranks_of_two_jobs_and_never_mixes_starts(cli):
     train(None, "good", "20260114093100")
     assert "B holds 2 jobs (rank-*/printf/20260114093012, rank-*/" in cli.error("diff", "bad", "good")
     assert cli.json("diff", "bad", "good", "--run", "rank-*/printf/20260114093012", status=1)["first"] == first
+
+
+def test_a_consoles_first_nan_is_in_the_lowest_launch_wherever_it_is_printed():
+    with JobWhere(Labels(), EVERYTHING) as question:
+        for number in (4, 3, 5):
+            tensor = {"kind": "tensor", "core_type": "aiv", "block_idx": 1, "launch": number, "desc": number}
+            fields = {"dtype": "float32", "position": "UB", "count": 1, "stats": {"nan": 1, "inf": 0, "zero": 0}}
+            question.add(Batch({"run": "job.log"}, [tensor | fields]))
+        assert question.result()["first"]["launch"] == 3

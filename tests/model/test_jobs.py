@@ -40,3 +40,15 @@ def test_a_job_is_named_after_its_lowest_rank():
     [job] = jobs_of([run(1, "093001"), run(0)])
     assert job.name == "train/rank-*/printf/20260114093000"
     assert [origin["rank"] for origin in job.runs.values()] == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["dump/rank_*/printf", "rank*/printf", "logs/rank-*.log", "rank_*.txt.gz#2"])
+def test_a_users_own_names_for_ranks(name):
+    path, _, generation = name.partition("#")
+    [job] = jobs_of(origin_of(path.replace("*", rank), int(generation or 1)) for rank in ("10", "02"))
+    assert (job.name, [origin["rank"] for origin in job.runs.values()]) == (name, [2, 10])
+
+
+@pytest.mark.parametrize("name", ["lowrank_3", "rank-3x", "rank3.bin", "rank--3"])
+def test_names_that_only_resemble_a_ranks(name):
+    assert "rank" not in origin_of(name)
