@@ -9,9 +9,10 @@ import logging
 import signal
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from itertools import count
 
-from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskGroup
+from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskGroup, timeout
 from collector.common.errors import AscdumpError
 from collector.daemon import logs, systemd
 from collector.daemon.dashboards import Dashboards
@@ -20,7 +21,8 @@ from collector.daemon.vitals import Vitals
 from collector.mqtt import credentials
 from collector.mqtt.publish.publisher import Publisher
 from collector.settings.config import Address, Broker, Config
-from collector.store import Store, StoreDamaged
+from collector.store import Store, StoreChanged, StoreDamaged, StoreFull
+from collector.store.witness import Testimony
 from collector.wire import loop
 
 log = logging.getLogger(__name__)
@@ -36,20 +38,52 @@ async def serve(load: Callable[[], Config]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     config = load()
     _check(config)
-    while True:
-        with Store(config.state_folder, str(config.host), str(config.name), config.store) as store:
+    before = None
+    while store := await _open_store(config, signals, before):
+        with store:
             daemon = Daemon(config, store)
             try:
-                return await daemon.run(load, signals)
+                await daemon.run(load, signals)
             except ExceptionGroup as errors:
-                if not errors.subgroup(StoreDamaged):
+                if not errors.subgroup((StoreDamaged, StoreChanged)):
                     raise _user_error(errors) or errors from None
-        config = daemon.config  # leaving the store has set it aside; go on with a new one
+        if daemon.is_stopping:
+            return
+        config, before = daemon.config, store.testimony  # opening the folder again tells what became of the store
+
+
+async def _open_store(config: Config, signals: asyncio.Queue[int], before: Testimony | None) -> Store | None:
+    """Waits for room on a full disk, unless it is told to stop. To systemd that is running, as it would be later."""
+    is_reload_due = False
+    for attempt in count():
+        try:
+            store = Store(config.state_folder, str(config.host), str(config.name), config.store, before)
+        except StoreFull as error:
+            log.error(
+                "there is no room for the store in %s (%s); free some space, and collection starts by itself",
+                config.state_folder,
+                str(error),
+            )
+        else:
+            break
+        if not attempt:
+            systemd.status("waiting for room for the store")
+            systemd.ready()
+        systemd.feed_watchdog()
+        with suppress(TimeoutError):
+            async with timeout(_TICK_S):
+                if await signals.get() != signal.SIGHUP:
+                    return None
+                is_reload_due = True
+    if is_reload_due:
+        signals.put_nowait(signal.SIGHUP)
+    return store
 
 
 class Daemon:
     def __init__(self, config: Config, store: Store) -> None:
         self.config = config
+        self.is_stopping = False
         self._store = store
         self._sources = Sources(store)
         self._publisher = Publisher(store, config.broker, self._sources.cores, self._sources.rings)
@@ -79,6 +113,7 @@ class Daemon:
             while await signals.get() == signal.SIGHUP:
                 await self._reload(load)
 
+            self.is_stopping = True
             systemd.stopping()
             await self._sources.stop()
             await self._publisher.say_goodbye()

@@ -63,6 +63,7 @@ class Metrics(Collector):
         publisher = self._vitals.publisher
         counts = publisher.counts
         yield _gauge("broker_connected", "1 while connected to a broker.", publisher.address is not None)
+        yield _gauge("namesake", "1 while another daemon on the broker has this name.", publisher.has_namesake)
         yield _counter("broker_connections", "Connections made.", counts["connections"])
         yield _counter("refused_messages", "Publishes that the broker refused.", counts["refused"])
         yield _counter("oversize_messages", "Messages too large for the broker.", counts["oversize"])

@@ -58,6 +58,8 @@ class Vitals:
             f"losses: {self.losses.total():,}",
             f"messages unsent: {self.unsent():,}",
         ]
+        if self.publisher.has_namesake:
+            parts.append("another daemon has this name")
         if self.reload_error:
             parts.append(f"reload refused: {self.reload_error}")
         return "; ".join(parts)

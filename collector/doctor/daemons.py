@@ -9,6 +9,7 @@ from pathlib import Path
 from collector.common.errors import AscdumpError
 from collector.doctor.files import PRIVATE, StreamFile, Survey
 from collector.doctor.finding import Finding
+from collector.model.index import namesakes
 from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.roster import Roster
 from collector.settings.config import Config, Watch
@@ -52,6 +53,9 @@ class Daemons:
             yield Finding("ok", f"the daemon {name} is running, and has stored {status.records.last} messages")
             if status.full:
                 yield Finding("problem", f"the store of {name} is full", "free some space on its state folder's disk")
+            if status.namesake:
+                cause, _, remedy = namesakes(name)["text"].rpartition("; ")
+                yield Finding("problem", cause, remedy)
         if self._online:
             return
         state = self._config.state_folder

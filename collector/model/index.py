@@ -50,6 +50,8 @@ class Index:
     remarks: list[Record] = field(default_factory=list)
     #: False if the daemon did not answer, or keeps none.
     is_known: bool = True
+    #: The first message of the last so many seconds, as were asked for. The daemon knows when its clock was set.
+    recent_from: int = 1
 
     @property
     def name(self) -> str:
@@ -78,6 +80,14 @@ def missing(gone: Gone, daemon: str) -> Record:
 
 def unanswered(daemon: str) -> Record:
     return loss("unavailable", f"the history of {daemon} cannot be read: {_CAUSES['unavailable']}")
+
+
+def namesakes(daemon: str) -> Record:
+    return notice(
+        "namesake",
+        f"two daemons on this broker are both {daemon}, so runs of one name are mixed, and the history of one that "
+        "stops is left out; give each its own --name, or its own host in the configuration",
+    )
 
 
 def still_reading(daemon: str, *, stopped: bool = False) -> Record:

@@ -50,6 +50,13 @@ class RingOffsets(TypedDict):
     pack_idx: int
 
 
+class Parent(Struct, frozen=True):
+    """The epoch that a store had before, or that of the store that it replaced. Messages up to `kept` are in both."""
+
+    epoch: str
+    kept: Count
+
+
 class Status(Struct, kw_only=True):
     """As a last will it is as old as the connection: only `online` is news."""
 
@@ -66,6 +73,9 @@ class Status(Struct, kw_only=True):
     #: A retained `cores/<source>` of any other name is left over from an earlier configuration.
     sources: list[str] = []
     rings: dict[str, list[RingOffsets]] = {}
+    parent: Parent | UnsetType = UNSET
+    #: Another daemon on this broker has the same host and name.
+    namesake: bool = False
 
 
 class CoreStatus(TypedDict):

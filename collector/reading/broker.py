@@ -27,8 +27,9 @@ class Daemons:
     def __init__(self, broker: Broker, hosts: tuple[str, ...] = ()) -> None:
         self._broker, self._hosts = broker, hosts
 
-    def indexes(self, backlog_s: float | None = BACKLOG_S) -> list[Index]:
-        asking = BrokerReader(self._broker, self._hosts, follow=False, index=True, backlog_s=backlog_s)
+    def indexes(self, backlog_s: float | None = BACKLOG_S, since_s: float = 0) -> list[Index]:
+        start = Start(since_s=since_s)
+        asking = BrokerReader(self._broker, self._hosts, start=start, follow=False, index=True, backlog_s=backlog_s)
         deque(asking, maxlen=0)
         return [index for index in asking.indexes if Filter(self._hosts).matches_origin(index.origin)]
 

@@ -20,8 +20,8 @@ class Stores(Protocol):
     name: str
     why_empty: str
 
-    def indexes(self, backlog_s: float | None = ...) -> list[Index]:
-        """A daemon that is still reading is waited for up to `backlog_s`."""
+    def indexes(self, backlog_s: float | None = ..., since_s: float = ...) -> list[Index]:
+        """A daemon that is still reading is waited for up to `backlog_s`. `since_s` gives their `recent_from`."""
 
     def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool], in_passages: bool) -> Reader: ...
 
@@ -44,6 +44,8 @@ class History(Reader):
     @cached_property
     def _indexes(self) -> list[Index]:
         indexes = self._stores.indexes(self._backlog_s)
+        for remark in (remark for index in indexes for remark in index.remarks if remark["reason"] == "namesake"):
+            self._tell(remark["text"])
         if any(map(LATEST.fullmatch, self._names)):
             for remark in (remark for index in indexes if not index.is_known for remark in index.remarks):
                 self._tell(f"the latest job may be another, as {remark['text']}")

@@ -17,10 +17,11 @@ class LeadIn:
     """Of the runs that were active at about `start`, and are stored whole. If it is long, only `at_any_cost`."""
 
     def __init__(self, indexes: Sequence[Index], start: Start, at_any_cost: bool) -> None:
-        self._since_us = (time.time() - start.since_s) * 1e6 if start.since_s else None
-        self._read_to = {index.epoch: index.last for index in indexes if index.is_known}
+        since_us = (time.time() - start.since_s) * 1e6 if start.since_s else None
+        known = (index for index in indexes if index.is_known)
+        self._read_to = {index.epoch: index.recent_from - 1 if start.since_s else index.last for index in known}
         runs = [run for index in indexes for run in index.runs]
-        at_us = self._since_us or max((run.last_us for run in runs), default=0)
+        at_us = since_us or max((run.last_us for run in runs), default=0)
         whole = (run for index in indexes for run in index.runs if run.first_seq >= index.oldest)
         begun = [run.first_us for run in whole if run.first_us <= at_us <= run.last_us + JUST_AFTER_US]
         self._from_us = min(begun, default=None)
@@ -41,6 +42,4 @@ class LeadIn:
         """Whether a batch is one to pass over."""
         if self._from_us is None or "seq" not in origin:
             return False
-        if self._since_us:
-            return origin["time_us"] < self._since_us
         return origin["seq"] <= self._read_to.get(origin["epoch"], 0)

@@ -32,10 +32,12 @@ class StateFolder:
         #: The store's extent at first, without its runs.
         self.head = self.visitor.look(_head_of)
 
-    def indexes(self, backlog_s: float | None = BACKLOG_S) -> list[Index]:
-        remarks = self.wait(backlog_s)
+    def indexes(self, backlog_s: float | None = BACKLOG_S, since_s: float = 0) -> list[Index]:
+        since_us, remarks = int((time.time() - since_s) * 1e6), self.wait(backlog_s)
         index = self.visitor.look(lambda tables: _head_of(tables, with_runs=True))
         index.remarks = remarks
+        if since_s:
+            index.recent_from, _ = self.visitor.look(lambda tables: tables.locate("records", since_us, None))
         return [index]
 
     def reader(

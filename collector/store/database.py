@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from collector.model.messages import TOPICS, Topic
-from collector.store import files, index, space
+from collector.model.messages import TOPICS, Parent, Topic, encode
+from collector.store import clock, files, index, space
 from collector.store.delivery import Delivery
-from collector.store.tables import SHELVED, Message, StoredRange, Tables, encode_key
+from collector.store.tables import CLOCK, OWN_SOURCE, PARENT, SHELVED, Message, StoredRange, Tables, encode_key
 
 _MESSAGES_A_STATEMENT = 32  # SQLite copies what is bound
 _CURSORS_A_STATEMENT = 256
@@ -39,6 +39,7 @@ class Database(Tables):
         try:
             super().__init__(sql)
             self._check_cursors()
+            self._written_us = self.time_of("records", self.spans["records"].last)
         except BaseException:
             sql.close()
             raise
@@ -46,8 +47,9 @@ class Database(Tables):
     def close(self) -> None:
         self._sql.close()
 
-    def write(self, delivery: Delivery) -> dict[Topic, list[Message]]:
-        time_us = time.time_ns() // 1000
+    def write(self, delivery: Delivery, parent: Parent | None = None) -> dict[Topic, list[Message]]:
+        """With `parent`, the store takes the delivery's epoch."""
+        time_us = self.note_clock()
         seq = {topic: span.last for topic, span in self.spans.items()}
         rows: dict[Topic, list[tuple[int, str | None, int, int, int, bytes]]] = {topic: [] for topic in TOPICS}
         tally = index.Tally()
@@ -63,8 +65,24 @@ class Database(Tables):
             for topic in TOPICS:
                 self._insert(f"INSERT INTO {topic}", rows[topic], _MESSAGES_A_STATEMENT)
             self._write_cursors(delivery.source, delivery.cursors)
+            if parent:
+                self._sql.execute("UPDATE store SET epoch = ?", (delivery.epoch,))
+                self._write_cursors(OWN_SOURCE, {PARENT: encode(parent)})
+        if parent:
+            self.epoch, self.parent = delivery.epoch, parent
+        self._written_us = time_us
         self.spans = {topic: replace(span, last=seq[topic]) for topic, span in self.spans.items()}
         return {topic: [Message(row[0], row[-1]) for row in rows[topic]] for topic in TOPICS}
+
+    def note_clock(self) -> int:
+        """Returns the time, having begun a new stretch if the clock was set."""
+        span, now_us = self.spans["records"], time.time_ns() // 1000
+        now = clock.stretch_from(span.last + 1, now_us)
+        stretches = clock.continued(self._stretches, now, now_us < self._written_us, span.oldest)
+        if stretches is not self._stretches:
+            self._write_cursors(OWN_SOURCE, {CLOCK: encode(stretches)})
+            self._stretches = stretches
+        return now_us
 
     def save_sent(self, sent: dict[Topic, int]) -> None:
         if sent != self.sent:

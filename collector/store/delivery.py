@@ -71,7 +71,7 @@ class Delivery:
     """Made by `Store.delivery`."""
 
     def __init__(self, source: str, identity: Origin, max_message: int) -> None:
-        self.source = source
+        self.source, self.epoch = source, identity["epoch"]
         #: None deletes a cursor.
         self.cursors: dict[str, bytes | None] = {}
         #: Bytes of records and tensors so far.

@@ -3,6 +3,7 @@
 One daemon owns a folder. A damaged database is moved aside and never deleted; one from a later version is not touched.
 """
 
+import errno
 import fcntl
 import os
 import secrets
@@ -10,7 +11,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -49,6 +50,8 @@ _DISK_FAULTS = (
     "unable to open database file",
     "attempt to write a readonly database",
 )
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NEW_STORE_BYTES = 256 << 10
 _COLUMNS = "SELECT tbl_name, c.name, c.type, c.pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
 
 
@@ -58,6 +61,10 @@ class StoreFull(Exception):
 
 class StoreDamaged(Exception):
     """The database cannot be trusted any more."""
+
+
+class StoreChanged(Exception):
+    """The state folder no longer holds the store that is open, and has to be opened again."""
 
 
 @contextmanager
@@ -81,7 +88,7 @@ def lock(state_dir: Path) -> BinaryIO:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = os.fdopen(os.open(state_dir / progress.FILE, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
     except OSError as error:
-        raise unusable(state_dir, error.strerror) from None
+        raise failure(state_dir, error) from None
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -95,6 +102,47 @@ def lock(state_dir: Path) -> BinaryIO:
 
 def unusable(state_dir: Path, cause: object) -> AscdumpError:
     return AscdumpError(f"cannot use the state folder {state_dir}: {cause}; mend that, or choose another --state-dir")
+
+
+def failure(state_dir: Path, error: OSError) -> Exception:
+    return StoreFull(error.strerror) if error.errno in _NO_ROOM else unusable(state_dir, error.strerror)
+
+
+def lacks_room(state_dir: Path, fault: StoreFull) -> bool:
+    """SQLite has the same words for a quota as for a file that it may not write."""
+    try:
+        with tempfile.TemporaryFile(dir=state_dir) as probe:
+            probe.write(bytes(_NEW_STORE_BYTES))
+    except OSError as error:
+        return error.errno in _NO_ROOM
+    return str(fault) == _DISK_FAULTS[0]
+
+
+class InPlace:
+    """The files that are open. They go on working when they are deleted, but nobody will find them again."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._database, self._log = state_dir / FILE, state_dir / f"{FILE}-wal"
+        self._inodes = {path: _inode(path) for path in (self._database, self._log, state_dir / progress.FILE)}
+
+    def check(self) -> None:
+        for path, inode in self._inodes.items():
+            if _inode(path) != inode:
+                raise StoreChanged(f"{path} was deleted or replaced")
+        with suppress(OSError):
+            if not self._database.stat().st_size:
+                raise StoreDamaged("its file was emptied")
+
+    def remove_stray_log(self) -> None:
+        """After closing. It would be applied to a database that was put in the place of ours."""
+        if _inode(self._database) != self._inodes[self._database] and _inode(self._log) == self._inodes[self._log]:
+            self._log.unlink(missing_ok=True)
+
+
+def _inode(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_ino
+    return None
 
 
 def connect(state_dir: Path) -> sqlite3.Connection:

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,19 +19,18 @@ from typing import TypeVar
 from typing_extensions import Self
 
 from collector.model.messages import TOPICS, RunSummary, Topic
-from collector.model.records import Origin, notice
+from collector.model.records import Origin, Record
 from collector.settings.config import StoreLimits
-from collector.store import files, progress, space
+from collector.store import files, opening, progress, space, witness
 from collector.store.database import Database, Entry
 from collector.store.delivery import Delivery
-from collector.store.files import StoreDamaged, StoreFull
-from collector.store.tables import Message, StoredRange, Tables
+from collector.store.files import StoreChanged, StoreDamaged, StoreFull
+from collector.store.tables import OWN_SOURCE, Message, StoredRange, Tables
+from collector.store.witness import Testimony, Witness
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-#: The source of what the store has to say about itself. No configured source can have this name.
-OWN_SOURCE = "(store)"
 #: How long readers have to fetch a message after it was sent, before a full disk may take it.
 SETTLE_S = 60
 _SWEEP_MESSAGES, _SWEEP_BYTES = 2000, 16 << 20
@@ -41,9 +40,20 @@ _ROW = 64  # what a row costs besides its payload
 
 
 class Store:
-    """A context manager. `upkeep` has to be called every second or so."""
+    """A context manager. `upkeep` has to be called every second or so.
 
-    def __init__(self, state_dir: Path, host: str, collector: str, limits: StoreLimits | None = None) -> None:
+    Making one raises StoreFull if there is no room to open it. After StoreDamaged or StoreChanged, make another.
+    """
+
+    def __init__(
+        self,
+        state_dir: Path,
+        host: str,
+        collector: str,
+        limits: StoreLimits | None = None,
+        before: Testimony | None = None,
+    ) -> None:
+        """`before` is the `testimony` of one that this process had open, in case the whole folder has gone."""
         self.state_dir = state_dir
         self.host, self.collector = host, collector
         self.limits = limits or StoreLimits()
@@ -55,17 +65,20 @@ class Store:
         self.behind_s: Callable[[], float] = lambda: 0
         self._lock = files.lock(state_dir)
         try:
-            self._database = self._open()
+            self._database = self._open(witness.ask(state_dir) or before)
         except BaseException:
             self._lock.close()
             raise
         self._thread = ThreadPoolExecutor(1, "store")
-        self._damage: StoreDamaged | None = None
+        self._end: StoreDamaged | StoreChanged | None = None
         self._wanted = 0
         self._shrunk = (0.0, 0)  # when, and for which limit
         self.size, self._reusable = self._database.sizes()
-        self.epoch = self._database.epoch
+        self.epoch, self.parent = self._database.epoch, self._database.parent
         self.spans: dict[Topic, StoredRange] = self._database.spans
+        self.last_at_start = self.spans["records"].last
+        self._witness = self._witness_of(self._database)
+        self._in_place = files.InPlace(state_dir)
         #: The broker has taken everything up to here. It is saved late, so a crash repeats a second's messages.
         self.sent = dict(self._database.sent)
         self._sent_before = deque([(time.monotonic(), dict.fromkeys(TOPICS, 0))])
@@ -75,19 +88,29 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
-        if not self._damage:
-            with suppress(StoreFull), files.disk_errors():
-                self._database.save_sent(self.sent)
+        with suppress(StoreFull, StoreDamaged, StoreChanged):
+            self._guarded(self._in_place.check)
+            self._guarded(partial(self._database.save_sent, self.sent))
         self._database.close()
+        self._in_place.remove_stray_log()
+        self._witness.close()
         with self._lock:
             progress.note(self._lock.fileno(), progress.Progress(time.time(), self.behind_s(), running=False))
-            if self._damage:
-                self._replace(self._damage).close()
+            if isinstance(self._end, StoreDamaged):
+                with (
+                    suppress(StoreFull),
+                    closing(self._open(self.testimony, self._end)) as new,
+                ):  # or the next start makes it
+                    self._witness_of(new).close()
 
     @property
     def full(self) -> bool:
         """Whether the last commit was refused."""
         return self._wanted > 0
+
+    @property
+    def testimony(self) -> Testimony:
+        return Testimony(self.epoch, self.spans["records"].last, is_copy=False)
 
     def delivery(self, source: str) -> Delivery:
         limit = min(self.limits.max_message, self.broker_limit or self.limits.max_message)
@@ -107,6 +130,20 @@ class Store:
             future = self._submit(partial(self._write, delivery))
             future.add_done_callback(partial(self._committed, delivery))
             await asyncio.shield(future)
+
+    async def tell(self, remark: Record) -> None:
+        """Gives readers a notice, if there is room."""
+        delivery = self.delivery(OWN_SOURCE)
+        delivery.add({}, [remark])
+        with suppress(StoreFull):
+            await self.commit(delivery)
+
+    async def leave_epoch(self) -> None:
+        """Others have had later messages than the store had at its start. Raises StoreChanged, once there is room."""
+        while True:
+            with suppress(StoreFull):
+                await self._submit(self._branch)
+            await asyncio.sleep(1)
 
     async def read(self, topic: Topic, first: int, last: int, max_bytes: int) -> tuple[list[Message], int]:
         """Messages from `first` on, and the seq to go on from. What lies before that and is not returned is gone."""
@@ -133,8 +170,7 @@ class Store:
 
     async def upkeep(self) -> None:
         """Saves how far the outbox is sent and the input is read, and applies retention."""
-        if self._damage:
-            raise self._damage
+        await self._submit(self._in_place.check)
         noted = progress.Progress(time.time(), self.behind_s(), running=True)
         await self._submit(partial(progress.note, self._lock.fileno(), noted))
         now = time.monotonic()
@@ -145,6 +181,7 @@ class Store:
             while await self._submit(partial(self._sweep, dict(self.sent), self._sent_before[0][1])):
                 self._take_spans()
             await self._submit(partial(self._database.save_sent, dict(self.sent)))
+            await self._submit(self._database.note_clock)
             await self._shrink(now)
 
     async def _shrink(self, now: float) -> None:
@@ -167,28 +204,21 @@ class Store:
     def _identity(self, epoch: str) -> Origin:
         return {"host": self.host, "collector": self.collector, "epoch": epoch}
 
-    def _open(self) -> Database:
-        try:
-            try:
-                with files.disk_errors():
-                    return Database(self.state_dir)
-            except StoreDamaged as damage:
-                return self._replace(damage)
-        except (StoreFull, OSError) as error:
-            raise files.unusable(self.state_dir, error) from None
+    def _own_delivery(self, epoch: str) -> Delivery:
+        return Delivery(OWN_SOURCE, self._identity(epoch), self.limits.max_message)
 
-    def _replace(self, damage: StoreDamaged) -> Database:
-        text = (
-            f"the store was damaged ({damage}) and is kept in {files.set_aside(self.state_dir)}; a new one starts, "
-            "so what was not yet sent is missing and watched files are read again from their start"
-        )
-        log.error("%s", text)
-        with files.disk_errors():
-            database = Database(self.state_dir)
-            delivery = Delivery(OWN_SOURCE, self._identity(database.epoch), self.limits.max_message)
-            delivery.add({}, [notice("may_repeat", text)])
-            database.write(delivery)
-        return database
+    def _witness_of(self, database: Database) -> Witness:
+        return Witness(self.state_dir, database.epoch, database.spans["records"].last)
+
+    def _open(self, before: Testimony | None, damage: StoreDamaged | None = None) -> Database:
+        try:
+            return opening.open_database(self.state_dir, self._own_delivery, before, damage)
+        except StoreFull as fault:
+            if files.lacks_room(self.state_dir, fault):
+                raise
+            raise files.unusable(self.state_dir, fault) from None
+        except OSError as error:
+            raise files.failure(self.state_dir, error) from None
 
     def _committed(self, delivery: Delivery, future: asyncio.Future[dict[Topic, list[Message]]]) -> None:
         if isinstance(error := future.exception(), StoreFull):
@@ -225,18 +255,32 @@ class Store:
     # The rest runs on the store's thread.
 
     def _guarded(self, job: Callable[[], T]) -> T:
+        if self._end:
+            raise self._end
         try:
-            with files.disk_errors():
-                return job()
-        except StoreDamaged as damage:
-            self._damage = damage
+            try:
+                with files.disk_errors():
+                    return job()
+            except (StoreFull, StoreDamaged, OSError):
+                self._in_place.check()  # it may be the true cause
+                raise
+        except (StoreDamaged, StoreChanged) as end:
+            self._end = end
             raise
+
+    def _branch(self) -> None:
+        what_happened = "went back in time, as the broker has word of later messages"
+        opening.branch(self._database, self._own_delivery, self.last_at_start, what_happened)
+        self._witness_of(self._database).close()
+        raise StoreChanged("the store has a new epoch")
 
     def _write(self, delivery: Delivery) -> dict[Topic, list[Message]]:
         # Once in the log, and once more in the database unless that has pages to reuse.
         if files.spare_bytes(self.state_dir) + self._reusable < 2 * delivery.size:
             raise StoreFull("the disk is full")
         messages = self._database.write(delivery)
+        if messages["records"]:
+            self._witness.note(messages["records"][-1].seq)
         self._reusable = max(self._reusable - delivery.size, 0)
         return messages
 

@@ -2,20 +2,30 @@
 
 import logging
 import sqlite3
-from bisect import bisect_left
+import time
+from bisect import bisect_left, bisect_right
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from collector.model.messages import TOPICS, RunSummary, Topic
-from collector.store import files, index
+import msgspec
+
+from collector.model.messages import MALFORMED, TOPICS, Parent, RunSummary, Topic, encode
+from collector.store import clock, files, index
 
 log = logging.getLogger(__name__)
+
+#: The source of what the store has to say about itself, and of its own cursors. No configured source has this name.
+OWN_SOURCE = "(store)"
+_EPOCH_KEY = encode("epoch")
 
 #: A cursor whose key starts with this is kept apart: a start neither loads nor checks it, however many there are.
 SHELVED = "/shelved/"
 _SHELVED_FROM_SCHEMA = 3
+PARENT, CLOCK = f"{SHELVED}parent", f"{SHELVED}clock"
 
 
 class Message(NamedTuple):
@@ -52,6 +62,15 @@ class Tables:
             last = self._one(f"SELECT max(seq) FROM {topic}") or oldest - 1
             self.spans[topic] = StoredRange(oldest, last, *removed)
             self.sent[topic] = sent
+        self.parent: Parent | None = self._own(PARENT, Parent)
+
+    @cached_property
+    def _stretches(self) -> list[clock.Stretch]:
+        """The first release noted none, so its stores show only where times fall."""
+        query = """SELECT seq FROM (SELECT seq, time_us < lag(time_us) OVER (ORDER BY seq) AS fell FROM records)
+                   WHERE fell"""
+        noted: list[clock.Stretch] | None = self._own(CLOCK, list[clock.Stretch])
+        return noted or [clock.Stretch(seq, "", 0) for (seq,) in [(1,), *self._sql.execute(query)]]
 
     def read(self, topic: Topic, first: int, last: int, max_bytes: int) -> tuple[list[Message], int]:
         """Messages from `first` on, and the seq to go on from. What lies before that and is not returned is gone."""
@@ -65,7 +84,7 @@ class Tables:
                 if not isinstance(payload, bytes) or crc32(payload) != crc:
                     log.error("%s message %d was damaged on disk; readers will see a loss. Check the disk", topic, seq)
                     continue
-                messages.append(Message(seq, payload))
+                messages.append(Message(seq, self._in_this_epoch(payload) if self.parent else payload))
                 if (max_bytes := max_bytes - len(payload)) <= 0:
                     return messages, seq + 1
         return messages, last + 1
@@ -74,7 +93,11 @@ class Tables:
         """Rows of the index, each with a number to go on `after`. A store of schema 1 is read through for them."""
         if self._one("PRAGMA user_version") == 1:
             return list(enumerate(index.from_messages(self._sql).runs.values(), 1))
-        return index.read(self._sql, after, count)
+        rows, errors_us = index.read(self._sql, after, count), self._clock_errors_us()
+        for _, run in rows if any(errors_us) else ():
+            run.first_us = max(run.first_us + errors_us[self._stretch_of(run.first_seq)], 0)
+            run.last_us = max(run.last_us + errors_us[self._stretch_of(run.last_seq)], 0)
+        return rows
 
     def cursors(self, source: str) -> dict[str, bytes]:
         """All but the shelved ones."""
@@ -99,10 +122,33 @@ class Tables:
     def _first_since(self, topic: Topic, time_us: int) -> int:
         """The first message collected at or after `time_us`; 1 if that is among those that are gone."""
         span = self.spans[topic]
-        if span.oldest > 1 and span.removed_us >= time_us:
+        firsts, errors_us, removed_in = [1], [0], 0
+        if topic == "records":
+            firsts += [it.first for it in self._stretches[1:]]
+            errors_us, removed_in = self._clock_errors_us(), self._stretch_of(span.oldest - 1)
+        if span.oldest > 1 and time_us <= span.removed_us + errors_us[removed_in] < _now_us() + clock.STEP_US:
             return 1
-        stored = range(span.oldest, span.last + 1)
-        return span.oldest + bisect_left(stored, time_us, key=lambda seq: self.time_of(topic, seq))
+        for first, stop, error_us in zip(firsts, [*firsts[1:], span.last + 1], errors_us, strict=True):
+            stored = range(max(first, span.oldest), stop)
+            at = bisect_left(stored, time_us - error_us, key=lambda seq: self.time_of(topic, seq))
+            if at < len(stored):
+                return stored[at]
+        return span.last + 1
+
+    def _clock_errors_us(self) -> list[int]:
+        """For each stretch. One of another boot that would end in the future is taken to end as this boot began."""
+        stop, now_us = self.spans["records"].last + 1, _now_us()
+        now = clock.stretch_from(stop, now_us)
+        errors_us = clock.errors_us(self._stretches, now)
+        for at, (stretch, following) in enumerate(pairwise([*self._stretches, now])):
+            if stretch.boot != now.boot:
+                end_us = self.time_of("records", following.first - 1)
+                if end_us + errors_us[at] > now_us + clock.STEP_US:
+                    errors_us[at] = now.booted_us - end_us
+        return errors_us
+
+    def _stretch_of(self, seq: int) -> int:
+        return max(bisect_right(self._stretches, seq, key=lambda it: it.first) - 1, 0)
 
     def _first_of_last(self, count: int) -> tuple[int, int]:
         """The message in which the last `count` records start, and how many of its records come before them."""
@@ -118,6 +164,18 @@ class Tables:
         if records and topic == "records":
             starts.append(self._first_of_last(records))
         return min(starts)
+
+    def _in_this_epoch(self, payload: bytes) -> bytes:
+        """A message is stored with the epoch that it was written in. Only names in ASCII come before that field."""
+        at, epoch = payload.index(_EPOCH_KEY) + len(_EPOCH_KEY), encode(self.epoch)
+        return payload if payload.startswith(epoch, at) else payload[:at] + epoch + payload[at + len(epoch) :]
+
+    def _own(self, key: str, value_type: Any) -> Any:
+        value = self.shelved(OWN_SOURCE, key, key).get(key)
+        try:
+            return None if value is None else msgspec.msgpack.decode(value, type=value_type)
+        except (*MALFORMED, TypeError):
+            raise files.StoreDamaged(f"its note {key} makes no sense") from None
 
     def _one(self, query: str, *parameters: object) -> Any:
         rows = self._sql.execute(query, parameters).fetchall()
@@ -135,3 +193,7 @@ def _checked(rows: sqlite3.Cursor) -> dict[str, bytes]:
             raise files.StoreDamaged("a cursor fails its checksum")
         cursors[key.decode(errors="surrogatepass")] = value
     return cursors
+
+
+def _now_us() -> int:
+    return time.time_ns() // 1000

@@ -5,6 +5,8 @@ import os
 import pty
 import signal
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,10 +51,23 @@ def test_it_follows_flushes_an_unfinished_line_and_ends_on_ctrl_c(broker, daemon
 
 def test_history_from_the_start_or_by_age(daemon, stored, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("collector.store.database.time", type("Earlier", (), {"time_ns": lambda: 10**18}))
+        patch.setattr("collector.store.database.time", SimpleNamespace(time_ns=lambda: time.time_ns() - 7200 * 10**9))
+        patch.setattr("collector.store.clock._boot", lambda: "an earlier one")
         daemon.commit([printf("old\n")])
     daemon.commit([printf("new\n")])
     assert (stored("--from-start"), stored("--since", "1h30m")) == (["old", "new"], ["new"])
+
+
+def test_since_finds_what_was_collected_while_the_clock_was_set_back(broker, daemon, stored, monkeypatch):
+    daemon.commit([printf("before\n")], run="before")
+    with monkeypatch.context() as patch:
+        patch.setattr("collector.store.database.time", SimpleNamespace(time_ns=lambda: time.time_ns() - 7200 * 10**9))
+        daemon.commit([printf("during\n")], [printf("during\n")], run="during")
+    daemon.commit([printf("after\n")], run="after")
+    assert stored("--since", "10m") == ["before", "during", "during", "after"]
+    for place in ("--broker", broker.url), ("--state-dir", daemon.store.state_dir):
+        listed = json.loads(ascdump("runs", "--since", "10m", "--format", "json", *place).stdout)["jobs"]
+        assert [job["job"].rpartition("/")[2] for job in listed] == ["before", "during", "after"]
 
 
 def test_n_counts_what_passes_the_filters_however_far_back(daemon, stored):

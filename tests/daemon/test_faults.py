@@ -175,9 +175,9 @@ def test_memory_stays_flat_in_an_outage(tmp_path, broker, start_daemon):
 class SmallDisk:
     """A file system of 16 MiB that only the daemon sees."""
 
-    def __init__(self, state_dir):
+    def __init__(self, state_dir, at_first=":"):
         self._state_dir = state_dir
-        mount = f'mount -t tmpfs -o size=16m tmpfs {state_dir} && exec "$@"'
+        mount = f'mount -t tmpfs -o size=16m tmpfs {state_dir} && {at_first} && exec "$@"'
         wrapper = [needs("unshare"), "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
         if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
             pytest.skip("this user may not mount a file system in a namespace")
@@ -226,4 +226,17 @@ def test_the_disk_fills_up(kind, disk_kind, scratch, tmp_path, broker, start_dae
         daemon.wait_for_log("has room again")
         wait_for_records(tail, job.records)
     assert daemon.health()[0] == 200
+    finish(daemon, tail, job.written)
+
+
+def test_a_first_start_on_a_full_disk_waits(scratch, tmp_path, broker, start_daemon, start_tail):
+    job, tail = FileJob(scratch), start_tail(broker)
+    job.step()
+    disk = SmallDisk(tmp_path, at_first=f"head -c 16M /dev/zero > {tmp_path}/ballast")
+    flags = (*job.flags, "--broker", broker.url, "--state-dir", tmp_path / "state")
+    impatient, daemon = (start_daemon(*flags, through=disk.through) for _ in range(2))
+    assert impatient.stop() == 0
+    daemon.wait_for(lambda: daemon.notified.count("WATCHDOG=1") > 1, "the watchdog to be fed")
+    assert "no room for the store" in daemon.stderr
+    Path(f"/proc/{daemon.pid}/root{tmp_path}/ballast").unlink()
     finish(daemon, tail, job.written)

@@ -194,7 +194,7 @@ def test_a_store_found_damaged_while_running_is_set_aside(tmp_path, broker, star
 class Wedged:
     """A source that waits for ever on something, in a process that is otherwise well."""
 
-    name = "wedged"
+    name, behind_since = "wedged", float("inf")
 
     def __init__(self):
         self.turned_at = time.monotonic()

@@ -147,7 +147,9 @@ def test_a_new_store_is_a_new_stream(broker, collector, reading):
     daemon.stop()
     shutil.rmtree(daemon.store.state_dir)
     collector(broker.url).commit(numbered([2]))
-    assert reader.first(3) == numbered(range(3))
+    found = reader.first(5)
+    assert [record for record in found if record["kind"] == "printf"] == numbered(range(3))
+    assert found[2]["reason"] == "may_repeat"
 
 
 def test_many_collectors_are_each_read_whole(broker, collector):

@@ -13,6 +13,7 @@ from collector.cli.shared.options import broker_options
 from collector.cli.shared.report import format_option, say, say_json
 from collector.common.text import escape
 from collector.model.filters import Filter
+from collector.model.index import namesakes
 from collector.model.messages import CoreStatus
 from collector.output.reports.parts import ago, table_lines
 from collector.settings import config
@@ -80,6 +81,7 @@ def _print(roster: "Roster", run: Filter, output_format: str) -> None:
         return
     collectors = [
         {"host": status.host, "collector": status.collector, "online": status.online, "full": status.full}
+        | ({"namesake": True} if status.namesake and status.online else {})
         | {"sources": {name: _cores(rows, run) for name, rows in roster.sources(status).items()}}
         for _, status in sorted(roster.statuses.items())
     ]
@@ -94,6 +96,8 @@ def _lines(roster: "Roster", run: Filter) -> Iterator[str]:
     for _, status in sorted(roster.statuses.items()):
         state = "online" if status.online else "offline, so this is its last report"
         yield f"{status.host}/{status.collector}: {state}{', and its store is full' if status.full else ''}"
+        if status.namesake and status.online:
+            yield f"{namesakes(f'{status.host}/{status.collector}')['text']}. This is one of them"
         for source, rows in roster.sources(status).items():
             runs: dict[tuple[str, int | None], list[CoreStatus]] = {}
             for core in _cores(rows, run):

@@ -11,7 +11,7 @@ from collector.model.cores import name_numbers
 from collector.model.filters import Filter
 from collector.output.reports.parts import Report, in_bytes, table_lines, warnings
 from collector.reading.inputs import Storage, open_reader, split_sources
-from collector.reading.listing import Choice, JobSummary, ListedJob, Listing, jobs_in
+from collector.reading.listing import Choice, JobSummary, ListedJob, ListedRun, Listing, jobs_in
 from collector.settings.config import parse_seconds
 
 #: Enough to tell a backlog from a live job.
@@ -44,13 +44,20 @@ def command(
     chosen, (paths, names) = Filter.parse(host=host, run=run), split_sources(sources)
     doubts: list[str] = []
     if paths:
-        jobs = _in_files(sources)
+        jobs, after_us = _in_files(sources), 0 if since is None else (time.time() - since) * 1e6
     else:
-        indexes = storage.open(host).indexes(_BACKLOG_S)
+        indexes = storage.open(host).indexes(_BACKLOG_S, since or 0)
         jobs, doubts = jobs_in(indexes), [remark["text"] for index in indexes for remark in index.remarks]
-    after_us = 0 if since is None else (time.time() - since) * 1e6
-    stored = [job.summary() for job in Choice(names, chosen, jobs).jobs if job.stored != "nothing"]
-    listed = [job for job in stored if job["last_us"] >= after_us and (job["failed"] or not failed)]
+        recent_from = {index.epoch: index.recent_from if since else index.last + 1 for index in indexes}
+
+    def is_recent(run: ListedRun) -> bool:
+        if paths:
+            return run.summary.last_us >= after_us
+        return since is None or run.summary.last_seq >= recent_from[run.origin["epoch"]]
+
+    stored = [job for job in Choice(names, chosen, jobs).jobs if job.stored != "nothing"]
+    recent = [job.summary() for job in stored if any(map(is_recent, job.runs))]
+    listed = [job for job in recent if job["failed"] or not failed]
     answer(output_format, {"jobs": listed, "warnings": doubts}, _report(listed, bool(jobs), doubts))
 
 

@@ -10,7 +10,7 @@ from collector.cli.shared.printing import exit_if_reader_left, output_options, w
 from collector.cli.shared.report import tell
 from collector.cli.shared.sources import storage_options
 from collector.model.cores import run_of
-from collector.model.index import BACKLOG_S
+from collector.model.index import BACKLOG_S, namesakes
 from collector.model.records import Origin
 from collector.model.search import Search
 from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
@@ -81,7 +81,7 @@ def command(
         return stores.reader(lead_in.before(start), data=formatter.needs_data, backlog_s=wait_s)
 
     beginning, began = from_start or (no_follow and not starts), time.monotonic()
-    indexes = stores.indexes(None) if not beginning and (since or count or record_filter.launches) else []
+    indexes = stores.indexes(None, since or 0) if not beginning and (since or count or record_filter.launches) else []
     start = Start(beginning, since_s=since + time.monotonic() - began if since else 0)
     lead_in = LeadIn(indexes, start, at_any_cost=bool(record_filter.launches))
     try:
@@ -151,6 +151,7 @@ class _News:
     def __init__(self, following: bool, on_broker: bool) -> None:
         self._announce_connection, self._on_broker = following, on_broker
         self._states: dict[str, str] = {}
+        self._shared: set[str] = set()
         self._skipped, self._skipped_at = 0, float("-inf")
 
     def on_connection(self, connection: Connection) -> None:
@@ -166,6 +167,9 @@ class _News:
         if self._states.get(name, state if not (status.online and status.full) else "") != state:
             tell(f"{name} {state}")
         self._states[name] = state
+        if status.namesake and status.online and name not in self._shared:
+            self._shared.add(name)
+            tell(namesakes(name)["text"])
 
     def on_caught_up(self) -> None:
         if self._on_broker and all(state == "is offline" for state in self._states.values()):

@@ -7,7 +7,7 @@ sender asks again.
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from collector.model.messages import MALFORMED, End, Gone, Request, RunSummary, decode_request, encode, topic_of
 from collector.mqtt.link import Incoming
@@ -25,9 +25,10 @@ _MAX_RUNS = 1000
 
 
 class Replay:
-    def __init__(self, store: Store, window: SendWindow) -> None:
+    def __init__(self, store: Store, window: SendWindow, on_other_epoch: Callable[[], None]) -> None:
         self._store = store
         self._window = window
+        self._on_other_epoch = on_other_epoch
         self.topic = topic_of(store.host, store.collector, "replay")
         #: By client, in the order of their turns, and then by topic and start: asking again replaces a request.
         self._waiting: dict[str, dict[tuple[str, int | None], Request]] = {}
@@ -73,7 +74,7 @@ class Replay:
         behind_s = store.behind_s()  # first, so that all that it vouches for is in the answer
         go_on, skip = 1, 0
         if request.epoch not in (None, store.epoch):
-            pass  # the epoch in the answer tells the reader that its store is no more
+            self._on_other_epoch()  # that store is no more, or is a namesake's
         elif request.first is None:
             go_on, skip = await store.locate(topic, request.age_s, request.records)
         else:

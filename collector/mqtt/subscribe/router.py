@@ -30,7 +30,10 @@ class Router:
         self.fetching: dict[Stream, float] = {}
         #: When the newest retained `status` came.
         self.found_at: float | None = None
+        #: The names that two daemons share, and when that was found.
+        self.namesakes: dict[Collector, float] = {}
         self._sources: dict[Collector, list[str]] = {}
+        self._speakers: dict[Collector, str] = {}
         # Only the newest of each is kept for the caller, so a slow one costs no memory.
         self._reports: dict[tuple[Collector, str | None], Status | Cores] = {}
         self._early: dict[Collector, dict[str, Cores]] = {}
@@ -60,11 +63,23 @@ class Router:
         if retained:
             self.found_at = now
         if self._records:
-            self._stream(collector, status.epoch).on_status(status, retained, now)
+            status.namesake |= status.online and self._speaks_again(collector, status.epoch, now)
+            stream = self._stream(collector, status.epoch, is_explained=bool(status.parent or status.namesake))
+            if status.parent and (parent := self.streams.get((collector, status.parent.epoch))):
+                stream.take_over(parent, status.parent.kept)
+            stream.on_status(status, retained, now)
+            if status.namesake and status.online:
+                self.namesakes.setdefault(collector, now)
         self._reports[collector, None] = status
         self._sources[collector] = status.sources
         for cores in self._early.pop(collector, {}).values():
             self._on_cores(collector, cores)
+
+    def _speaks_again(self, collector: Collector, epoch: str, now: float) -> bool:
+        """After another store of its name did. A daemon cannot tell us if the broker keeps `status` from it."""
+        before, self._speakers[collector] = self._speakers.get(collector, epoch), epoch
+        streams = (self.streams.get((collector, it)) for it in (before, epoch))
+        return before != epoch and all(stream and stream.is_online(now) for stream in streams)
 
     def _on_cores(self, collector: Collector, cores: Cores) -> None:
         """They count only once `status` names their source: a broker retains those of removed sources for ever."""
@@ -88,12 +103,14 @@ class Router:
             stream.on_end(answer, now)
             self.fetching.pop(stream, None)
 
-    def _stream(self, collector: Collector, epoch: str) -> Stream:
+    def _stream(self, collector: Collector, epoch: str, is_explained: bool = False) -> Stream:
         stream = self.streams.get((collector, epoch))
         if stream is None:
-            for (other, _), earlier in self.streams.items():
-                if other == collector:
-                    earlier.on_replaced()
+            earlier = [it for (name, _), it in self.streams.items() if name == collector]
             stream = self.streams[collector, epoch] = Stream(self._subscription, *collector, epoch, self._data)
+            for replaced in earlier:
+                replaced.on_replaced()
+            if self._subscription.follow and not is_explained and any(it.has_given for it in earlier):
+                stream.tell_of_other_store()
         self.active[stream] = None
         return stream

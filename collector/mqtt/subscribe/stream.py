@@ -70,7 +70,9 @@ class Stream:
         self._skip = 0
         self._rejected = 0
         self._online: bool | None = None
-        self._heard_at = 0.0
+        self._heard_at = self._online_until = 0.0
+        #: Whether any of its records were passed on.
+        self.has_given = False
         self._stuck_at: tuple[Topic, int] | None = None
         self._asked = 0  # requests for the place where we are stuck
         self._asked_at = self._ask_at = 0.0
@@ -110,6 +112,7 @@ class Stream:
         if status.online and (not self._online or now - self._heard_at > 3 * HEARTBEAT_S):
             self.on_reachable()
         self._online, self._heard_at = status.online, now
+        self._online_until = now + 3 * HEARTBEAT_S * status.online
         for lane, extent in zip(self._lanes.values(), (status.records, status.data), strict=True):
             lane.due = max(lane.due, extent.sent)
         if status.online and not retained:
@@ -145,6 +148,24 @@ class Stream:
     def on_replaced(self) -> None:
         """The collector has a new store, so unless this one is heard of again, nobody answers for it."""
         self._online = None
+
+    def is_online(self, now: float) -> bool:
+        """By its own word, whatever other stores have spoken under its name."""
+        return now < self._online_until
+
+    def tell_of_other_store(self) -> None:
+        text = f"{self._name} now publishes from another store; if that is new, watched files are read again"
+        self._remarks.append(notice("may_repeat", text))
+
+    def take_over(self, parent: "Stream", kept: int) -> None:
+        """Goes on where the reading of the store's earlier epoch stands, or where the two part."""
+        if self._records.next or not parent._records.next:
+            return
+        seq, skip = parent._records.next - bool(parent._joining), parent._skip
+        if seq <= kept:
+            parent._joining = None
+            parent._records.seek(kept + 1)
+        self._begin(*min((seq, skip), (kept + 1, 0)), min(parent._history_end or 0, kept))
 
     def take(self) -> Batch | None:
         if self._remarks:
@@ -222,6 +243,7 @@ class Stream:
             self.index.is_known = True
             self.index.runs += end.runs
             self.index.oldest, self.index.last = end.oldest or 1, end.last
+            self.index.recent_from = end.next
             self.index.remarks += [still_reading(self._name)] if is_behind else []
         else:
             self.index.remarks = [loss("unavailable", f"{self._name} keeps no index of its runs; upgrade it")]
@@ -258,7 +280,7 @@ class Stream:
             self._rejected = message.seq
             return self.take()
         del records[: self._skip]
-        self._skip = 0
+        self._skip, self.has_given = 0, True
         if not (self._data and message.data_seq):
             return Batch(message.origin, records)
         self._lanes["data"].seek(message.data_seq[0])

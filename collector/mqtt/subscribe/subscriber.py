@@ -15,14 +15,14 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from typing_extensions import Self
 
 from collector.common.backports import timeout
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
-from collector.model.index import BACKLOG_S, CaughtUp, Index, Start
+from collector.model.index import BACKLOG_S, CaughtUp, Index, Start, namesakes
 from collector.model.messages import HEARTBEAT_S, Cores, Status, encode, topic_of
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
@@ -100,7 +100,14 @@ class Subscriber:
     @property
     def indexes(self) -> list[Index]:
         """One for each store that was heard of."""
-        return [stream.index for stream in self._router.streams.values()]
+        streams = self._router.streams
+        shared = {collector: epoch for collector, epoch in streams if collector in self._router.namesakes}
+        return [
+            replace(it.index, remarks=[*it.index.remarks, namesakes(it.index.name)])
+            if shared.get(collector) == epoch
+            else it.index
+            for (collector, epoch), it in streams.items()
+        ]
 
     async def __aenter__(self) -> Self:
         credentials.check(self._broker)
@@ -195,6 +202,8 @@ class Subscriber:
         found_all_at = self._link_changed_at + 1.25 * HEARTBEAT_S
         if self._router.found_at:
             found_all_at = max(self._router.found_at, self._link_changed_at) + _QUIET_S
+        for found_at in self._router.namesakes.values():  # the broker retains the word of only one
+            found_all_at = max(found_all_at, found_at + 1.25 * HEARTBEAT_S)
         streams = self._router.streams.values()
         return bool(self._link) and now > found_all_at and all(stream.caught_up for stream in streams)
 

@@ -38,7 +38,7 @@ def fields(*types):
         "Statistics": fields(Stats),
         "Slot": fields(Slot),
         "Data": fields(messages.Piece),
-        "Status": fields(messages.Status, messages.Extent, messages.RingOffsets),
+        "Status": fields(messages.Status, messages.Extent, messages.RingOffsets, messages.Parent),
         "Cores": fields(messages.Cores, CoreStatus),
         "Request": fields(messages.Request),
         "End": fields(messages.End, messages.Gone),
