@@ -121,29 +121,32 @@ class Run:
 
     def tensors(self, desc: int | str, /, **filters: Unpack[Filters]) -> list[Array]:
         """Each dump of this desc or name, in its label's layout and shape, by rank, block and occurrence."""
-        return [self._values(dump) for dump in self.filter(**filters)._dumps(desc)]
+        return list(map(self._values, self.filter(**filters)._dumps(desc)))
 
     def tensor(self, desc: int | str, /, *, occurrence: int | None = None, **filters: Unpack[Filters]) -> Array:
         """The one dump that matches. An occurrence counts a block's dumps of the desc from 0, as in `diff`."""
-        dumps = self.filter(**filters)._dumps(desc)
-        matching = [dump for dump in dumps if occurrence in (None, dump.place.occurrence)]
+        matching: list[Dump] = []
+        occurrences = set()
+        for dump in self.filter(**filters)._dumps(desc):
+            occurrences.add(dump.place.occurrence)
+            if occurrence in (None, dump.place.occurrence):
+                matching.append(dump._replace(record=dump.record | {"data": b""}) if matching else dump)
         if not matching:
-            there = shortened(name_numbers(sorted({dump.place.occurrence for dump in dumps})))
+            there = shortened(name_numbers(sorted(occurrences)))
             raise AscdumpError(f"no matching dump of {desc} is occurrence {occurrence}; choose from {there}")
         if len(matching) > 1:
-            raise AscdumpError(
-                f"{len(matching)} dumps of {desc} match; choose by {_choices(matching)}, or call tensors"
-            )
+            choices = _choices(matching)
+            raise AscdumpError(f"{len(matching)} dumps of {desc} match; choose by {choices}, or call tensors")
         return self._values(matching[0])
 
-    def _dumps(self, desc: int | str) -> list[Dump]:
+    def _dumps(self, desc: int | str) -> Iterator[Dump]:
         selection = self.filter(desc=desc)._selection()
         with Dumps(self._labels, selection.filter) as dumps:
             selection.feed(dumps)
             selection.require_match("tensor")
             for text in dumps.warnings():
                 warnings.warn(text, stacklevel=3)
-            return [dump for dump in dumps if dump.selected]
+            yield from (dump for dump in dumps if dump.selected)
 
     def _values(self, dump: Dump) -> Array:
         values = arrange(dump.record, label_for(dump.record, self._labels.tensor(dump.place.desc))).values

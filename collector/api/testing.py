@@ -10,6 +10,7 @@ from collector.analysis.golden.arrays import desc_named
 from collector.api.arguments import DiffOptions, Source
 from collector.api.run import Golden, Run, open
 from collector.common.errors import AscdumpError, NoOutput
+from collector.model.batch import Batch
 from collector.output.text import Text
 
 _MOST_LINES = 60
@@ -44,10 +45,13 @@ def _of_descs(run: Run, golden: Mapping[Any, object]) -> Run:
 
 
 def output_in_brief(run: Run) -> str:
-    """The first and last lines, with those that many cores share folded, and then `where`'s report."""
+    """The first and last lines but timestamps, with those that many cores share folded, and then `where`'s report."""
     text = Text("none", run._labels, colour=False, collapse=True)
     try:
-        shown = b"".join(text.format(batch, 0) for batch in run._snapshot()) + text.flush()
+        batches = (
+            Batch(origin, [it for it in records if it["kind"] != "timestamp"]) for origin, records in run._snapshot()
+        )
+        shown = b"".join(text.format(batch, 0) for batch in batches) + text.flush()
         lines = shown.decode().splitlines()
         if (more := len(lines) - _MOST_LINES) > 0:
             lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [f"... {more} more lines ..."]
