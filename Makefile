@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-oldest lint format fuzz bench wheels test-cluster test-monitoring test-boot
+.PHONY: demo test test-oldest lint format fuzz bench wheels test-kills test-cluster test-monitoring test-boot
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -57,6 +57,12 @@ wheels: .venv/installed
 	for compiler in $(WHEEL_COMPILERS); do \
 		CC=$$compiler $(BIN)/python hatch_build.py --strict && CC=$$compiler $(BIN)/hatchling build -t wheel || exit; \
 	done
+
+KILLS ?= 1000
+test-kills: .venv/installed
+	tests/install-programs
+	$(BIN)/python hatch_build.py
+	$(BIN)/python -m tests.kills $(KILLS)
 
 test-cluster: .venv/installed
 	$(BIN)/python -m tests.cluster

@@ -17,7 +17,6 @@ from tests.support.decoding import assert_same
 from tests.support.processes import PATIENCE_S, ascdump, wait_until
 
 CORES = 3
-_PACE_S = 0.03
 _SNAPSHOTS_A_PUSH = 40
 
 
@@ -34,6 +33,8 @@ def kernel(core, width=60):
 
 class Job:
     """It writes from entering to leaving the context."""
+
+    pace_s = 0.03
 
     def __init__(self, folder, width=60):
         self.folder = folder
@@ -81,7 +82,7 @@ class Job:
         try:
             while not self._ending.is_set():
                 self.step()
-                time.sleep(_PACE_S)
+                time.sleep(self.pace_s)
         except BaseException as failure:
             self._failure = failure
 
