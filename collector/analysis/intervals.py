@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from collector.model.batch import Batch
-from collector.model.cores import Writer, writer_of
+from collector.model.cores import Writer
 from collector.model.filters import Filter
 from collector.model.labels import Labels, in_both_bases
 from collector.model.records import Record, opens_launch
@@ -16,6 +16,7 @@ OWN, BUILT_IN = 1, 2
 #: A kernel that counts in its descs would otherwise make stages without end.
 MOST_STAGES = 1000
 _MOST_UNNAMED_LAUNCHES = 4096
+_KINDS_READ = frozenset({"timestamp", "meta", "loss", "notice"})
 
 
 class Interval(NamedTuple):
@@ -65,20 +66,24 @@ class Intervals:
     def add(self, batch: Batch) -> list[Interval]:
         """The intervals that its stamps end."""
         intervals: list[Interval] = []
+        if batch.kinds.isdisjoint(_KINDS_READ):
+            return intervals
         device, select = batch.origin.get("device", -1), self._chosen.narrows_runs
-        for record in batch.of_kind("timestamp", "meta", "loss", "notice"):
-            writer = writer_of(record, device)
-            if record["kind"] == "timestamp" and "doubtful" in record:
-                self._launches.pop(writer.key, None)  # if it is real, a stage across it is not
-            elif record["kind"] == "timestamp":
-                launch = self._of_unnamed(record) if writer.is_nobody else self._of_writer(writer.key, record)
-                if launch and (not select or self._chosen.matches(record)):
-                    self._cut(launch, writer, record, intervals)
-            elif record["kind"] == "loss" and writer.is_nobody:
-                self._launches.clear()
-                self._unnamed.clear()
-            elif record["kind"] == "loss" or opens_launch(record):
-                self._launches.pop(writer.key, None)
+        for writer, records in batch.stretches:
+            writer = writer if device < 0 else writer._replace(device=device)
+            key, is_nobody = writer.key, writer.is_nobody
+            for record in [record for record in records if record["kind"] in _KINDS_READ]:
+                if record["kind"] == "timestamp" and "doubtful" in record:
+                    self._launches.pop(key, None)  # if it is real, a stage across it is not
+                elif record["kind"] == "timestamp":
+                    launch = self._of_unnamed(record) if is_nobody else self._of_writer(key, record)
+                    if launch and (not select or self._chosen.matches(record)):
+                        self._cut(launch, writer, record, intervals)
+                elif record["kind"] == "loss" and is_nobody:
+                    self._launches.clear()
+                    self._unnamed.clear()
+                elif record["kind"] == "loss" or opens_launch(record):
+                    self._launches.pop(key, None)
         return intervals
 
     def _of_writer(self, key: Writer, stamp: Record) -> _Launch | None:

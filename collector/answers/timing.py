@@ -11,6 +11,7 @@ from collector.analysis.timing import Timing
 from collector.analysis.trace import Trace
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels
+from collector.reading.reader import Needs
 from collector.reading.selection import Selection
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def slowdown_limit(text: str | None, has_baseline: bool) -> float | None:
 
 
 def time_runs(selection: Selection, labels: Labels, hz: float | None, trace: Trace | None = None) -> EachRun[Timing]:
-    _feed(selection, each := EachRun(lambda: Timing(labels, selection.filter, hz, trace)))
+    _feed(selection, each := EachRun(lambda: Timing(labels, selection.filter, hz, trace)), launches=False)
     return each
 
 
@@ -55,6 +56,6 @@ def timing_change(
     return TimingChange(after, before, labels, hz=hz, built_in=built_in, fail_over=fail_over).result()
 
 
-def _feed(selection: Selection, question: Consumer) -> None:
-    selection.feed(question)
+def _feed(selection: Selection, question: Consumer, launches: bool = True) -> None:
+    selection.feed(question, needs=Needs(each_line=False, launches=launches))
     selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")

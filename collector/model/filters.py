@@ -89,7 +89,7 @@ class Filter:
 
     @property
     def reads_lines(self) -> bool:
-        """Whether it needs a record for each line, and cannot take passages."""
+        """Whether it needs a record for each line, with its launch."""
         return bool(self.pattern or self.launch_pattern or self.launches)
 
     def matches(self, record: Record) -> bool:

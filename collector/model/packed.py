@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import final
 
 import msgspec
 
@@ -10,6 +11,7 @@ from collector.model.records import Kind, Record
 _decode = msgspec.msgpack.Decoder().decode
 
 
+@final
 class Packed(msgspec.Struct, frozen=True, gc=False):
     """Some consecutive records of one core. None of them is an assert, a loss, or a tensor that is not finite."""
 
@@ -48,7 +50,7 @@ Item = Record | Packed
 def unpack(items: Iterable[Item]) -> list[Record]:
     records: list[Record] = []
     for item in items:
-        if isinstance(item, Packed):
+        if type(item) is Packed:  # several times as fast as isinstance, for a struct
             records += item.unpack()
         else:
             records.append(item)

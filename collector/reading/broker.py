@@ -13,7 +13,7 @@ from collector.model.index import BACKLOG_S, Index
 from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import CaughtUp, Event, Start, Subscriber
 from collector.reading.launches import Launches
-from collector.reading.reader import Reader
+from collector.reading.reader import Needs, Reader
 from collector.settings.config import NAME, Broker
 
 _IDLE_S = 0.1
@@ -41,16 +41,22 @@ class BrokerReader(Reader, Subscriber):
     """Those who follow it live iterate asynchronously, or over `events`, and get the subscriber's other events too."""
 
     def __init__(
-        self, broker: Broker, hosts: tuple[str, ...] = (), wanted: Callable[[Origin], bool] = bool, **options: Any
+        self,
+        broker: Broker,
+        hosts: tuple[str, ...] = (),
+        wanted: Callable[[Origin], bool] = bool,
+        needs: Needs = Reader.needs,
+        **options: Any,
     ) -> None:
         Reader.__init__(self, Daemons.name, Daemons.why_empty)
         # One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us.
         host = hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
-        Subscriber.__init__(self, broker, host=host, **options)
-        self._hosts, self._wanted = Filter(hosts), wanted
+        Subscriber.__init__(self, broker, host=host, in_passages=not needs.each_line, **options)
+        self._hosts, self._wanted, self.needs = Filter(hosts), wanted, needs
 
     def __aiter__(self) -> AsyncIterator[Event]:
-        return _with_launches(super().__aiter__(), self._subscription.follow)
+        source = super().__aiter__()
+        return _with_launches(source, self._subscription.follow) if self.needs.launches else source
 
     def __iter__(self) -> Iterator[Batch]:
         batches = (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))

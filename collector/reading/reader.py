@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
@@ -15,9 +15,17 @@ if TYPE_CHECKING:
     from collector.sources.offline import FileReader
 
 
+class Needs(NamedTuple):
+    """What a caller can do without makes reading faster."""
+
+    #: Without a record for each line, printfs may come joined, as model/passages.py describes.
+    each_line: bool = True
+    launches: bool = True
+
+
 class Reader(ABC):
-    #: Set before reading, it lets printfs come joined, as model/passages.py describes.
-    in_passages = False
+    #: Set before reading.
+    needs = Needs()
 
     def __init__(self, name: str, why_empty: str) -> None:
         self.name, self.why_empty = name, why_empty
@@ -57,7 +65,8 @@ class Files(Reader):
 
         self._reader = FileReader(inputs := list_inputs(self.paths), stop)
         self._size = sum(item.size for item in inputs)
-        return with_launches(starmap(Batch, self._reader))
+        batches = starmap(Batch, self._reader)
+        return with_launches(batches) if self.needs.launches else batches
 
     def progress(self) -> tuple[int, int]:
         return self._reader.bytes_done if self._reader else 0, self._size

@@ -10,7 +10,7 @@ from collector.model.filters import Filter
 from collector.model.labels import in_both_bases
 from collector.model.launches import LaunchesSeen, PrintedLaunches
 from collector.model.records import Kind, is_told
-from collector.reading.reader import Reader
+from collector.reading.reader import Needs, Reader
 
 _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
 
@@ -25,9 +25,9 @@ class Selection:
         self._doubt: str | None = None
         self._has_bytes, self._launches = False, LaunchesSeen(record_filter.launches)
 
-    def feed(self, *questions: Consumer, in_passages: bool = False) -> None:
+    def feed(self, *questions: Consumer, needs: Needs = Reader.needs) -> None:
         """Gives them whole runs, since launches and occurrences are told by records that the filter leaves out."""
-        self.reader.in_passages = in_passages and not self.filter.reads_lines
+        self.reader.needs = Needs() if self.filter.reads_lines else needs
         printed = PrintedLaunches(self.filter.launch_pattern)
         for batch in self.reader.by_run():
             if (run := run_of(batch.origin)) not in self._runs:

@@ -15,7 +15,7 @@ from collector.model.passages import decode_in_passages
 from collector.model.records import Origin, Record
 from collector.mqtt.subscribe.join import Join
 from collector.reading.launches import Launches
-from collector.reading.reader import Reader
+from collector.reading.reader import Needs, Reader
 from collector.store import progress
 from collector.store.tables import Tables
 from collector.store.visitor import Visitor
@@ -48,10 +48,10 @@ class StateFolder:
         data: bool = False,
         backlog_s: float | None = BACKLOG_S,
         wanted: Callable[[Origin], bool] = bool,
-        in_passages: bool = False,
+        needs: Needs = Reader.needs,
     ) -> "StoreReader":
         reader = StoreReader(self, start, follow, data, None if follow or start.spans else backlog_s, wanted)
-        reader.in_passages = in_passages
+        reader.needs = needs
         return reader
 
     def wait(self, backlog_s: float | None) -> list[Record]:
@@ -109,7 +109,7 @@ class StoreReader(Reader):
         history, skip = self._folder.visitor.look(self._locate)
         with closing(Launches()) as launches:
             for batch in self._batches(history, skip):
-                yield from launches.add(batch, -math.inf)
+                yield from launches.add(batch, -math.inf) if self.needs.launches else [batch]
                 yield from launches.stored()
             yield from launches.all()
             yield CaughtUp()
@@ -138,7 +138,7 @@ class StoreReader(Reader):
         head = self._folder.head
         for found in self._records.over(span):
             if isinstance(found, Envelope) and self._wanted(found.origin):
-                decode = decode_in_passages if self.in_passages and not skip else decode_records
+                decode = decode_records if self.needs.each_line or skip else decode_in_passages
                 try:
                     records = decode(found.records)[skip:]
                 except MALFORMED:

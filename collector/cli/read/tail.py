@@ -20,7 +20,7 @@ from collector.reading.inputs import Storage, split_sources
 from collector.reading.last import latest
 from collector.reading.lead_in import LeadIn
 from collector.reading.listing import Choice
-from collector.reading.reader import Reader
+from collector.reading.reader import Needs, Reader
 from collector.reading.selection import no_run
 from collector.settings import config
 
@@ -91,8 +91,8 @@ def command(
                 write(formatter.format(Batch(origin, [record]), now=0))
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
         if not (count and no_follow):
-            data, in_passages = formatter.needs_data, formatter.takes_passages and not search.reads_lines
-            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=data, in_passages=in_passages)
+            needs = Needs(each_line=search.reads_lines or not formatter.takes_passages)
+            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=formatter.needs_data, needs=needs)
             _print(reader, formatter, search, lead_in, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())

@@ -4,6 +4,7 @@ A printf need not end its line, so a marker can stand anywhere in one.
 """
 
 import re
+from collections.abc import Iterator
 
 #: Stands before a line that `screen` has found to be the host's. No decoded text holds a lone surrogate.
 HOST_LINE = "\ud800"
@@ -60,6 +61,7 @@ _LITERALS = (
     *("Dump", " Block", "[ASSERT] ", "descId is ", ", threadId=", "Remain block ", "HiIPU Print", "=> Vec "),
     *("[TPRINT ", "CANN Version: ", "[ascdump: ", HOST_LINE),
 )
+_RARE = "[]=:BDIRVp"
 
 
 def find(line: str, at: int = 0) -> re.Match[str] | None:
@@ -76,10 +78,16 @@ def fields(marker: re.Match[str]) -> tuple[str | None, ...]:
     return marker.groups()[marker.lastindex : marker.lastindex + _FIELD_COUNTS[marker.lastgroup]]
 
 
+def possible_in(text: str, literals: tuple[str, ...]) -> Iterator[str]:
+    """Those that `text` has the characters for. One character is looked for many times faster than several."""
+    absent = {character for character in _RARE if character not in text}
+    return filter(absent.isdisjoint, literals)
+
+
 def marked_lines(text: str) -> list[tuple[int, int]]:
     """Where each line that may hold a marker starts and ends, in order."""
     ends = {}
-    for literal in _LITERALS:
+    for literal in possible_in(text, _LITERALS):
         end = 0
         while (found := text.find(literal, end)) >= 0:
             end = ends[text.rfind("\n", 0, found) + 1] = text.find("\n", found) + 1 or len(text)

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from collector.wire.console.markers import MARKER, VERSION_LINE
+from collector.wire.console.markers import MARKER, VERSION_LINE, possible_in
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,16}[mK]){0,4}"
 _RANK = r"\d{1,9}"
@@ -52,7 +52,7 @@ def learn(text: str, marked: list[tuple[int, int]], known: list[str]) -> list[st
 
 def by_process(text: str, forms: list[str]) -> dict[str, str] | None:
     """Each process's lines without their prefixes, by a name that may be empty. None if no line has any."""
-    if not forms and not any(literal in text for literal in _ALWAYS_HOLDS):
+    if not forms and not any(literal in text for literal in possible_in(text, _ALWAYS_HOLDS)):
         return None
     lines = defaultdict(list)
     for prefix, line in _line_pattern(tuple(forms)).findall(text):
