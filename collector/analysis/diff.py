@@ -18,6 +18,7 @@ from collector.analysis.findings import Pair, Side
 from collector.analysis.golden.arrays import GoldenData, golden_arrays
 from collector.analysis.golden.assembly import differ_in_tiling, place_in_other_run
 from collector.analysis.golden.comparison import Comparison
+from collector.analysis.golden.doubted import place_despite_doubt
 from collector.analysis.golden.placing import place
 from collector.analysis.golden.survey import LocatedDumps, open_references, surveys
 from collector.analysis.tally import DescSummary, Finding, Tally
@@ -68,9 +69,9 @@ class Diff(LocatedDumps):
         if isinstance(self._b, Dumps):
             pairs, warnings = self._against_run(self._b, doubts := Doubts(self, self._b))
         else:
-            doubts, (pairs, warnings) = Doubts(self), self._against_golden(self._b)
+            pairs, warnings = self._against_golden(self._b, doubts := Doubts(self))
         tallies = self._tallies = {}
-        for pair in doubts.sure_pairs(chain(pairs, *(it.pairs() for it in self._comparisons.values()))):
+        for pair in chain(doubts.sure_pairs(pairs), *(it.pairs() for it in self._comparisons.values())):
             if (desc := pair.place.desc) not in tallies:
                 tallies[desc] = Tally(desc, self.labels, self._comparisons.get(desc))
             self._count(pair)
@@ -126,14 +127,18 @@ class Diff(LocatedDumps):
         is_told = bool(label.origin_printf or label.origin or label.tiling) or records[0]["position"] == "GM"
         return is_told or form_of(records[0]) != form_of(records[1]) or self.shares(desc) != b.shares(desc)
 
-    def _against_golden(self, data: GoldenData) -> tuple[Iterable[Pair], list[str]]:
+    def _against_golden(self, data: GoldenData, doubts: Doubts) -> tuple[Iterable[Pair], list[str]]:
         """The pairs of the descs that were not dumped at all, and warnings."""
         one_run_each(self, "A")
         arrays, ignored = golden_arrays(data, self.descs(), self.chosen, self.labels)
         references = open_references(self, arrays)
         for survey in surveys(self, references):
             reference = references[survey.desc]
-            placed = place(survey.tiles, reference, survey.label, survey.hinted(reference.shape))
+            if survey.desc in doubts:
+                is_sure = np.array([doubts.is_sure(entry.place) for entry in survey.entries])
+                placed = place_despite_doubt(survey, reference, is_sure)
+            else:
+                placed = place(survey.tiles, reference, survey.label, survey.hinted(reference.shape))
             self._comparisons[survey.desc] = Comparison(survey, placed, self.chosen)
         absent = [] if self.chosen.cores else arrays.keys() - references.keys()
         pairs = [Pair(Place(-1, -1, "", 0, desc, 0), math.inf, None, Side(np.empty(0))) for desc in absent]

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from collector.analysis.dumps import Dumps
+from collector.analysis.dumps import Dumps, Place
 from collector.analysis.findings import Pair
 from collector.model.cores import counted
 from collector.model.labels import Labels
@@ -27,13 +27,16 @@ class Doubts:
     def __contains__(self, desc: int) -> bool:
         return desc in self._sure
 
+    def is_sure(self, place: Place) -> bool:
+        rank, device, _, block, desc, occurrence = place
+        return occurrence < self._sure.get(desc, {}).get(self._key(rank, device, block), math.inf)
+
     def sure_pairs(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         for pair in pairs:
-            rank, device, _, block, desc, occurrence = pair.place
-            if occurrence < self._sure.get(desc, {}).get(self._key(rank, device, block), math.inf):
+            if self.is_sure(pair.place):
                 yield pair
             else:
-                self._passed_over[desc] += 1
+                self._passed_over[pair.place.desc] += 1
 
     def warnings(self, labels: Labels) -> list[str]:
         return [

@@ -234,8 +234,8 @@ class Comparison:
             other = type_that_reads(self._reference.raw_head, self._board.tiles.load(0)[:8])
             if other and self._reference.dtype != f"raw {other}":
                 yield f"{title}: {self._reference.name} looks like {other}; give --golden-dtype {other}"
-        if placed.by == "content" and len(placed.origins) > 2:
-            yield f"{title}: the tiles follow no pattern, so a swap could pass; --origin-printf would tell"
+        if placed.caveat:
+            yield f"{title}: {placed.caveat}"
         if placed.by in ("pattern", "content") and is_partial and self._board.tiles.repeats(placed.origins).any():
             yield f"{title}: blocks repeat their tiles; unless each is a launch of its own, an offset is left out"
         if self._form.strip == 1:

@@ -39,6 +39,8 @@ class Placed:
     obstacle: str = ""
     #: How much of each dump counts, if tails are padded in the middle of the array.
     limits: Array | None = None
+    #: What kind of fault these places would not show.
+    caveat: str = ""
 
     @property
     def can_pass(self) -> bool:
@@ -70,13 +72,15 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
 
 def _placed(board: Board, found: Found, label: TensorLabel, origins: Array, by: PlacedBy, how: str) -> Placed:
     gaps = find_gaps(board, origins, label.coverage)
-    return Placed(board, origins, by, how, gaps, found, limits=_padded_tails(board, origins))
+    return Placed(board, origins, by, how, gaps, found, limits=padded_tails(board, origins))
 
 
 def _by_values(board: Board, found: Found, label: TensorLabel) -> Placed:
     origins, pattern = by_content(board, found)
     by: PlacedBy = "pattern" if pattern else "content"
     placed = _placed(board, found, label, origins, by, pattern or "in no order that is known")
+    if not pattern and len(origins) > 2:
+        placed.caveat = "the tiles follow no pattern, so a swap could pass; --origin-printf would tell"
     if len(origins) == 1:
         return placed if label.coverage else _alone(placed)
     if (
@@ -193,7 +197,7 @@ def _stand_still(tiles: Tiles, origins: Array) -> bool:
     return bool(tiles.repeats(origins).any() and (tiles.has_launches or are_uneven))
 
 
-def _padded_tails(board: Board, origins: Array) -> Array | None:
+def padded_tails(board: Board, origins: Array) -> Array | None:
     """A block's last tile may be dumped with its whole buffer, whose end is then where the next block's values are."""
     tiles, form, placed = board.tiles, board.form, origins >= 0
     extents = tiles.extents(form, origins)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -105,6 +106,9 @@ class Survey:
             math.prod(self.largest.get("shape", [])) > self.largest["count"],
             has_launches,
         )
+
+    def only(self, mask: Array) -> "Survey":
+        return Survey(self._dumps, list(compress(self.entries, mask)))
 
     def dump(self, index: int) -> Dump:
         entry = self.entries[index]
