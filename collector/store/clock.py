@@ -1,7 +1,7 @@
 """When messages were collected, by the clock as it stands now.
 
 A message has the time of day of its commit, and that clock can be set. The time since boot cannot. So the store notes
-each stretch of `records` messages in which the two clocks kept their distance. Within a stretch times rise, and the
+each stretch of messages in which the two clocks kept their distance. Within a stretch times rise, and the
 change of that distance since is what they are off by.
 """
 
@@ -13,22 +13,28 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
+from collector.model.messages import Topic
+
 #: Less than this is no step, but the time between reading one clock and the other.
 STEP_US = 1_000_000
 _MOST_STRETCHES = 256
 
 
 class Stretch(NamedTuple):
-    #: It lasts until the next one's, and the first also stands for all before it.
+    #: Of `records`. It lasts until the next one's, and the first also stands for all before it.
     first: int
     #: Empty where it is not known.
     boot: str
     #: The time of day at which that boot would have been.
     booted_us: int
+    first_data: int = 1
+
+    def first_of(self, topic: Topic) -> int:
+        return self.first if topic == "records" else self.first_data
 
 
-def stretch_from(seq: int, now_us: int) -> Stretch:
-    return Stretch(seq, _boot(), now_us - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000)
+def stretch_from(seq: int, data_seq: int, now_us: int) -> Stretch:
+    return Stretch(seq, _boot(), now_us - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000, data_seq)
 
 
 def continued(stretches: list[Stretch], new: Stretch, went_back: bool, oldest: int) -> list[Stretch]:

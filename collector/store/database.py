@@ -77,7 +77,7 @@ class Database(Tables):
     def note_clock(self) -> int:
         """Returns the time, having begun a new stretch if the clock was set."""
         span, now_us = self.spans["records"], time.time_ns() // 1000
-        now = clock.stretch_from(span.last + 1, now_us)
+        now = clock.stretch_from(span.last + 1, self.spans["data"].last + 1, now_us)
         stretches = clock.continued(self._stretches, now, now_us < self._written_us, span.oldest)
         if stretches is not self._stretches:
             self._write_cursors(OWN_SOURCE, {CLOCK: encode(stretches)})

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -297,12 +297,15 @@ class Store:
         self.size, self._reusable = self._database.sizes()
         before_us, excess = (time.time() - self.limits.max_age) * 1e6, self.size - self.limits.max_size
         wanted = self._wanted and self._wanted - files.spare_bytes(self.state_dir) - self._reusable
+        # By its time, a message from when the clock was behind seems older than it is.
+        first_young = cache(lambda topic: self._database.locate(topic, int(before_us), None)[0])
         chosen: list[Entry] = []
         freed = 0
         with self._database.oldest_first() as entries:
             for entry in islice(entries, _SWEEP_MESSAGES):
                 gives_way = freed < wanted and entry.seq <= settled[entry.topic]
-                if freed >= _SWEEP_BYTES or not (entry.time_us < before_us or freed < excess or gives_way):
+                is_old = entry.time_us < before_us and entry.seq < first_young(entry.topic)
+                if freed >= _SWEEP_BYTES or not (is_old or freed < excess or gives_way):
                     break
                 chosen.append(entry)
                 freed += entry.size + _ROW

@@ -122,10 +122,8 @@ class Tables:
     def _first_since(self, topic: Topic, time_us: int) -> int:
         """The first message collected at or after `time_us`; 1 if that is among those that are gone."""
         span = self.spans[topic]
-        firsts, errors_us, removed_in = [1], [0], 0
-        if topic == "records":
-            firsts += [it.first for it in self._stretches[1:]]
-            errors_us, removed_in = self._clock_errors_us(), self._stretch_of(span.oldest - 1)
+        firsts, errors_us = [1, *(it.first_of(topic) for it in self._stretches[1:])], self._clock_errors_us()
+        removed_in = max(bisect_right(firsts, span.oldest - 1) - 1, 0)
         if span.oldest > 1 and time_us <= span.removed_us + errors_us[removed_in] < _now_us() + clock.STEP_US:
             return 1
         for first, stop, error_us in zip(firsts, [*firsts[1:], span.last + 1], errors_us, strict=True):
@@ -138,7 +136,7 @@ class Tables:
     def _clock_errors_us(self) -> list[int]:
         """For each stretch. One of another boot that would end in the future is taken to end as this boot began."""
         stop, now_us = self.spans["records"].last + 1, _now_us()
-        now = clock.stretch_from(stop, now_us)
+        now = clock.stretch_from(stop, self.spans["data"].last + 1, now_us)
         errors_us = clock.errors_us(self._stretches, now)
         for at, (stretch, following) in enumerate(pairwise([*self._stretches, now])):
             if stretch.boot != now.boot:

@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from collector.settings.config import StoreLimits
 from collector.store.visitor import Visitor
 from tests.store.helpers import commit, open_store
-from tests.support.publishing import numbered
+from tests.support.publishing import numbered, tensor
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -29,6 +30,16 @@ async def test_ages_hold_across_steps_and_restarts(tmp_path, clock, seed):
     clock.set_by_s = 0
     runs = Visitor(tmp_path).look(lambda tables: tables.runs())
     assert [clock.time() - run.last_us / 1e6 for _, run in runs] == pytest.approx(ages, abs=40)
+
+
+@pytest.mark.parametrize(("then_s", "now_s"), [(-(10**9), 0), (0, 10**8)], ids=["was behind", "jumps ahead"])
+async def test_a_step_makes_nothing_old(tmp_path, clock, then_s, now_s):
+    with open_store(tmp_path, StoreLimits(max_age=1000)) as store:
+        for clock.set_by_s in (then_s, then_s, now_s):
+            await commit(store, [tensor(b"ab")])
+            clock.advance(400)
+        await store.upkeep()
+        assert [span.oldest for span in store.spans.values()] == [2, 2]
 
 
 async def test_a_reboot_leaves_the_earlier_boot_as_its_clock_stood_at_last(tmp_path, clock, monkeypatch):
