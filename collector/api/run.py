@@ -76,7 +76,7 @@ def _read(sources: list[str], storage: Storage, chosen: Filter, labels: Labels, 
     chosen, notes = with_jobs(chosen, sources), list[str]()
     snapshot = Snapshot(open_reader(sources, storage, chosen, data=data, tell=notes.append), chosen)
     if snapshot.is_empty:
-        raise no_run(snapshot, list(snapshot.passed_over))
+        raise no_run(snapshot, list(snapshot.passed_over), chosen)
     return Run(lambda: snapshot, labels, chosen, sources, storage, notes)
 
 

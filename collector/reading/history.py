@@ -10,7 +10,7 @@ from collector.model.cores import run_of
 from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, Index, Start, key_in_index
 from collector.model.records import Origin, loss
-from collector.reading.listing import LATEST, Choice, jobs_in, name_ranks
+from collector.reading.listing import LATEST, Choice, jobs_in, name_runs
 from collector.reading.reader import Needs, Reader
 
 
@@ -59,7 +59,7 @@ class History(Reader):
         if self._names and choice.jobs and all(job.stored == "nothing" for job in choice.jobs):
             remedy = "read its dump files, and raise store.max_size or store.max_age"
             raise AscdumpError(
-                f"retention has removed {name_ranks(choice.jobs[-1].runs)} of {choice.jobs[-1].name}; {remedy}"
+                f"retention has removed {name_runs(choice.jobs[-1].runs)} of {choice.jobs[-1].name}; {remedy}"
             )
         stored = (run.origin for job in jobs for run in job.runs if run.stored != "nothing")
         self.passed_over = dict.fromkeys(run_of(origin) for origin in stored if not choice.holds(origin))
@@ -100,7 +100,7 @@ class History(Reader):
         for job in self.choice.jobs:
             if unread := [run for run in job.runs if run.stored != "nothing" and key_in_index(run.origin) not in seen]:
                 for origin in filter(None, (seen.get(key_in_index(run.origin)) for run in job.runs)):
-                    yield Batch(origin, [loss("unavailable", f"nothing could be read of {name_ranks(unread)}")])
+                    yield Batch(origin, [loss("unavailable", f"nothing could be read of {name_runs(unread)}")])
 
     def _is_wanted(self, origin: Origin) -> bool:
         if not (is_wanted := self.choice.holds(origin)):

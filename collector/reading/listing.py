@@ -8,12 +8,13 @@ from typing_extensions import TypedDict
 
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
-from collector.model.cores import counted, name_numbers, run_of
+from collector.model.cores import counted, run_of
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.index import Index, key_in_index
 from collector.model.jobs import jobs_of
 from collector.model.messages import RunSummary, encode
 from collector.model.records import Origin
+from collector.model.runs import name_ranks
 
 #: What retention has left.
 Stored = Literal["whole", "part", "nothing"]
@@ -64,7 +65,7 @@ class ListedJob(NamedTuple):
         gone, cut = ([run for run in self.runs if run.stored == state] for state in ("nothing", "part"))
         sure, unsure = [run for run in cut if run.summary.first_seq], [run for run in cut if not run.summary.first_seq]
         parts = {"{}": gone, "the start of {}": sure, "perhaps the start of {}": unsure}
-        return ", and ".join(words.format(name_ranks(runs)) for words, runs in parts.items() if runs) or None
+        return ", and ".join(words.format(name_runs(runs)) for words, runs in parts.items() if runs) or None
 
     def summary(self) -> JobSummary:
         counts = [run.summary for run in self.runs]
@@ -87,9 +88,10 @@ class ListedJob(NamedTuple):
         }
 
 
-def name_ranks(runs: Sequence[ListedRun]) -> str:
-    ranks = sorted({run.summary.rank for run in runs if run.summary.rank is not None})
-    return f"rank{'s' * (len(ranks) > 1)} {name_numbers(ranks)}" if ranks else "the run"
+def name_runs(runs: Sequence[ListedRun]) -> str:
+    """Those of one job."""
+    ranks = [run.summary.rank for run in runs if run.summary.rank is not None]
+    return name_ranks(ranks) if ranks else "the run"
 
 
 def jobs_in(indexes: Iterable[Index]) -> list[ListedJob]:

@@ -23,6 +23,9 @@ class Needs(NamedTuple):
     launches: bool = True
 
 
+_WHY_EMPTY = "was ASCEND_DUMP_PATH set before the job started? A log, pack or archive is read only if you name it"
+
+
 class Reader(ABC):
     #: Set before reading.
     needs = Needs()
@@ -55,7 +58,7 @@ class Reader(ABC):
 
 class Files(Reader):
     def __init__(self, paths: list[Path]) -> None:
-        super().__init__(", ".join(map(str, paths)), "was ASCEND_DUMP_PATH set before the job started?")
+        super().__init__(", ".join(map(str, paths)), _WHY_EMPTY)
         self.paths = paths
         self._reader: FileReader | None = None
         self._size = 0

@@ -10,6 +10,7 @@ from collector.model.filters import Filter
 from collector.model.labels import in_both_bases
 from collector.model.launches import LaunchesSeen, PrintedLaunches
 from collector.model.records import Kind, is_told
+from collector.model.runs import name_ranks, origin_of
 from collector.reading.reader import Needs, Reader
 
 _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
@@ -49,7 +50,7 @@ class Selection:
     def require_run(self) -> None:
         """After `feed`."""
         if not any(self._runs.values()):
-            raise no_run(self.reader, [*self.reader.passed_over, *self._runs])
+            raise no_run(self.reader, [*self.reader.passed_over, *self._runs], self.filter)
 
     def require_bytes(self) -> None:
         """After `feed`. Bytes that were lost are a `loss`, which the question reports."""
@@ -72,13 +73,19 @@ class Selection:
         raise NoOutput(f"no {kind or 'record'} matches: {holds}; {self._launches.advice() or 'widen the filters'}")
 
 
-def no_run(reader: Reader, others: list[str]) -> NoOutput:
+def no_run(reader: Reader, others: list[str], chosen: Filter) -> NoOutput:
     """Why none of the runs that were asked for came. `others` are those that there were."""
     if unread := reader.holes.unread():
         remedy = "check the name and that its daemon runs, or read the dump files"
         return NoOutput(f"no run was found, and {unread[0].get('text', 'records were lost')}; {remedy}")
     if not others:
         return NoOutput(f"{reader.name} holds no records; {reader.why_empty}")
+    ranks = {origin["rank"] for run in others if "rank" in (origin := origin_of(run.partition("#")[0]))}
+    if chosen.ranks and not any(rank in wanted for rank in ranks for wanted in chosen.ranks):
+        if ranks:
+            return NoOutput(f"no run matches: {reader.name} holds {name_ranks(ranks)}; choose one of those")
+        remedy = "leave out --rank, or give the folder that holds those named rank-N"
+        return NoOutput(f"no run matches: no run in {reader.name} has a rank; {remedy}")
     runs = counted(len(others), "run") + (", such as" if len(others) > _MOST_RUNS_LISTED else ":")
     latest = ", ".join(others[-_MOST_RUNS_LISTED:])
     return NoOutput(f"no run matches: {reader.name} holds {runs} {latest}; check the name and --host")

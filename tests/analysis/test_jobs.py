@@ -250,3 +250,8 @@ def test_a_consoles_first_nan_is_in_the_lowest_launch_wherever_it_is_printed():
             fields = {"dtype": "float32", "position": "UB", "count": 1, "stats": {"nan": 1, "inf": 0, "zero": 0}}
             question.add(Batch({"run": "job.log"}, [tensor | fields]))
         assert question.result()["first"]["launch"] == 3
+
+
+def test_a_rank_that_is_not_there_is_named_as_the_cause(cli):
+    assert "job holds ranks 0-3; choose one" in cli.error("where", train(), "--rank", 9)
+    assert "no run in job/rank-2 has a rank" in cli.error("where", "job/rank-2", "--rank", 2)

@@ -127,7 +127,8 @@ def golden_arrays(
         arrays = [array for path in (golden_candidates(data) if is_folder else [data]) for array in _arrays_in(path)]
     else:
         title, is_folder = "the golden data", False
-        arrays = [Golden(str(key), str(key), partial(_in_memory, str(key), values)) for key, values in data.items()]
+        names = {key: key if isinstance(key, str) else f"golden[{key}]" for key in data}
+        arrays = [Golden(str(key), name, partial(_in_memory, name, data[key])) for key, name in names.items()]
     named: dict[int, Golden] = {}
     for array in arrays:
         desc = desc_named(array.key, labels)

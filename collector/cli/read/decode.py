@@ -91,7 +91,7 @@ def _print_files(paths: list[Path], printing: _Printing) -> None:
     if errors:
         sys.exit(2)
     if runs and not any(runs.values()):
-        raise no_run(Files(paths), list(runs))
+        raise no_run(Files(paths), list(runs), printing.search.chosen)
     if not reader.recognised and is_live:
         tell(f"standard input {NO_KERNEL_OUTPUT}")
     elif not reader.recognised:

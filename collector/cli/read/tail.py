@@ -10,6 +10,7 @@ from collector.cli.shared.printing import exit_if_reader_left, output_options, w
 from collector.cli.shared.report import tell
 from collector.cli.shared.sources import storage_options
 from collector.model.cores import run_of
+from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, namesakes
 from collector.model.records import Origin
 from collector.model.search import Search
@@ -97,15 +98,15 @@ def command(
     finally:
         write(formatter.flush())
     if no_follow and (names or record_filter.runs or record_filter.ranks) and not any(seen.values()):
-        _require_run(history, list(seen))
+        _require_run(history, list(seen), record_filter)
     if advice := search.launches.advice():
         tell(advice)
 
 
-def _require_run(history: History, seen: list[str]) -> None:
+def _require_run(history: History, seen: list[str], chosen: Filter) -> None:
     """A run may be silent since the chosen start, but its name may not be wrong."""
     if not history.choice.jobs:
-        raise no_run(history, list(dict.fromkeys([*history.passed_over, *seen])))
+        raise no_run(history, list(dict.fromkeys([*history.passed_over, *seen])), chosen)
 
 
 def _print(
