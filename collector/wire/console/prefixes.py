@@ -8,30 +8,36 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from collector.wire.console.markers import MARKER, VERSION_LINE, possible_in
+from collector.wire.console.markers import CANN_LOG, MARKER, VERSION_LINE, possible_in
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,16}[mK]){0,4}"
 _RANK = r"\d{1,9}"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_DAY = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )"
 #: Cursors hold these names.
 _FORMS = {
-    # Docker, Kubernetes, GitHub, GitLab and Jenkins
-    "time": rf"\[?(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}\]? (?:std(?:out|err) F |\d\d[OE][ +])?",
+    "journal": rf"{_DAY}{_CLOCK} \S{{1,64}} [\w.@-]{{1,64}}\[\d+\]: ",
+    # Docker, Kubernetes, GitHub, GitLab, Jenkins, ts and the logs that terminals keep
+    "time": rf"\[?{_DAY}?{_CLOCK}\]? (?:std(?:out|err) F |\d\d[OE][ +])?",
+    "tight_time": rf"\[{_DAY}?{_CLOCK}\]",
+    "step": rf"[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?(?={_DAY})",  # gh run view --log
+    # A script that passes its job's lines to Python's logging. CANN's own log opens with a level too.
+    "level": rf"(?!{CANN_LOG.pattern})(?:\[INFO\] |INFO:[\w.]{{1,64}}:|- (?:[\w.]{{1,64}} - )?INFO - )",
     "buildkit": r"#\d+ \d+\.\d+ ",
-    "journal": rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} \S{{1,64}} [\w.@-]{{1,64}}\[\d+\]: ",
     "srun": rf" {{0,8}}{_RANK}: ",
     "mpich": rf"\[{_RANK}\] ",
     "compose": r"[\w.-]{1,64} +\| ",
+    "pdsh": r"(?:[a-z][a-z\d-]{0,62}-\d{1,9}|\d{1,3}(?:\.\d{1,3}){3}): ",
     "pod": r"\[pod/[\w./-]{1,200}\] ",
     "role": rf"\[[A-Za-z_]{{0,32}}{_RANK}\]:",
 }
 _ALWAYS = {
     "torchrun": rf"\[default{_RANK}\]:|\[rank{_RANK}\]: ?",
     "openmpi": rf"\[\d+,{_RANK}\]<std(?:out|err)>:|\[[\w.-]{{1,128}}@\d+,{_RANK}\]<std(?:out|err)>: ",
-    "worker": rf"\((?:[\w.]{{1,64}} )(?:rank={_RANK} )?pid=\d+(?:, ip=[\d.]+)?\){_COLOUR} ",  # vLLM and Ray
+    "worker": rf"\((?:[\w.]{{1,64}} )?(?:rank={_RANK} )?pid=\d+(?:, ip=[\d.]+)?\){_COLOUR} ",  # vLLM and Ray
 }
-_ALWAYS_HOLDS = ("[default", "[rank", "]<std", " pid=")
-_NAMELESS = ("time", "buildkit")
+_ALWAYS_HOLDS = ("[default", "[rank", "]<std", " pid=", "(pid=")
+_NAMELESS = ("time", "tight_time", "step", "level", "buildkit")
 _ANY = re.compile(
     _COLOUR + f"(?:{'|'.join(f'(?P<{name}>{form})' for name, form in (_ALWAYS | _FORMS).items())}){_COLOUR}", re.ASCII
 )
@@ -92,7 +98,7 @@ def _name(prefix: str) -> str:
 def _name_of(form: str, prefix: str) -> str:
     if form in _NAMELESS:
         return ""
-    if form in ("compose", "pod", "journal"):
+    if form in ("compose", "pdsh", "pod", "journal"):
         words = prefix.split()
         return re.sub(r"[^\w-]+", "-", words[-1] if form == "journal" else words[0].removeprefix("[pod/")).strip("-")
     if form != "worker":

@@ -8,6 +8,7 @@ from collector.wire.limits import MAX_TENSOR, Malformed
 _ALIASES = {"float": "float32", "half": "float16", "bf16": "bfloat16", "double": "float64"}
 #: The console prints no values of these, or wrong ones.
 _UNPRINTED = ("string", "complex", "int4", "uint1 ", "float4", "float6")
+_NOT_VALUES = "other text follows in their place; if every line has a prefix, remove it, as with cut or sed"
 
 
 def dtype_named(text: str) -> str | None:
@@ -54,7 +55,7 @@ class OpenTensor(Stored, kw_only=True):
     def close(self) -> list[Record]:
         """The tensor with the values that are surely its own, and the loss of any others."""
         if not self.ended:
-            self.stop("its text breaks off")
+            self.stop(_NOT_VALUES if self.strangers and not self.count else "its text breaks off")
         tensor, size = self.tensor, self.count * BY_NAME[self.tensor["dtype"]].bits // 8
         tensor["count"], tensor["data"] = self.count, b"".join([blob.data for blob in self.blobs])[:size]
         if not self.cut:

@@ -16,7 +16,7 @@ from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, Malformed
 _SIZES = rf"\[((?:\d{{1,9}}, ){{0,{MAX_DIMS - 1}}}\d{{1,9}})\]"
 _SHAPE = re.compile(rf" *(?:Logical |Source )?Shape: {_SIZES}(?:, Valid Shape: \[(\d{{1,9}}), (\d{{1,9}})\])? *\n")
 _FRAME = re.compile(r" *Batch \[[\d, ]*\]: *\n|--[-| ]*\n")
-_ROW = re.compile(r" *-?(?:\d|nan|inf)[-\d.| naif]*\n", re.ASCII)
+_ROW = re.compile(r" *-?(?:\d|nan|inf)[-\d.| naif]*(?:\n|\Z)", re.ASCII)
 
 
 class Tile(OpenTensor, tag="tile"):
@@ -36,14 +36,14 @@ class Tile(OpenTensor, tag="tile"):
         while not self.ended:
             if frame := _FRAME.match(text, at):
                 at = frame.end()
-            elif (row := _ROW.match(text, at)) and (cells := self._cells(row[0])):
+            elif (row := _ROW.match(text, at)) and self._shows_its_end(row[0]) and (cells := self._cells(row[0])):
                 numbers += cells[: self.valid_width]
                 self.passed, at = self.passed + len(cells), row.end()
                 self.ended = self.passed >= self.printed
             else:
                 break
         try:
-            if valid := numbers[: (self.expected or 0) - self.count]:
+            if not self.cut and (valid := numbers[: (self.expected or 0) - self.count]):
                 self.add(",".join(valid))
         except Malformed as why:
             self.stop(str(why))
@@ -65,6 +65,10 @@ class Tile(OpenTensor, tag="tile"):
         self.printed, self.expected = math.prod(shape), math.prod(self.tensor["shape"])
         self.ended = not self.printed
         return line.end()
+
+    def _shows_its_end(self, row: str) -> bool:
+        """A file may lack its last newline. Only its decimals then tell whether the last number is whole."""
+        return row.endswith("\n") or "decimals" in self.tensor
 
     def _cells(self, row: str) -> list[str]:
         """Empty, and the tile ends, if the row is not whole."""

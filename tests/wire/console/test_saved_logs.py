@@ -79,6 +79,10 @@ PREFIXES = {
     "2026-01-02T03:04:05.1234567Z [default{}]:": "rank-{}",
     "web-1  | 2026-01-02T03:04:05.123Z [default{}]:": "web-1/rank-{}",
     "Jan  2 03:04:05 node7 python[47{}]: ": "python-47{}",
+    "2026-01-02T03:04:05+0800 node7 python[47{}]: ": "python-47{}",
+    "(pid=47{}) ": "47{}",
+    "worker-{}: ": "worker-{}",
+    "10.0.0.1: [rank{}]: ": "10-0-0-1/rank-{}",
 }
 
 
@@ -103,17 +107,39 @@ def test_processes_that_interleave_at_every_line_are_told_apart(prefix, part):
         "[2026-01-02T03:04:05.123Z] ",
         "03:04:05 ",
         "#12 3.456 ",
+        "Jan  2 03:04:05 ",
+        "[03:04:05]",
+        "2026/01/02 03:04:05 ",
+        "build\tRun tests\t2026-01-02T03:04:05.1234567Z ",
+        "2026-01-02 03:04:05,678 - job - INFO - ",
+        "INFO:root:",
+        "[INFO] ",
     ],
 )
 def test_a_prefix_that_names_nobody(prefix):
     assert decode_text("".join(prefix + line for line in job(1).splitlines(keepends=True))) == decode_text(job(1))
 
 
-@pytest.mark.parametrize("words", ["3: ", "[3] ", "03:04:05 ", "x | ", "[i3]:"])
+@pytest.mark.parametrize("words", ["3: ", "[3] ", "03:04:05 ", "x | ", "[i3]:", "tile-3: ", "[INFO] "])
 def test_what_only_looks_like_a_prefix_stays(words):
     records = decode_text(f"{words}a\n{words}{tensor([1])}{words}b\n")
     assert [it.get("text") for it in records] == [f"{words}a\n", words, None, f"{words}b\n"]
     assert not any("part" in it for it in records)
+
+
+def test_an_unknown_prefix_is_a_loss_that_says_so():
+    records = decode_text("".join(f"> {line}" for line in tensor([1, 2]).splitlines(keepends=True)))
+    assert ["has a prefix" in it["text"] for it in records if it["kind"] == "loss"] == [True]
+
+
+@pytest.mark.parametrize(("end", "count"), [("4.0000", 4), ("4.000", 0), ("", 0)])
+def test_a_tile_in_a_file_with_no_last_newline(end, count):
+    text = f"=== [TPRINT Tile] Data Type: float32, Layout: ND ===\n Shape: [2, 2]\n 1.0000 2.0000\n 3.0000 {end}"
+    tile, *rest = decode_text(text)
+    assert (tile["count"], [it["reason"] for it in rest if it["kind"] == "loss"]) == (
+        count,
+        ["truncated"] * (not count),
+    )
 
 
 def test_a_kernels_own_number_behind_a_ranks_stays():
