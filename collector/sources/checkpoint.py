@@ -4,6 +4,7 @@ Each cursor is the msgpack array `[version, state]`; those of version 1 are the 
 is still arriving are cursors of their own, so that a commit writes only the new ones, however large it has grown.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ Rows = dict[str, bytes | None]
 
 #: No path or sender's name starts with this.
 _BLOB = "/piece/"
+UNREADABLE = (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError, zlib.error)
 
 
 class Checkpoints:
@@ -31,7 +33,7 @@ class Checkpoints:
         """The saved states of the `wanted` keys, in today's form. Call it once."""
         stored, self._stored = self._stored, {}
 
-        def restore(_: type, name: str) -> Blob:
+        def blob_of(_: type, name: str) -> Blob:
             blob = Blob(stored[name])
             blob.stored_as = name
             self._blobs[key].add(name)
@@ -42,8 +44,8 @@ class Checkpoints:
             if not key.startswith(_BLOB) and wanted(key):
                 try:
                     state = _upgraded(msgspec.msgpack.decode(row))
-                    states[key] = msgspec.convert(state, state_type, dec_hook=restore)
-                except (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError) as error:
+                    states[key] = msgspec.convert(state, state_type, dec_hook=blob_of)
+                except UNREADABLE as error:
                     self.unreadable[key] = str(error)
         return states
 
@@ -62,6 +64,25 @@ class Checkpoints:
         rows.update(dict.fromkeys(before - now))
         if now:
             self._blobs[key] = now
+
+
+def restore(row: bytes, row_type: Any) -> Any:
+    """A row that no upgrade applies to, and that has no blobs. Raises one of UNREADABLE."""
+    return msgspec.msgpack.decode(row, type=tuple[int, row_type])[1]
+
+
+def pack(states: list[tuple[str, Any]]) -> bytes:
+    """Named states as one small value, with their blobs."""
+    cursors = [(name, (VERSION, state)) for name, state in states]
+    return zlib.compress(msgspec.msgpack.encode(cursors, enc_hook=lambda blob: blob.data))
+
+
+def unpack(packed: bytes, state_type: Any) -> list[tuple[str, Any]]:
+    """In today's form. Raises one of UNREADABLE."""
+    return [
+        (name, msgspec.convert(_upgraded(cursor), state_type, dec_hook=lambda _, data: Blob(data)))
+        for name, cursor in msgspec.msgpack.decode(zlib.decompress(packed))
+    ]
 
 
 def _upgraded(cursor: Any) -> Any:

@@ -81,7 +81,7 @@ class Unpacked:
                     raise AscdumpError(
                         f"{name} expands past the limit of {limit >> 20} MiB: unpack it with gunzip first"
                     )
-                if size >= pause_at:
+                if size >= pause_at or not chunk:
                     pause_at = size + _CHUNK
                     yield
         except (CutShort, zlib.error):
@@ -110,7 +110,8 @@ def _inflate(view: FileView) -> Iterator[bytes]:
         data = view.read(offset, _CHUNK // 16)
         while data:
             if inflater.eof:
-                if not any(data):
+                if data.count(0) == len(data):
+                    yield b""
                     break
                 inflater = zlib.decompressobj(wbits=31)
             before = inflater.copy()

@@ -57,11 +57,14 @@ class Intake:
         """The saved states of the `wanted` keys. One that cannot be read is dropped, with a notice."""
         states = self._checkpoints.load(state_type, wanted)
         for key, why in self._checkpoints.unreadable.items():
-            text = f"a saved position of source {self._source} cannot be read ({why}), so its input is read afresh"
-            log.error("%s", text)
-            self.add({}, [notice("may_repeat", text)])
+            self.announce_unreadable(why)
             self.save(key, None)
         return states
+
+    def announce_unreadable(self, why: str) -> None:
+        text = f"a saved position of source {self._source} cannot be read ({why}), so its input is read afresh"
+        log.error("%s", text)
+        self.add({}, [notice("may_repeat", text)])
 
     def add(self, origin: Origin, items: Iterable[Item]) -> None:
         self._delivery.add(origin, items)
@@ -83,6 +86,11 @@ class Intake:
         self._committing_since, self._read_since = self._read_since, math.inf
         if self._changed or self._delivery.batches:
             self._committing = asyncio.create_task(self._commit_when_there_is_room(self._take()))
+
+    async def flush(self) -> None:
+        """As `commit_or_wait`, but it returns once all is in the store."""
+        await self.commit_or_wait()
+        await self.commit_or_wait()
 
     async def commit_or_shed(self, cores_of: Callable[[Origin], Iterable[CoreState]]) -> None:
         """For input that must be drained. Records with no room become a loss for each core, in the next commit.

@@ -32,7 +32,7 @@ class Collecting:
 
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
-        while not condition():
+        while self._task.done() or not condition():
             if self._task.done():
                 self._task.result()
             if time.monotonic() > deadline:

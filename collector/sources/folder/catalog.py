@@ -1,153 +1,178 @@
-"""The files that we know in a watched folder, and the runs that they belong to.
-
-A file keeps its cursor when it or its folder is renamed. One that takes another's place starts the run's next
-generation, and so does the first file in a run whose files have all gone.
-"""
+"""Knows each file of a watched folder again, after it was renamed, or has been gone for a while."""
 
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from collector.model.runs import origin_of
 from collector.sources.files import FileView
-from collector.sources.folder.access import birth_ns, fingerprint, open_file
+from collector.sources.folder.access import Place, birth_ns, join, open_file, place_of, readable_size
 from collector.sources.folder.follower import Follower
+from collector.sources.folder.known import Folder, Known
+from collector.sources.folder.lineage import Lineage, other_form
 from collector.sources.folder.pace import Patience
-from collector.sources.folder.state import Followed, Membership
-from collector.sources.folder.tree import join
+from collector.sources.folder.state import RUN, Followed, Membership
 from collector.sources.intake import Intake
 from collector.sources.opener import Opened
 from collector.store import Store
 from collector.wire import CoreState, names
 
-_RUN = "run:"
-#: How long the cursor of a file that has gone is kept, in case it turns up under another name.
-_KEEP_GONE_S = 600
+#: How many deleted files a folder remembers: of one name, and in all.
+_GONE_OF_A_NAME, _GONE_IN_A_FOLDER = 2, 4096
 
 
 class Catalog:
-    def __init__(self, root: Path, store: Store, intake: Intake, patience: Patience, logs: Sequence[str]) -> None:
-        self._logs = logs
-        self.intake, self.patience = intake, patience
-        self._root, self._store = root, store
-        self.folders: dict[str, dict[str, Follower]] = {}
-        self._by_inode: dict[int, Follower] = {}
-        self._gone: set[Follower] = set()
-        self._runs: dict[str, Membership] = {}
-        for key, state in intake.load(Followed | Membership).items():
-            if isinstance(state, Membership):
-                self._runs[key.removeprefix(_RUN)] = state
-            elif state.gone_at:
-                self._gone.add(follower := Follower(key, state, self))
-                self._by_inode.setdefault(state.inode, follower)
-            else:
-                self._place(Follower(key, state, self))
+    def __init__(
+        self,
+        root: Path,
+        store: Store,
+        intake: Intake,
+        patience: Patience,
+        logs: Sequence[str],
+        clock: Callable[[], float],
+    ) -> None:
+        self.intake, self.patience, self.logs = intake, patience, logs
+        self._root, self._store, self._clock = root, store, clock
+        self.known = Known()
+        self.lineage = Lineage(root, self.known, intake)
+        states = intake.load(Followed | Membership)
+        for key, state in sorted(states.items(), key=lambda it: getattr(it[1], "gone_at", None) or 0):
+            self.take(key, state)
 
-    def __iter__(self) -> Iterator[Follower]:
-        for files in self.folders.values():
-            yield from files.values()
-
-    def at(self, path: str) -> Follower | None:
-        folder, _, name = path.rpartition("/")
-        return self.folders.get(folder, {}).get(name)
-
-    def identify(self, path: str, fd: int) -> Follower | None:
-        """The follower of a file that is new at `path`. None if it is a second link to a file that we follow."""
-        status = os.fstat(fd)
-        follower = self._by_inode.get(status.st_ino)
-        if follower and _is_same_file(follower, fd):
-            if self.at(follower.path) is follower and self._is_at(follower.path, status):
-                return None
-            self.remove(follower)
-            self._gone.discard(follower)
-            follower.state.path, follower.state.gone_at = os.fsencode(path), None
-            self._save(follower)
+    def take(self, key: str, state: Followed | Membership) -> None:
+        """A state from the store."""
+        if isinstance(state, Followed):
+            self.known.add(Follower(key, state, self))
         else:
-            follower = Follower(uuid4().hex, Followed(os.fsencode(path), status.st_ino, birth_ns(fd)), self)
-        self._place(follower)
+            name = key.removeprefix(RUN)
+            self.known.folder(state.folder_of(name)).runs[name] = state
+
+    def identify(self, path: str, fd: int, place: Place) -> Follower | None:
+        """The follower of a file that is new at `path`. None if it is a second link to a file that we follow."""
+        status, birth = os.fstat(fd), birth_ns(fd)
+        follower = next((it for it in self.known.by_inode.get(status.st_ino, ()) if _is_same_file(it, fd)), None)
+        if follower and self.known.is_placed(follower) and self._is_at(follower.path, status):
+            return None
+        if follower := follower or self._restored(path, fd, birth):
+            self.remove(follower)
+            self.known.remove(follower)
+        else:
+            follower = Follower(uuid4().hex, Followed(b"", 0, 0), self)
+        follower.arrive(path, status, birth, place)
+        self.known.add(follower)
+        if not follower.state.run and not follower.is_provisional:
+            follower.has_relative = bool(self.lineage.relatives(follower))
+            if names.is_appended_by_job(follower.name) and not follower.has_relative:
+                self.enrol(follower)
+        self._save(follower)
         return follower
 
     def remove(self, follower: Follower) -> None:
         """It is no longer at its path. It may have been renamed."""
-        folder, name = follower.folder, follower.name
-        if self.at(follower.path) is follower:
-            del self.folders[folder][name]
-            if not self.folders[folder]:
-                del self.folders[folder]
-        if run := self._runs.get(follower.state.run):
-            run.generation, run.changed_at = max(run.generation, follower.state.last_generation), time.time()
-            self.intake.save(_RUN + follower.state.run, run)
+        self.known.displace(follower)
+        self.lineage.note_leaving(follower, self._clock())
 
     def bury(self, follower: Follower) -> None:
         """It was removed, and has not turned up elsewhere."""
-        follower.state.gone_at = follower.state.gone_at or time.time()
-        self._gone.add(follower)
+        follower.state.gone_at = follower.state.gone_at or self._clock()
         self._save(follower)
 
-    def forget_old(self) -> None:
-        now, max_age_s = time.time(), self._store.limits.max_age
-        for follower in [it for it in self._gone if now - (it.state.gone_at or 0) > min(_KEEP_GONE_S, max_age_s)]:
-            if follower.fd is None:
-                self._gone.remove(follower)
-                self.intake.save(follower.key, None)
-                if self._by_inode.get(follower.state.inode) is follower:
-                    del self._by_inode[follower.state.inode]
-        # By now its records have left the store too, so the name is free.
-        if old := {name for name, run in self._runs.items() if now - run.changed_at > max_age_s}:
-            for name in old - {follower.state.run for follower in self}:
-                del self._runs[name]
-                self.intake.save(_RUN + name, None)
+    def forget_old(self, folder: Folder, is_busy: Callable[[Follower], bool]) -> None:
+        now, of_name = self._clock(), dict[str, int]()
+        for count, follower in enumerate(reversed(list(folder.left)), 1):
+            state = follower.state
+            if not state.gone_at or is_busy(follower):
+                continue
+            of_name[follower.name] = of_name.get(follower.name, 0) + 1
+            is_old = now - state.gone_at > self.patience.remember_s
+            if is_old and state.is_away and state.is_unmounted():
+                state.gone_at = now
+                self._save(follower)
+            elif (
+                is_old
+                or not state.is_worth_keeping
+                or (not state.is_away and (of_name[follower.name] > _GONE_OF_A_NAME or count > _GONE_IN_A_FOLDER))
+            ):
+                self._forget(follower)
+        for name, free_at in self._names_free_at(folder).items():
+            if now > free_at:
+                del folder.runs[name]
+                self.intake.save(RUN + name, None)
+
+    def forgets_at(self, folder: Folder) -> float | None:
+        gone = (it.state.gone_at + self.patience.remember_s for it in folder.left if it.state.gone_at)
+        return min([*gone, *self._names_free_at(folder).values()], default=None)
+
+    def locate(self, follower: Follower) -> None:
+        """For a cursor of the first release, which does not know its folder."""
+        self.known.remove(follower)
+        follower.state.folder_id, follower.state.mount = place_of(self._root, follower.folder)
+        self.known.add(follower)
 
     def earlier_path(self, follower: Follower) -> str | None:
         name = names.earlier_name(follower.name)
         return name and join(follower.folder, name)
 
     def is_log(self, path: str) -> bool:
-        return names.is_log(path, self._logs)
+        return names.is_log(path, self.logs)
 
     def open(self, follower: Follower, file: FileView) -> Opened:
         def beside(name: str, stack: ExitStack) -> int | None:
-            if (fd := open_file(self._root, join(follower.folder, name))) is not None:
-                stack.callback(os.close, fd)
-            return fd
+            for form in (name, other_form(name)):  # gzip may be half way through the folder
+                if (fd := open_file(self._root, join(follower.folder, form))) is not None:
+                    stack.callback(os.close, fd)
+                    return fd if readable_size(fd, status := os.fstat(fd)) == status.st_size else None
+            return None
 
         return Opened(file, follower.path, beside, self._store.state_dir)
 
-    def enrol(self, follower: Follower, content: FileView) -> bool:
-        state, folder = follower.state, follower.folder
-        if state.gzipped and self._was_read_unpacked(follower.path.removesuffix(".gz"), content):
-            return False
-        state.run = name = run_of(follower)
-        member = origin_of(follower.name)["run"]
-        run = self._runs.setdefault(name, Membership())
-        others = (it.state for it in self.folders.get(folder, {}).values() if it is not follower)
-        if member in run.members or (run.members and not any(other.run == name for other in others)):
-            run.generation, run.members = run.generation + 1, set()
-        run.members.add(member)
-        state.generation, run.changed_at = run.generation, time.time()
-        self.intake.save(_RUN + name, run)
-        return True
+    def inherit(self, follower: Follower, content: FileView) -> bool:
+        return self.lineage.inherit(follower, content)
+
+    def enrol(self, follower: Follower) -> None:
+        self.lineage.enrol(follower, self._clock())
 
     def neighbours(self, follower: Follower) -> Iterator[Follower]:
-        for other in self.folders.get(follower.folder, {}).values():
+        for other in self.known.folder(follower.folder).files.values():
             if (other.state.run, other.state.generation) == (follower.state.run, follower.state.generation):
                 yield other
 
     def other_cores(self, follower: Follower) -> list[CoreState]:
-        other = self.at(join(follower.folder, names.other_name(follower.name)))
+        other = self.known.at(join(follower.folder, names.other_name(follower.name)))
         if other and other is not follower and other.state.decoder and other.state.origin() == follower.state.origin():
             return other.state.decoder.cores
         return []
 
-    def _place(self, follower: Follower) -> None:
-        folder, name = follower.folder, follower.name
-        self.folders.setdefault(folder, {})[name] = self._by_inode[follower.state.inode] = follower
+    def _restored(self, path: str, fd: int, birth: int) -> Follower | None:
+        """A file that is at its old path with another inode, as after some mounts, or a move to another disk."""
+        status, name = os.fstat(fd), path.rpartition("/")[2]
+        for follower in reversed(self.known.folder(path.rpartition("/")[0]).left):
+            state = follower.state
+            if (
+                follower.name == name
+                and state.decoder
+                and (state.is_away or not (state.gone_at or state.is_overwritten))
+            ):
+                is_copy = (status.st_size, status.st_mtime_ns) == (state.size, state.mtime_ns)
+                is_back = state.is_away and not state.is_unmounted()
+                if (is_back or (is_copy and not 0 < birth <= status.st_mtime_ns)) and state.is_intact(fd):
+                    return follower
+        return None
+
+    def _names_free_at(self, folder: Folder) -> dict[str, float]:
+        """Not before the runs' records have left the store."""
+        kept_s = max(self.patience.remember_s, self._store.limits.max_age)
+        used = {it.state.run for it in folder if not it.state.gone_at or it.state.is_away}
+        return {name: run.changed_at + kept_s for name, run in folder.runs.items() if name not in used}
+
+    def _forget(self, follower: Follower) -> None:
+        self.known.remove(follower)
+        if follower.state.is_worth_keeping:
+            self.intake.save(follower.key, None)
 
     def _save(self, follower: Follower) -> None:
-        if follower.state.decoder or follower.state.gzipped:  # of an unrelated file there is nothing to keep
+        if follower.state.is_worth_keeping:
             self.intake.save(follower.key, follower.state)
 
     def _is_at(self, path: str, status: os.stat_result) -> bool:
@@ -156,20 +181,9 @@ class Catalog:
         except OSError:
             return False
 
-    def _was_read_unpacked(self, path: str, content: FileView) -> bool:
-        candidates = filter(None, [self.at(path), *(it for it in self._by_inode.values() if it.path == path)])
-        this = False, content.size, fingerprint(content.fd, content.size)
-        return any(it.state.decoder and (it.state.gzipped, it.state.size, it.state.crc) == this for it in candidates)
-
-
-def run_of(follower: Follower) -> str:
-    """Stream files share their folder's run. Any other file is a run of its own."""
-    path = follower.folder or "." if names.is_appended_by_job(follower.name) else follower.path
-    return origin_of(path)["run"]
-
 
 def _is_same_file(follower: Follower, fd: int) -> bool:
     """Inodes are reused, and a job that is run again writes the same bytes, so those two prove nothing."""
     state = follower.state
     proven = state.birth_ns != 0 or follower.fd is not None or state.looks_like(os.fstat(fd))
-    return proven and state.is_open_as(fd)
+    return proven and not state.is_overwritten and state.is_open_as(fd)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import time
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from collector.common.errors import AscdumpError
 from collector.model.records import loss
 from collector.model.runs import origin_of
 from collector.sources.files import FileView, Shrank, ZeroPadded
-from collector.sources.folder.access import fingerprint
+from collector.sources.folder.access import MAX_HOLE, Place, fingerprint, readable_size
 from collector.sources.folder.pace import Pace, Patience
 from collector.sources.folder.state import Followed
 from collector.sources.intake import Intake
@@ -21,8 +22,10 @@ from collector.wire.stream.decoder import StreamDecoder
 
 #: What rsync, browsers and scripts call a file until its copy is complete.
 _PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
+_PROVISIONAL_FOLDER = re.compile(r"\.(part|partial|filepart)/")
 _TURN_BYTES = 256 << 10
-_TURN_BATCHES = 64
+#: Damage and zeros take time to read and give no bytes.
+_TURN_S = 0.02
 
 
 class Surroundings(Protocol):
@@ -36,8 +39,11 @@ class Surroundings(Protocol):
 
     def open(self, follower: "Follower", file: FileView) -> Opened: ...
 
-    def enrol(self, follower: "Follower", content: FileView) -> bool:
-        """Gives a newly recognised file its run. False if it is a gzip copy of one that we have read."""
+    def inherit(self, follower: "Follower", content: FileView) -> bool:
+        """Gives it the run and cursor of the file that it was packed or unpacked from. True if all is read."""
+
+    def enrol(self, follower: "Follower") -> None:
+        """Gives it its run."""
 
     def neighbours(self, follower: "Follower") -> Iterator["Follower"]:
         """The files of its run."""
@@ -50,7 +56,10 @@ class Follower:
     def __init__(self, key: str, state: Followed, folder: Surroundings) -> None:
         self.key, self.state, self.pace = key, state, Pace(folder.patience)
         self.fd: int | None = None
-        self.size_seen = state.size
+        self.size_seen, self.mtime_seen = state.size, state.mtime_ns
+        #: It may be a known file that is being packed or unpacked, which only its whole content can show.
+        self.has_relative = False
+        self._name_it(os.fsdecode(state.path))
         self.timer: asyncio.TimerHandle | None = None
         #: When the last read began that reached the end of the file.
         self.read_to_at = self._began_at = 0.0
@@ -62,24 +71,14 @@ class Follower:
         self._ending = Ending.OPEN
 
     @property
-    def path(self) -> str:
-        return os.fsdecode(self.state.path)
-
-    @property
-    def folder(self) -> str:
-        return self.path.rpartition("/")[0]
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2]
-
-    @property
     def is_live(self) -> bool:
         """Whether it is read as it grows."""
         if self.state.gzipped:
             return False
         if decoder := self.state.decoder:
             return decoder.grows
+        if self.has_relative or self.is_provisional:
+            return False
         return not self.name.endswith(".gz") and (names.is_appended_by_job(self.name) or self._folder.is_log(self.path))
 
     @property
@@ -93,12 +92,24 @@ class Follower:
 
     @property
     def is_provisional(self) -> bool:
-        return self.state.decoder is None and bool(_PROVISIONAL_NAME.fullmatch(self.name))
+        return not self.state.run and bool(
+            _PROVISIONAL_NAME.fullmatch(self.name) or _PROVISIONAL_FOLDER.search(self.path)
+        )
 
     @property
     def quiet_s(self) -> float:
         """How long a copy must rest before it is read. A run is named after its file, so we wait for the last name."""
-        return self.pace.patience.give_up_s if self.is_provisional else self.pace.patience.hold_s
+        return self.pace.patience.rename_s if self.is_provisional else self.pace.patience.hold_s
+
+    def arrive(self, path: str, status: os.stat_result, birth_ns: int, place: Place) -> None:
+        state = self.state
+        if state.inode != status.st_ino:
+            self.close()
+        state.path, state.inode, state.birth_ns = os.fsencode(path), status.st_ino, birth_ns
+        state.folder_id, state.mount = place
+        state.gone_at, state.is_away, state.is_passed_on = None, False, False
+        self.mtime_seen = status.st_mtime_ns
+        self._name_it(path)
 
     def close(self) -> None:
         self._stop_reading()
@@ -127,7 +138,7 @@ class Follower:
             state.decoder.learn(state.size, (it.resends for it in decoders if isinstance(it, StreamDecoder)))
         intake.save(self.key, state)
         enough = intake.size + _TURN_BYTES
-        for count, decoded in enumerate(self._decoding):
+        for decoded in self._decoding:
             if decoded.items:
                 if not state.is_intact(self.fd):  # checked after reading, so that no mix of two files goes out
                     raise Shrank
@@ -135,7 +146,7 @@ class Follower:
                 self.pace.hold_until = None
             if not decoded.resumable:
                 await intake.turn()
-            elif intake.size >= enough or count >= _TURN_BATCHES:
+            elif intake.size >= enough or time.monotonic() - now > _TURN_S:
                 if self.is_live and self._ending is Ending.OPEN:
                     self._stop_reading()  # it resumes at no cost, and paused it would keep its last batch
                 return 0
@@ -148,29 +159,35 @@ class Follower:
     def write_off(self) -> list[Decoded]:
         """The last records of a file that we can no longer read."""
         state, decoder, size_seen = self.state, self.state.decoder, self.size_seen
-        if state.settled and size_seen <= state.size and not self.is_live:
+        is_all_read = state.settled and size_seen <= state.size and not self.is_live
+        if is_all_read or state.is_passed_on or state.is_away or state.is_too_sparse:
             return []
-        state.settled, last = True, decoder.finish() if decoder else []
+        last = decoder.finish() if decoder else []
         text = "the file was deleted, truncated or replaced before all of it was read"
         if decoder and self.is_live:
             if unread := decoder.unread(ZeroPadded(None, decoder.inherited + max(size_seen, state.size))):
                 core, _, part = decoder.progress(0)[0]
                 last.append(Decoded(core.report(loss("truncated", text, size=unread)), part=part))
-        elif (decoder or self.is_live) and (self.is_reading or size_seen > state.size):
+                state.settled = False  # in case it comes back
+        elif (state.run or self.is_live) and (self.is_reading or size_seen > state.size):
             last.append(Decoded([loss("truncated", text)]))
         return last
+
+    def _name_it(self, path: str) -> None:
+        self.path = path
+        self.folder, _, self.name = path.rpartition("/")
 
     def _begin(self, fd: int, now: float) -> Iterator[None]:
         """Sets `_decoding`, unless there is nothing that we can read. Each yield ends a turn, while it unpacks."""
         state, status, intake = self.state, os.fstat(fd), self._folder.intake
-        file = FileView(fd, status.st_size)
-        crc = fingerprint(fd, file.size)
+        file = FileView(fd, readable_size(fd, status))
+        crc = fingerprint(fd, status.st_size)
         if not state.is_intact(fd):
             raise Shrank
         ending = self.pace.begin_read(now, changed=not state.looks_like(status), grows=self.is_live)
         self._ending = Ending.FINAL if state.gone_at else ending
-        state.size, state.mtime_ns, state.crc, state.settled = file.size, status.st_mtime_ns, crc, False
-        self._began_at = now
+        state.size, state.mtime_ns, state.crc, state.settled = status.st_size, status.st_mtime_ns, crc, False
+        self._began_at, self.mtime_seen = now, status.st_mtime_ns
         opened = self._opened = self._folder.open(self, file)
         state.gzipped = opened.gzipped
         try:
@@ -180,17 +197,34 @@ class Follower:
         else:
             if not opened.whole and self._ending is not Ending.FINAL:
                 return
-            if state.decoder is None:
-                state.decoder = opened.detect(is_text) if self._folder.is_log(self.path) else opened.detect()
-                if state.decoder and not self._folder.enrol(self, opened.content):
-                    state.decoder = None
-            if state.decoder:
+            if opened.gzipped:
+                state.unpacked = opened.content.size, fingerprint(opened.content.fd, opened.content.size)
+            is_all_read = state.decoder is None and self._recognise(opened)
+            self._note_holes(status.st_size - file.size)
+            if state.decoder and not is_all_read:
                 self._ending = Ending.FINAL if opened.gzipped else self._ending
                 self._decoding = opened.read(state.decoder, self._ending)
                 return
         state.settled = True
-        if state.gzipped:  # so that a restart does not unpack it again
+        if state.is_worth_keeping:
             intake.save(self.key, state)
+
+    def _recognise(self, opened: Opened) -> bool:
+        """Whether it turns out to be all read already, in another form."""
+        state, self.has_relative = self.state, False
+        if not state.run and self._folder.inherit(self, opened.content):
+            return True
+        if state.decoder is None:
+            state.decoder = opened.detect(is_text) if self._folder.is_log(self.path) else opened.detect()
+        if state.decoder and not state.run:
+            self._folder.enrol(self)
+        return False
+
+    def _note_holes(self, unread: int) -> None:
+        if unread and self.state.run and not self.state.is_too_sparse:
+            text = f"{self.name} has a hole of over {MAX_HOLE >> 30} GiB, and is read only up to there"
+            self._folder.intake.add(self.state.origin(), [loss("oversize", text, size=unread)])
+        self.state.is_too_sparse = bool(unread and self.state.run)
 
     def _after_read(self, now: float) -> float | None:
         state = self.state

@@ -22,6 +22,12 @@ class Patience(NamedTuple):
     #: A file that grows stays open this long after its last bytes, so that one that is appended to and deleted at once
     #: is still read to its end.
     linger_s: float = 10.0
+    #: How long a file with a temporary name may lie unchanged before that is taken to be its name.
+    rename_s: float = 600.0
+    #: After this long without a change, a folder's cursors may leave memory.
+    shelve_s: float = 60.0
+    #: How long the cursor of a file that has gone is kept, in case it turns up again.
+    remember_s: float = 30 * 86400.0
 
 
 class Pace:

@@ -16,6 +16,9 @@ class RecentCores:
         self._followers = OrderedDict.fromkeys(reversed(latest))
         self._rows: list[CoreStatus] | None = None
 
+    def __contains__(self, follower: object) -> bool:
+        return follower in self._followers
+
     def note(self, follower: Follower) -> None:
         self._followers[follower] = self._rows = None
         self._followers.move_to_end(follower)

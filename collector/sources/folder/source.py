@@ -6,52 +6,67 @@ All state changes in the one loop of `_work`, between turns, so that whatever it
 import asyncio
 import math
 import os
-import resource
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from collector.common.backports import TaskGroup, timeout
 from collector.model.messages import CoreStatus
 from collector.model.runs import origin_of
 from collector.sources.files import Shrank
-from collector.sources.folder.access import open_file
-from collector.sources.folder.catalog import Catalog, run_of
+from collector.sources.folder.access import Place, join, open_file, opening, place_of
+from collector.sources.folder.catalog import Catalog
 from collector.sources.folder.follower import Follower
+from collector.sources.folder.lineage import run_of
+from collector.sources.folder.near import Stamps
 from collector.sources.folder.pace import Patience
 from collector.sources.folder.recent import RecentCores
-from collector.sources.folder.tree import Tree, join
+from collector.sources.folder.shelves import Shelves
+from collector.sources.folder.tree import Tree
+from collector.sources.folder.turns import Turns, cancel_timer, set_timer
 from collector.sources.intake import Intake
 from collector.store import Store
 
-_MAX_OPEN = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
 _RETRY_S = 2.0
 _EXAMINED_AT_ONCE = 256
+_WOKEN_AT_ONCE = 16
 
 
 class FolderSource:
     def __init__(
-        self, name: str, path: Path, store: Store, patience: Patience | None = None, logs: Sequence[str] = ()
+        self,
+        name: str,
+        path: Path,
+        store: Store,
+        patience: Patience | None = None,
+        logs: Sequence[str] = (),
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        self.name, self._root = name, path
-        self._intake = Intake(store, name)
-        self._catalog = Catalog(path, store, self._intake, patience or Patience(), logs)
-        self._tree = Tree(path, self, set(self._catalog.folders))
-        self._recent = RecentCores(self._catalog)
+        """`clock` says when quiet folders are shelved, and gone files forgotten."""
+        self.name, self._root, self._clock = name, path, clock
+        self._intake, self._patience = Intake(store, name), patience or Patience()
+        self._catalog = Catalog(path, store, self._intake, self._patience, logs, clock)
+        self._known, self._lineage = self._catalog.known, self._catalog.lineage
+        self._shelves = Shelves(name, store, self._catalog)
+        self._tree = Tree(path, self)
+        self._recent = RecentCores(self._known)
+        #: Shelved folders to wake, each with its files if they have been listed.
+        self._stirred: dict[str, dict[str, os.stat_result] | None] = {}
         #: Paths to look at, and whether a scan rather than an event found them.
         self._suspects: OrderedDict[str, bool] = OrderedDict.fromkeys(
-            (follower.path for follower in self._catalog if not follower.state.settled), True
+            (follower.path for follower in self._known if not follower.state.settled), True
         )
-        #: Those that have just changed, and those with a backlog. The two queues take turns.
-        self._fresh: OrderedDict[Follower, None] = OrderedDict()
-        self._backlog: OrderedDict[Follower, None] = OrderedDict()
-        self._open: set[Follower] = set()
         #: Those that left their path, and when. A whole scan has to miss them before they count as gone.
         self._missing: dict[Follower, float] = {}
         self._scanned_from: float | None = None
+        self._has_scanned = False
+        self._unsaved_stamps: Stamps | None = None
         self._woken = asyncio.Event()
+        self._turns = Turns(self._woken.set)
         #: Since when the suspects have waited, and each file that has something unread.
         self._suspected_since = time.monotonic()
         self._unread_since: dict[Follower, float] = {}
@@ -62,8 +77,12 @@ class FolderSource:
 
     @property
     def behind_since(self) -> float:
-        waiting = self._suspected_since if self._suspects else math.inf, *self._unread_since.values()
+        waiting = self._suspected_since if self._has_suspects else math.inf, *self._unread_since.values()
         return min(self._tree.behind_since, self._intake.uncommitted_since, *waiting)
+
+    @property
+    def _has_suspects(self) -> bool:
+        return bool(self._suspects or self._stirred)
 
     def cores(self) -> list[CoreStatus]:
         return self._recent.rows()
@@ -71,44 +90,78 @@ class FolderSource:
     async def run(self) -> None:
         try:
             async with TaskGroup() as tasks:
-                tasks.create_task(self._tree.run())
+                tasks.create_task(self._tree.run(await self._shelves.near()))
                 await self._work()
         finally:
             self._intake.close()
-            for follower in list(self._open):
+            for follower in list(self._turns.open):
                 self._close(follower)
 
     def touched(self, path: str) -> None:
         self._suspect(path, by_scan=False)
 
-    def listed(self, folder: str, files: dict[str, os.stat_result]) -> None:
-        known = self._catalog.folders.get(folder, {})
-        # What has gone comes first, since that decides the run of what is new.
-        names = [name for name, it in known.items() if name not in files or not it.state.looks_like(files[name])]
-        for name in names + sorted(files.keys() - known.keys()):
-            self._suspect(join(folder, name), by_scan=True)
+    async def listed(self, folder: str, files: dict[str, os.stat_result]) -> bool:
+        if folder in self._known.folders:
+            return self._compare(folder, files)
+        if differs := await self._shelves.differs(folder, files):
+            self._stir(folder, files)
+        return differs
 
-    def scanned(self, began_at: float) -> None:
-        self._scanned_from = began_at
+    def scanned(self, began_at: float, stamps: Stamps | None) -> None:
+        self._scanned_from, self._unsaved_stamps = began_at, stamps or self._unsaved_stamps
+        self._has_scanned = True
         self._woken.set()
 
+    def awake(self) -> list[str]:
+        return [path for path, folder in self._known.folders.items() if folder.files]
+
+    async def shelved(self) -> AsyncIterator[list[str]]:
+        after = None
+        while shelves := await self._shelves.page(after):
+            for after, shelf in shelves.items():
+                if shelf is None or (shelf.forgets_at or math.inf) < self._clock():
+                    self._stir(after, None)
+            yield [folder for folder, shelf in shelves.items() if shelf and shelf.digest]
+
+    def _compare(self, folder: str, files: dict[str, os.stat_result]) -> bool:
+        known = self._known.folders[folder].files
+        # What has gone comes first, since that decides the run of what is new.
+        names = [name for name, it in known.items() if name not in files or not it.state.looks_like(files[name])]
+        names += sorted(files.keys() - known.keys())
+        for name in names:
+            self._suspect(join(folder, name), by_scan=True)
+        return bool(names)
+
+    def _stir(self, folder: str, files: dict[str, os.stat_result] | None) -> None:
+        self._note_work()
+        self._stirred[folder] = self._stirred.get(folder) if files is None else files
+
     def _suspect(self, path: str, by_scan: bool) -> None:
-        if not self._suspects:
-            self._suspected_since = min(self._tree.behind_since, time.monotonic())
+        self._note_work()
         self._suspects[path] = by_scan and self._suspects.get(path, True)
+
+    def _note_work(self) -> None:
+        if not self._has_suspects:
+            self._suspected_since = min(self._tree.behind_since, time.monotonic())
         self._woken.set()
 
     async def _work(self) -> None:
         while True:
             self._woken.clear()
-            for _ in range(min(len(self._suspects), _EXAMINED_AT_ONCE)):
-                self._examine(*self._suspects.popitem(last=False))
-            if self._scanned_from and not self._suspects:
-                self._tidy(self._scanned_from)
-            for queue in (self._fresh, self._backlog):
+            if self._stirred:
+                await self._wake(list(islice(self._stirred, _WOKEN_AT_ONCE)))
+            await self._examine(list(islice(self._suspects, _EXAMINED_AT_ONCE)))
+            if self._has_scanned and not self._has_suspects:  # or what has gone might be about to turn up
+                self._bury_the_missing()
+                if await self._shelves.put_away_quiet(self._clock(), self._is_busy, self._recent):
+                    self._woken.set()
+            for queue in (self._turns.fresh, self._turns.backlog):
                 if queue:
                     await self._give_turn(queue.popitem(last=False)[0])
-            busy = self._suspects or self._fresh or self._backlog
+            busy = self._has_suspects or self._turns.fresh or self._turns.backlog
+            if not busy and self._unsaved_stamps:  # by now, all that was found in those folders has its cursor
+                self._shelves.save_near(self._unsaved_stamps)
+                self._unsaved_stamps = None
             if not busy or self._intake.is_due:
                 await self._intake.commit_or_wait()
             await self._intake.turn()
@@ -117,60 +170,111 @@ class FolderSource:
                     async with timeout(1):
                         await self._woken.wait()
 
-    def _examine(self, path: str, by_scan: bool) -> None:
-        follower = self._catalog.at(path)
-        try:
-            fd = open_file(self._root, path)
-        except OSError as error:
-            self._tree.complain(path, error)
+    async def _wake(self, folders: list[str]) -> None:
+        await self._shelves.wake(folders)
+        for folder in folders:
+            if (files := self._stirred[folder]) is not None:
+                self._compare(folder, files)
+            del self._stirred[folder]
+
+    async def _examine(self, suspects: list[str]) -> None:
+        """A file that is new at its path waits until the folders that it may have come from are awake."""
+        if not suspects:
             return
+        await self._shelves.wake(path.rpartition("/")[0] for path in suspects)
+        place_of_folder = cache(partial(place_of, self._root))
+        if newcomers := {path: it for path in suspects if (it := self._look_at(path, place_of_folder, None))}:
+            await self._shelves.recall(newcomers.values())
+            place_of_folder.cache_clear()
+            for path, recalled in newcomers.items():
+                self._look_at(path, place_of_folder, recalled)
+
+    def _look_at(
+        self, path: str, place_of_folder: Callable[[str], Place], recalled: tuple[int, int] | None
+    ) -> tuple[int, int] | None:
+        """Returns what to recall by, if the file is new and that is yet to be done. It is then still a suspect."""
+        follower = self._known.at(path)
         try:
-            if follower and (fd is None or not follower.state.is_open_as(fd)):
-                self._lose(follower)
-                follower = None
-            if fd is not None and (follower := follower or self._catalog.identify(path, fd)):
-                self._missing.pop(follower, None)
-                self._consider(follower, fd, by_scan)
+            with opening(self._root, path) as fd:
+                if follower and (fd is None or not follower.state.is_open_as(fd)):
+                    self._lose(follower, fd)
+                    follower = None
+                if fd is not None and follower is None:
+                    place = place_of_folder(path.rpartition("/")[0])
+                    if recalled is None or recalled[1] != place.folder_id:
+                        return os.fstat(fd).st_mtime_ns, place.folder_id
+                    follower = self._catalog.identify(path, fd, place)
+                if fd is not None and follower:
+                    self._missing.pop(follower, None)
+                    self._consider(follower, fd, self._suspects[path])
         except OSError as error:
             self._tree.complain(path, error)
-        finally:
-            if fd is not None:
-                os.close(fd)
+        del self._suspects[path]
+        return None
 
     def _consider(self, follower: Follower, fd: int, by_scan: bool) -> None:
-        status = os.fstat(fd)
-        changed, follower.size_seen = not follower.state.looks_like(status), status.st_size
-        if follower.state.settled and not changed and follower.state.decoder:
+        state, status = follower.state, os.fstat(fd)
+        changed, follower.size_seen, follower.mtime_seen = (
+            not state.looks_like(status),
+            status.st_size,
+            status.st_mtime_ns,
+        )
+        folder = self._known.folders[follower.folder]
+        folder.awake_until = max(folder.awake_until, min(status.st_mtime, self._clock()) + self._patience.shelve_s)
+        if state.settled and not changed and (state.decoder or state.gzipped):
             return
-        if follower.state.decoder or not (follower.state.settled or follower.is_provisional):  # or it is no dump
+        if state.decoder or not (state.settled or follower.is_provisional):  # or it is no dump
             self._unread_since.setdefault(follower, self._suspected_since)
-        if follower.fd is None and len(self._open) < _MAX_OPEN:
-            self._hold(follower, os.dup(fd))
-        if follower.is_live or time.time() - status.st_mtime > follower.quiet_s:
-            self._queue(follower, self._backlog if by_scan else self._fresh)
-        elif changed:
-            self._queue_at(follower, follower.pace.quiet_at(time.monotonic(), follower.quiet_s))
+        # A copy that is given up must not be read under its temporary name.
+        if follower.fd is None and self._turns.may_hold and not follower.is_provisional:
+            self._turns.hold(follower, os.dup(fd))
+        changed_at = status.st_ctime if follower.is_provisional else status.st_mtime  # `cp -p` sets the latter back
+        if follower.is_live or time.time() - changed_at > follower.quiet_s:
+            self._turns.queue(follower, is_fresh=not by_scan)
+        elif changed or not (state.settled or follower.timer):
+            self._turns.queue_at(follower, follower.pace.quiet_at(time.monotonic(), follower.quiet_s))
 
-    def _lose(self, follower: Follower) -> None:
+    def _lose(self, follower: Follower, successor: int | None = None) -> None:
+        state = follower.state
+        state.is_overwritten = successor is not None and state.is_inode_of(successor)
+        state.is_away = state.is_unmounted()
         self._catalog.remove(follower)
         self._missing[follower] = time.monotonic()
         if follower.fd is not None:
-            self._queue(follower, self._fresh)
+            self._turns.queue(follower, is_fresh=True)
 
-    def _tidy(self, scanned_from: float) -> None:
-        self._scanned_from = None
-        for follower in [it for it, since in self._missing.items() if since < scanned_from]:
+    def _bury_the_missing(self) -> None:
+        scanned_from, self._scanned_from = self._scanned_from, None
+        for follower in [it for it, since in self._missing.items() if since < scanned_from] if scanned_from else ():
+            # One that was only moved out of our sight has not ended, so half a record in it is not skipped.
+            if follower.fd is not None and _has_a_name(follower.fd):
+                if not follower.state.settled and not follower.state.is_away:
+                    continue
+                self._close(follower)
+            if follower.fd is None and self._lineage.has_heir(follower):
+                continue
             del self._missing[follower]
             self._catalog.bury(follower)
-            self._queue(follower, self._backlog)
-        self._catalog.forget_old()
+            if follower.state.is_away:
+                self._close(follower)
+                self._tree.warn(f"{os.fsdecode(follower.state.mount)} is not mounted", "its files go on when it is")
+            else:
+                self._turns.queue(follower)
+
+    def _is_busy(self, follower: Follower) -> bool:
+        is_queued = self._turns.is_queued(follower) or follower in self._missing
+        return is_queued or follower.fd is not None or follower.timer is not None or self._lineage.has_heir(follower)
 
     async def _give_turn(self, follower: Follower) -> None:
-        if self._yields_to_earlier(follower):
+        if await self._yields_to_earlier(follower):
             return
         try:
             if follower.fd is None and not self._reopen(follower):
                 raise Shrank
+            if not follower.is_reading and self._lineage.awaits_relative(follower):
+                self._intake.has_read(self._unread_since.pop(follower, math.inf))
+                self._turns.queue_at(follower, time.monotonic() + self._patience.hold_s)
+                return
             due = await follower.take_turn(time.monotonic())
         except Shrank:
             self._abandon(follower)
@@ -178,7 +282,7 @@ class FolderSource:
         except OSError as error:
             self._tree.complain(follower.path, error)
             self._close(follower)
-            self._queue_at(follower, time.monotonic() + _RETRY_S)
+            self._turns.queue_at(follower, time.monotonic() + _RETRY_S)
             return
         state = follower.state
         if state.decoder:
@@ -186,11 +290,11 @@ class FolderSource:
             self._recent.note(follower)
         self._note_progress(follower, due)
         if due is not None:
-            self._queue_at(follower, 0 if state.gone_at else due)
-            self._make_room(follower)
-        elif follower.is_live and state.birth_ns and not state.gone_at and len(self._open) < _MAX_OPEN:
+            self._turns.queue_at(follower, 0 if state.gone_at else due)
+            self._turns.make_room(follower)
+        elif follower.is_live and state.birth_ns and not state.gone_at and self._turns.may_hold:
             # Not where there are no birth times, as on NFS: there an open file would keep its folder from going.
-            _set_timer(follower, follower.pace.patience.linger_s, self._close, follower)
+            set_timer(follower, follower.pace.patience.linger_s, self._close)
         else:
             self._close(follower)
 
@@ -204,33 +308,35 @@ class FolderSource:
             elif due == 0:
                 self._unread_since[follower] = follower.read_to_at
 
-    def _yields_to_earlier(self, follower: Follower) -> bool:
+    async def _yields_to_earlier(self, follower: Follower) -> bool:
         """A core's `aic` file is read before its `aiv` file, so that its records stay in order."""
         if follower.state.decoder or follower.state.gone_at or not (path := self._catalog.earlier_path(follower)):
             return False
-        if self._catalog.at(path) is None or path in self._suspects:
-            self._examine(path, self._suspects.pop(path, True))
-        earlier = self._catalog.at(path)
+        if self._known.at(path) is None or path in self._suspects:
+            self._suspect(path, by_scan=True)
+            await self._examine([path])
+        earlier = self._known.at(path)
         if earlier is None or not earlier.is_live:
             return False
-        if not (earlier in self._fresh or earlier in self._backlog or earlier.is_holding):
+        if not (self._turns.is_queued(earlier) or earlier.is_holding):
             return False
         earlier.pace.hold_until = 0  # no more is expected, so nothing need wait
-        self._queue(earlier, self._backlog)
-        self._queue(follower, self._backlog)
+        self._turns.queue(earlier)
+        self._turns.queue(follower)
         return True
 
     def _reopen(self, follower: Follower) -> bool:
-        if self._catalog.at(follower.path) is not follower or (fd := open_file(self._root, follower.path)) is None:
+        if not self._known.is_placed(follower) or (fd := open_file(self._root, follower.path)) is None:
             return False
-        self._hold(follower, fd)
+        self._turns.hold(follower, fd)
         if not follower.state.is_open_as(fd):
-            self._release(follower)
+            self._turns.release(follower)
         return follower.fd is not None
 
     def _abandon(self, follower: Follower) -> None:
         """Its bytes are out of reach, at least under this name."""
         if follower.fd is not None or follower.state.gone_at:
+            follower.state.is_overwritten |= follower.fd is not None
             for records, _, part in follower.write_off():
                 origin = follower.state.origin(part) if follower.state.run else origin_of(run_of(follower))
                 self._intake.add(origin, records)
@@ -240,48 +346,16 @@ class FolderSource:
         elif follower not in self._missing:
             self._lose(follower)
         self._close(follower)
+        self._turns.fresh.pop(follower, None)
         self.touched(follower.path)
-
-    def _make_room(self, follower: Follower) -> None:
-        if len(self._open) <= _MAX_OPEN:
-            return
-        if follower.is_live or not follower.is_reading:
-            self._release(follower)
-        elif follower in self._backlog:  # to start a workspace again costs more than to finish it
-            self._backlog.move_to_end(follower, last=False)
-
-    def _queue(self, follower: Follower, queue: OrderedDict[Follower, None]) -> None:
-        _cancel_timer(follower)
-        if follower not in self._fresh and follower not in self._backlog:
-            queue[follower] = None
-        self._woken.set()
-
-    def _queue_at(self, follower: Follower, due: float) -> None:
-        if (wait_s := due - time.monotonic()) <= 0:
-            self._queue(follower, self._backlog)
-        else:
-            _set_timer(follower, wait_s, self._queue, follower, self._fresh)
-
-    def _hold(self, follower: Follower, fd: int) -> None:
-        follower.fd = fd
-        self._open.add(follower)
-
-    def _release(self, follower: Follower) -> None:
-        follower.close()
-        self._open.discard(follower)
 
     def _close(self, follower: Follower) -> None:
         self._intake.has_read(self._unread_since.pop(follower, math.inf))
-        _cancel_timer(follower)
-        self._release(follower)
+        cancel_timer(follower)
+        self._turns.release(follower)
 
 
-def _set_timer(follower: Follower, wait_s: float, action: Callable[..., None], *arguments: object) -> None:
-    _cancel_timer(follower)
-    follower.timer = asyncio.get_running_loop().call_later(wait_s, action, *arguments)
-
-
-def _cancel_timer(follower: Follower) -> None:
-    if follower.timer:
-        follower.timer.cancel()
-        follower.timer = None
+def _has_a_name(fd: int) -> bool:
+    with suppress(OSError):
+        return os.fstat(fd).st_nlink > 0
+    return False

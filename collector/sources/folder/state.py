@@ -10,6 +10,9 @@ from collector.sources.activity import Activity
 from collector.sources.folder.access import birth_ns, fingerprint
 from collector.wire import AnyDecoder, Stored
 
+#: A Membership's key is this and its run.
+RUN = "run:"
+
 
 class Followed(Stored, tag="file"):
     """One file, whatever it is renamed to."""
@@ -22,7 +25,7 @@ class Followed(Stored, tag="file"):
     size: int = 0
     mtime_ns: int = 0
     crc: int = 0
-    #: The rest is set once the content is recognised.
+    #: None until the content is recognised.
     decoder: AnyDecoder | None = None
     gzipped: bool = False
     run: str = ""
@@ -32,6 +35,36 @@ class Followed(Stored, tag="file"):
     settled: bool = False
     #: When it was found to be deleted or replaced, in seconds since the epoch.
     gone_at: float | None = None
+    #: Its `Place`.
+    folder_id: int = 0
+    mount: bytes = b""
+    #: Why it is gone, if it was not deleted: its file system was unmounted, or it was written afresh in place.
+    is_away: bool = False
+    is_overwritten: bool = False
+    #: What we had not read of it is another file's to give, which is this one packed or unpacked.
+    is_passed_on: bool = False
+    #: The size and fingerprint of a gzip file's content.
+    unpacked: tuple[int, int] | None = None
+    #: It has a huge hole, and is read only up to there.
+    is_too_sparse: bool = False
+    #: Whether its run had an assert, NaN or loss when it was shelved. The store's index forgets that in time.
+    has_failed: bool | None = None
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Of an unrelated file there is nothing to keep, unless it is costly to look into."""
+        return bool(self.run or self.gzipped)
+
+    @property
+    def content(self) -> tuple[int, int]:
+        return self.unpacked or (self.size, self.crc)
+
+    @property
+    def looks(self) -> tuple[int, int, int]:
+        return self.inode, self.size, self.mtime_ns
+
+    def is_unmounted(self) -> bool:
+        return bool(self.mount) and not os.path.ismount(self.mount)
 
     @property
     def last_generation(self) -> int:
@@ -50,7 +83,10 @@ class Followed(Stored, tag="file"):
         return (status.st_ino, status.st_size, status.st_mtime_ns) == (self.inode, self.size, self.mtime_ns)
 
     def is_open_as(self, fd: int) -> bool:
-        return os.fstat(fd).st_ino == self.inode and birth_ns(fd) == self.birth_ns and self.is_intact(fd)
+        return self.is_inode_of(fd) and self.is_intact(fd)
+
+    def is_inode_of(self, fd: int) -> bool:
+        return os.fstat(fd).st_ino == self.inode and birth_ns(fd) == self.birth_ns
 
     def is_intact(self, fd: int) -> bool:
         """Whether what we have read of it is still there."""
@@ -67,3 +103,33 @@ class Membership(Stored, tag="run"):
     members: set[str] = set()
     #: When a file last joined or left it, in seconds since the epoch.
     changed_at: float = 0
+    #: That of its files. None in cursors of the first release.
+    folder: bytes | None = None
+
+    def folder_of(self, name: str) -> str:
+        if self.folder is not None:
+            return os.fsdecode(self.folder)
+        above, _, last = name.rpartition("/")
+        return above if name == "." or last in self.members else name
+
+
+class Shelf(Stored):
+    """All that we know of a quiet folder."""
+
+    #: Its files and runs, packed.
+    states: bytes
+    #: Of its listing. Empty if it has no files.
+    digest: bytes = b""
+    #: When the first of them may be forgotten.
+    forgets_at: float | None = None
+
+
+class Stamp(Stored, array_like=True):
+    """A folder as it was last listed."""
+
+    device: int
+    inode: int
+    ctime_ns: int
+    has_files: bool
+    #: When it, or anything below it, last changed.
+    active_ns: int

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from collector.sources.folder import FolderSource, tree
@@ -19,7 +21,11 @@ def root(tmp_path):
 
 @pytest.fixture
 def daemon(tmp_path, root):
-    """Its `patience` may be set before it runs."""
-    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store, daemon.patience))
-    daemon.patience = Patience()
+    """Its `patience` may be set before it runs, and its clock put forward by `ahead_s`."""
+
+    def source(store):
+        return FolderSource("dumps", root, store, daemon.patience, clock=lambda: time.time() + daemon.ahead_s)
+
+    daemon = Collecting(tmp_path / "state", source)
+    daemon.patience, daemon.ahead_s = Patience(), 0
     return daemon

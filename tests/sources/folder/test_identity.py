@@ -1,5 +1,6 @@
 """Files that are replaced, renamed or deleted."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -109,14 +110,15 @@ async def test_unread_bytes_of_a_file_deleted_while_we_were_down_are_a_loss(daem
     assert daemon.records[1]["bytes"] == len(line("second")) - 8
 
 
-async def test_cursors_of_files_that_are_gone_are_forgotten(tmp_path, root):
-    daemon = Collecting(tmp_path / "state", lambda store: FolderSource("dumps", root, store), StoreLimits(max_age=0.1))
-    append(root / "run" / STREAM_NAME, stream("first"))
+async def test_a_run_that_is_deleted_while_it_is_read_stays_one_run(daemon, root):
+    for core in range(75):
+        append(root / "run" / f"asc_kernel_data_aiv_{core}.bin", stream("line"))
     async with daemon.running():
-        await daemon.until(lambda: daemon.store.cursors("dumps"))
+        while not daemon.source.cores():
+            await asyncio.sleep(0)
         shutil.rmtree(root / "run")
-        await daemon.until(lambda: not daemon.store.cursors("dumps"))
-    assert daemon.lines() == [("run", "first")]
+        await daemon.until(lambda: len(daemon.records) == 75)
+    assert daemon.lines() == [("run", "line")] * 75
 
 
 async def test_a_root_that_is_away_for_a_while_is_not_read_again(tmp_path, root, caplog):

@@ -59,7 +59,7 @@ async def test_one_core_shows_the_others_that_the_runtime_does_not_resend(daemon
 
 
 async def test_more_files_than_may_be_open_at_once(daemon, root, monkeypatch):
-    monkeypatch.setattr("collector.sources.folder.source._MAX_OPEN", 2)
+    monkeypatch.setattr("collector.sources.folder.turns._MAX_OPEN", 2)
     monkeypatch.setattr(follower, "_TURN_BYTES", 1)
     file, _ = simulate("counter", 1, resend=True, block_length=1024, laps=4)
     for run in range(6):
@@ -104,7 +104,7 @@ async def test_without_inotify_scanning_finds_everything(daemon, root, monkeypat
     assert "fs.inotify" in caplog.text
 
 
-async def test_only_regular_files_that_we_recognise_are_read(daemon, root, tmp_path):
+async def test_only_regular_files_that_we_recognise_are_read(daemon, root, tmp_path, caplog):
     append(secret := tmp_path / "private" / STREAM_NAME, stream("secret"))
     (root / STREAM_NAME).symlink_to(secret)
     (root / "linked").symlink_to(secret.parent)
@@ -117,6 +117,7 @@ async def test_only_regular_files_that_we_recognise_are_read(daemon, root, tmp_p
         append(root / os.fsdecode(b"caf\xe9") / STREAM_NAME, stream("ordinary"))
         await daemon.until_text("ordinary")
     assert daemon.lines() == [("caf\\xe9", "ordinary")]
+    assert caplog.text.count(f"skipping the link {root / STREAM_NAME} and 1 more beside it") == 1
 
 
 async def test_files_wait_while_the_store_is_full(daemon, root, monkeypatch):
@@ -159,3 +160,16 @@ async def test_a_backlog_on_one_core_does_not_starve_another(daemon, root):
     async with daemon.running():
         await daemon.until(lambda: len(daemon.records) == 40_001)
     assert [record["core_id"] for record in daemon.records].index(1) < 10_000
+
+
+async def test_a_sparse_terabyte_is_read_only_up_to_its_first_hole(daemon, root):
+    for name, head in ((STREAM_NAME, stream("start")), ("asc_tap.bin", b""), ("dump.bin", linear("a")), ("other", b"")):
+        append(path := root / name.partition(".")[0] / name, head)
+        os.truncate(path, 1 << 40)
+        os.utime(path, (0, 0))
+    daemon.patience = Patience(hold_s=0, max_hold_s=0)
+    async with daemon.running():
+        await daemon.until(lambda: daemon.records and daemon.source.behind_since == float("inf"))
+    assert {"start", "a"} <= {text for _, text in daemon.lines()}
+    refused = {it["run"]: it["bytes"] >> 30 for it in daemon.records if it.get("reason") == "oversize"}
+    assert refused == {"asc_kernel_data_aiv_0": 1023, "asc_tap": 1024, "dump/dump.bin": 1023}

@@ -1,6 +1,7 @@
 """Workspaces, operator dumps and gzip files that are copied in."""
 
 import gzip
+import os
 import tarfile
 
 import pytest
@@ -29,7 +30,7 @@ async def test_a_workspace_copied_in_slowly_and_renamed_is_read_once(daemon, roo
 
 @pytest.mark.parametrize("name", [".dump.bin.Xy12ab", "dump.bin.part"])
 async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(daemon, root, name):
-    daemon.patience = Patience(hold_s=0, give_up_s=1000)
+    daemon.patience = Patience(hold_s=0)
     async with daemon.running():
         append(root / name, linear("a"))
         await settle(daemon, root)
@@ -39,7 +40,7 @@ async def test_a_copy_that_pauses_under_a_provisional_name_gets_its_last_one(dae
 
 
 async def test_a_file_that_keeps_its_provisional_name_is_read_in_the_end(daemon, root):
-    daemon.patience = Patience(give_up_s=0.1)
+    daemon.patience = Patience(rename_s=0.1)
     async with daemon.running():
         append(root / "dump.tmp", linear("a"))
         await daemon.until_text("a")
@@ -134,3 +135,18 @@ async def test_a_live_file_is_read_while_another_is_unpacked_and_a_stop_is_clean
         append(root / STREAM_NAME, stream("live"))
         await daemon.until_text("live")
     assert daemon.lines() == [(".", "live")]
+
+
+@pytest.mark.parametrize("name", [".~tmp~/dump.bin", "dump.bin.part", "copy.partial/dump.bin"])
+async def test_a_copy_with_an_old_time_waits_for_its_name_and_one_given_up_is_not_read(daemon, root, name):
+    daemon.patience = Patience(hold_s=0, give_up_s=0)
+    for folder in ("kept", "given up"):
+        append(root / folder / name, linear(folder))
+        os.utime(root / folder / name, (0, 0))
+    async with daemon.running():
+        await settle(daemon, root)
+        (root / "given up" / name).unlink()
+        (root / "kept" / name).rename(root / "dump.bin")
+        await daemon.until_text("kept")
+        await settle(daemon, root)
+    assert daemon.lines() == [("dump.bin", "kept")]
