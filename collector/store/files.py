@@ -11,7 +11,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -116,33 +116,6 @@ def lacks_room(state_dir: Path, fault: StoreFull) -> bool:
     except OSError as error:
         return error.errno in _NO_ROOM
     return str(fault) == _DISK_FAULTS[0]
-
-
-class InPlace:
-    """The files that are open. They go on working when they are deleted, but nobody will find them again."""
-
-    def __init__(self, state_dir: Path) -> None:
-        self._database, self._log = state_dir / FILE, state_dir / f"{FILE}-wal"
-        self._inodes = {path: _inode(path) for path in (self._database, self._log, state_dir / progress.FILE)}
-
-    def check(self) -> None:
-        for path, inode in self._inodes.items():
-            if _inode(path) != inode:
-                raise StoreChanged(f"{path} was deleted or replaced")
-        with suppress(OSError):
-            if not self._database.stat().st_size:
-                raise StoreDamaged("its file was emptied")
-
-    def remove_stray_log(self) -> None:
-        """After closing. It would be applied to a database that was put in the place of ours."""
-        if _inode(self._database) != self._inodes[self._database] and _inode(self._log) == self._inodes[self._log]:
-            self._log.unlink(missing_ok=True)
-
-
-def _inode(path: Path) -> int | None:
-    with suppress(OSError):
-        return path.stat().st_ino
-    return None
 
 
 def connect(state_dir: Path) -> sqlite3.Connection:

@@ -25,6 +25,7 @@ from collector.store import files, opening, progress, space, witness
 from collector.store.database import Database, Entry
 from collector.store.delivery import Delivery
 from collector.store.files import StoreChanged, StoreDamaged, StoreFull
+from collector.store.in_place import InPlace
 from collector.store.tables import OWN_SOURCE, Message, StoredRange, Tables
 from collector.store.witness import Testimony, Witness
 
@@ -36,6 +37,8 @@ SETTLE_S = 60
 _SWEEP_MESSAGES, _SWEEP_BYTES = 2000, 16 << 20
 #: A store in a flood overshoots its limit each second, and would use again whatever it gave back.
 _SHRINK_EVERY_S = 30
+#: After a pause this long the files are looked at first. In a flood that is left to `upkeep`.
+_PAUSE_S = 0.02
 _ROW = 64  # what a row costs besides its payload
 
 
@@ -78,7 +81,8 @@ class Store:
         self.spans: dict[Topic, StoredRange] = self._database.spans
         self.last_at_start = self.spans["records"].last
         self._witness = self._witness_of(self._database)
-        self._in_place = files.InPlace(state_dir)
+        self._in_place = InPlace(state_dir)
+        self._worked_at = 0.0
         #: The broker has taken everything up to here. It is saved late, so a crash repeats a second's messages.
         self.sent = dict(self._database.sent)
         self._sent_before = deque([(time.monotonic(), dict.fromkeys(TOPICS, 0))])
@@ -97,10 +101,8 @@ class Store:
         with self._lock:
             progress.note(self._lock.fileno(), progress.Progress(time.time(), self.behind_s(), running=False))
             if isinstance(self._end, StoreDamaged):
-                with (
-                    suppress(StoreFull),
-                    closing(self._open(self.testimony, self._end)) as new,
-                ):  # or the next start makes it
+                # With no room, the next start makes the new one.
+                with suppress(StoreFull), closing(self._open(self.testimony, self._end)) as new:
                     self._witness_of(new).close()
 
     @property
@@ -259,6 +261,8 @@ class Store:
             raise self._end
         try:
             try:
+                if time.monotonic() - self._worked_at > _PAUSE_S:
+                    self._in_place.check()
                 with files.disk_errors():
                     return job()
             except (StoreFull, StoreDamaged, OSError):
@@ -267,6 +271,8 @@ class Store:
         except (StoreDamaged, StoreChanged) as end:
             self._end = end
             raise
+        finally:
+            self._worked_at = time.monotonic()
 
     def _branch(self) -> None:
         what_happened = "went back in time, as the broker has word of later messages"
@@ -280,6 +286,7 @@ class Store:
             raise StoreFull("the disk is full")
         messages = self._database.write(delivery)
         if messages["records"]:
+            self._in_place.has_log = True
             self._witness.note(messages["records"][-1].seq)
         self._reusable = max(self._reusable - delivery.size, 0)
         return messages
@@ -287,6 +294,7 @@ class Store:
     def _give_back(self, wanted: int) -> int | None:
         """The bytes that the file has lost. None if it lacks the room to shrink."""
         used, free = self._database.sizes()
+        self._in_place.has_log = False
         if not self._database.give_back(self.state_dir, used, wanted):
             return None
         self.size, self._reusable = self._database.sizes()

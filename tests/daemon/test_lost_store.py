@@ -93,7 +93,7 @@ def test_the_broker_tells_of_a_step_back_that_left_no_trace_on_the_disk(host):
     assert host.shown() == ["kept", "lost", "may_repeat", "new"]
 
 
-@pytest.mark.parametrize("command", ["rm -r state", "rm state/store.sqlite", ": > state/store.sqlite"])
+@pytest.mark.parametrize("command", ["rm -r state", "rm state/store.sqlite", "truncate -s 0 state/*"])
 def test_a_store_is_lost_while_the_daemon_runs(host, command):
     host.say("old")
     host.shell(command)

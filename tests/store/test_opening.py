@@ -60,7 +60,12 @@ async def test_a_lost_store_is_told_of_once(tmp_path, shell, epoch, loss):
 
 @pytest.mark.parametrize(
     ("change", "kept"),
-    [("rm state/lock", 3), ("rm state/store.sqlite-*", 3), ("mv backup/store.sqlite state", 1)],
+    [
+        ("rm state/lock", 3),
+        ("rm state/store.sqlite-*", 3),
+        ("mv backup/store.sqlite state", 1),
+        (": > state/store.sqlite-wal", 2),
+    ],
 )
 async def test_a_store_is_opened_again_when_its_files_change(tmp_path, shell, epoch, change, kept):
     with open_store(tmp_path / "state") as store:
