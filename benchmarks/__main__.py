@@ -10,6 +10,7 @@ from functools import partial
 from statistics import median
 
 from benchmarks import baselines, console, measures, readers
+from benchmarks.golden import diff
 from benchmarks.jobs import questions
 from benchmarks.report import RUNS, beside_release, compare, head, medians, show, verdict
 from benchmarks.rig import rig
@@ -152,13 +153,20 @@ def ranks():
             show(what, f"{cpu_s:.1f} CPU s", f"peak memory {peak_mb:.0f} MB, {lines} lines")
 
 
+def golden():
+    for rows, shuffled in ((4096, False), (4096, True), (40_960, False)):
+        cpu_s, peak_mb = diff(rows, shuffled)
+        what = f"`diff` with golden data, {4 * rows:,} tiles{' in no order' * shuffled}"
+        show(what, f"{cpu_s:.1f} CPU s", f"peak memory {peak_mb:.0f} MiB")
+
+
 def eight():
     work = job(4000)
     compare_with_plain("Eight daemons, one a device", lambda: 8 * work.records / measures.eight_daemons(work).cpu_s)
 
 
 MAIN = decoding, printf, tap, mixed, tensors, tail, answers, latency, idle, memory, small
-GROUPS = {it.__name__: it for it in (*MAIN, tiles, scale, eight, logs, index, ranks)}
+GROUPS = {it.__name__: it for it in (*MAIN, tiles, scale, eight, logs, index, ranks, golden)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):
