@@ -1,10 +1,16 @@
+import getpass
 import os
 import signal
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
 
+from collector.cli.collect.claim import claim
 from collector.injob import job
 from tests.support.processes import ascdump, wait_until
 
@@ -118,3 +124,40 @@ def test_wrapping_a_launcher_warns_and_still_runs(tmp_path):
     result = ascdump("exec", "--watch", tmp_path / "dumps", "--", launcher, "job.py")
     assert (result.returncode, result.stdout) == (0, "ran\n")
     assert "warning: torchrun starts several ranks" in result.stderr
+
+
+@pytest.mark.parametrize("link", ["sh", "sh/rank-0", "sh/rank-0/printf"])
+def test_a_link_left_in_the_watched_folder_does_not_redirect_a_job(tmp_path, link):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (root := tmp_path / "dumps").joinpath(link).parent.mkdir(parents=True)
+    (root / link).symlink_to(elsewhere)
+    (root / f"sh-{getpass.getuser()}").touch()
+    result = ascdump("exec", "--watch", root, *SHOW, env={"RANK": 0})
+    assert result.stdout == f"{root}/sh-{getpass.getuser()}-2/rank-0\n"
+    assert f"so this job writes in {result.stdout}" in result.stderr
+    assert not list(elsewhere.iterdir())
+
+
+def test_a_chosen_folder_behind_a_link_that_the_daemon_skips_is_not_used(tmp_path):
+    (config := tmp_path / "ascdump.toml").write_text('[[watch]]\npath = "dumps"\n')
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "dumps").symlink_to("disk")  # the watched folder itself may be one
+    (tmp_path / "dumps/big").symlink_to(tmp_path)
+    result = ascdump("exec", "--config", config, *SHOW, env={"ASCEND_DUMP_PATH": tmp_path / "dumps/big/mine"})
+    assert result.stdout == f"{tmp_path}/dumps/sh\n"
+    assert f"would not follow the link {tmp_path}/dumps/big" in result.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be several users")
+@pytest.mark.parametrize("mode", [0o755, 0o777])
+def test_one_users_job_does_not_stop_anothers_of_the_same_name(mode):
+    def claimed_by(user):
+        with ProcessPoolExecutor(1, get_context("fork"), os.setuid, (user,)) as process:
+            return process.submit(claim, root, "train", "rank-0").result()
+
+    with tempfile.TemporaryDirectory() as name:
+        (root := Path(name)).chmod(0o1777)
+        assert claimed_by(60001) == root / "train/rank-0"
+        (root / "train").chmod(mode)
+        assert claimed_by(60002) == claimed_by(60002) == root / "train-60002/rank-0"
+        assert claimed_by(60001) == root / "train/rank-0"

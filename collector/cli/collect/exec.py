@@ -1,6 +1,5 @@
 """`ascdump exec`."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from collector.cli.collect.claim import claim, link_below
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 from collector.injob import console_copy, job, libraries
@@ -53,8 +53,10 @@ def command(
     if tap and console:
         raise click.UsageError("--tap and --console would each collect the same output; choose one")
     preload = {"LD_PRELOAD": _with_tap(os.environ.get("LD_PRELOAD"))} if tap else {}
-    root = config.absolute(watch) if watch else _root(config.load(config_path))
-    folder = _claim(root / job.with_rank(name or job.name_of(words)))
+    name, _, rank = job.with_rank(name or job.name_of(words)).partition("/")
+    folder = claim(root := _root(watch, config_path), name, rank)
+    if not folder.is_relative_to(root / name):
+        tell(f"{root / name} is another user's or holds a link, so this job writes in {folder}")
     if launcher := job.launcher_in(words):
         fault = "their runs will have no rank" if tap else "they will share files"
         tell(
@@ -90,34 +92,20 @@ def _copy_console(folder: Path, environment: dict[str, str]) -> list[str]:
         raise AscdumpError(f"cannot save the job's stdout in {folder}: {error.strerror}; check the folder") from None
 
 
-def _root(settings: config.Config) -> Path:
-    watched, chosen = watched_folders(settings), dump_path()
-    if chosen and (not watched or any(map(chosen.is_relative_to, watched))):
-        return chosen
-    if not watched:
-        raise AscdumpError("no watched folder is known; start 'ascdump run --watch DIR' first, or give --watch DIR")
-    return watched[0]
-
-
-def _claim(folder: Path) -> Path:
-    """`folder`, or one below it if a running job has it. The job inherits the lock, and holds it until it ends."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK | os.X_OK):
-            raise PermissionError(0, "Permission denied")
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise AscdumpError(
-            f"cannot write in {folder}: {error.strerror}; check the folder's permissions, or give another --name"
-        ) from None
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return _claim(folder / f"pid-{os.getpid()}")
-    except OSError:  # a file system without locks
-        return folder
-    fcntl.fcntl(fd, fcntl.F_DUPFD, 10)  # inherited, and clear of the numbers that a shell script uses
-    return folder
+def _root(flag: str | None, config_path: Path | None) -> Path:
+    watched: list[Path] = []
+    with suppress(*[AscdumpError] if flag else []):  # the flag needs no configuration
+        watched = watched_folders(config.load(config_path))
+    chosen = config.absolute(flag) if flag else dump_path()
+    if chosen is None or not (flag or not watched or any(map(chosen.is_relative_to, watched))):
+        if not watched:
+            raise AscdumpError("no watched folder is known; start 'ascdump run --watch DIR' first, or give --watch DIR")
+        return watched[0]
+    nearest = max(filter(chosen.is_relative_to, watched), key=lambda it: len(it.parts), default=None)
+    if nearest and (link := link_below(nearest, chosen)):
+        tell(f"warning: the daemon would not follow the link {link}, so this job writes in {nearest} instead")
+        return nearest
+    return chosen
 
 
 def _environment() -> dict[str, str]:
