@@ -22,7 +22,7 @@ _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
     "Read": ("tail", "decode", "web", "runs", "pack"),
     "Debug a kernel": (*_QUESTIONS, *sorted(_FOUND - set(_QUESTIONS))),
-    "Operate": ("status", "doctor", "config", "service"),
+    "Operate": ("status", "doctor", "config", "service", "prune"),
 }
 _FOLDERS = {name: title.split()[0].lower() for title, names in _SECTIONS.items() for name in names}
 

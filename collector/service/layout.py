@@ -14,8 +14,9 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 #: Below systemd/, and whether it is enabled. A unit calls us as `/usr/bin/env ascdump`.
-_SYSTEM_UNITS = {"ascdump.service": True, "ascdump@.service": False}
-_USER_UNITS = {"user/ascdump.service": True}
+_PRUNE_UNITS = ("ascdump-prune.timer", "ascdump-prune.service")
+_SYSTEM_UNITS = {"ascdump.service": True} | dict.fromkeys(("ascdump@.service", *_PRUNE_UNITS), False)
+_USER_UNITS = {"user/ascdump.service": True} | {f"user/{name}": False for name in _PRUNE_UNITS}
 
 #: As config/ascdump.example.toml has it.
 _SHARED_FOLDER = "/var/tmp/ascend-dump"

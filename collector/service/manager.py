@@ -34,7 +34,7 @@ class Manager:
     def start(self, *, restart: bool) -> None:
         units = self._layout.units
         if restart:
-            self._systemctl("try-restart", *map(_instances, units))
+            self._systemctl("try-restart", *(_instances(it) for it in units if "prune" not in it))
         self._systemctl("enable", "--now", *(name for name, enabled in units.items() if enabled))
 
     def stop(self, units: list[str]) -> None:

@@ -96,6 +96,15 @@ class StoreLimits(_Table, frozen=True):
             raise ValueError("max_size must be at least 1 MiB, and four times max_message")
 
 
+class Prune(_Table, frozen=True):
+    """For `ascdump prune`. The daemon itself removes no file."""
+
+    max_age: Duration | None = None
+    max_size: Size | None = None
+    keep_failed: Duration | None = None
+    assume_ended: Duration | None = None
+
+
 class InputTable(_Table, frozen=True):
     """A source's table. `daemon/sources.py` says which class collects from it."""
 
@@ -213,6 +222,7 @@ class Config(_Table, frozen=True):
     labels: Path | None = None
     broker: Broker = Broker()
     store: StoreLimits = StoreLimits()
+    prune: Prune = Prune()
     watch: tuple[Watch, ...] = ()
     ring: tuple[Ring, ...] = ()
     listen: tuple[Listen, ...] = ()
@@ -320,7 +330,7 @@ def _read(path: Path) -> Config:
 
 def _convert(base: Path, kind: type, value: Any) -> object:
     if kind is Size:
-        return _parse_size(str(value))
+        return parse_size(str(value))
     if kind is Duration:
         return Duration(parse_seconds(str(value)))
     if not isinstance(value, str) or not value or "\0" in value:
@@ -334,7 +344,7 @@ def _convert(base: Path, kind: type, value: Any) -> object:
     return absolute(value, base)
 
 
-def _parse_size(text: str) -> Size:
+def parse_size(text: str) -> Size:
     match = re.fullmatch(r"([1-9][0-9]{0,8}) ?(\w+)", text)
     if not match or match[2] not in _BYTES:
         raise ValueError(f'expected a whole number and one of {", ".join(_BYTES)}, as in "512 MiB"')

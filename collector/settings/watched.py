@@ -9,7 +9,7 @@ from collector.settings.config import Config, InputTable, Watch, absolute
 
 VARIABLE = "ASCEND_DUMP_PATH"
 #: The runtime writes stream files below the first of these that is set.
-_VARIABLES = (VARIABLE, "ASCEND_WORK_PATH")
+VARIABLES = (VARIABLE, "ASCEND_WORK_PATH")
 #: In the state folder, while a daemon runs: its watched folders, since flags may have named them.
 _NOTE = "watched"
 
@@ -29,7 +29,7 @@ def watched_folders(config: Config) -> list[Path]:
 
 
 def dump_variable() -> str | None:
-    return next(filter(os.environ.get, _VARIABLES), None)
+    return next(filter(os.environ.get, VARIABLES), None)
 
 
 def dump_path() -> Path | None:

@@ -16,13 +16,14 @@ from tests.support.units import analyze, assert_loads
 UNITS = ROOT / "systemd"
 SYSTEM_UNITS = ["ascdump.service", "ascdump@.service"]
 USER_UNIT = "user/ascdump.service"
+PRUNE_UNITS = [f"{scope}ascdump-prune.{kind}" for scope in ("", "user/") for kind in ("service", "timer")]
 
 
 def settings(unit):
     return re.findall(r"^(\w+)=(.*)$", (UNITS / unit).read_text(), re.MULTILINE)
 
 
-@pytest.mark.parametrize("unit", [*SYSTEM_UNITS, USER_UNIT])
+@pytest.mark.parametrize("unit", [*SYSTEM_UNITS, USER_UNIT, *PRUNE_UNITS])
 def test_verify_has_nothing_to_say(unit):
     assert_loads(UNITS / unit)
 

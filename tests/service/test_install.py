@@ -58,6 +58,7 @@ def test_it_writes_what_it_says_is_repeatable_and_is_undone(root):
     said, written = service("install", "--root", root, umask=0o077), files_in(root)
     examples = {f"usr/local/share/ascdump/{path.name}" for path in (ROOT / "config").iterdir()}
     named = {CONFIG, UNIT, UNIT.replace(".", "@."), "etc/sysusers.d/ascdump.conf", "etc/tmpfiles.d/ascdump.conf"}
+    named |= {f"etc/systemd/system/ascdump-prune.{kind}" for kind in ("service", "timer")}
     assert written.keys() == named | examples | {"usr/local/bin/ascdump"}
     assert all(str(root / name) in said for name in (*named, WATCHED))
     assert f"\nExecStart={ASCDUMP} run --config /{CONFIG} " in (root / UNIT).read_text()
@@ -122,7 +123,8 @@ def test_a_users_service_is_started_restarted_only_if_changed_and_stopped(home, 
     service("install", "--user", env=home)
     assert calls(tmp_path) == ["daemon-reload", "try-restart ascdump.service", "enable --now ascdump.service"]
     service("uninstall", "--user", env=home)
-    assert calls(tmp_path) == ["stop ascdump.service", "disable ascdump.service", "daemon-reload"]
+    units = "ascdump.service ascdump-prune.timer ascdump-prune.service"
+    assert calls(tmp_path) == [f"stop {units}", f"disable {units}", "daemon-reload"]
     assert list(files_in(home["HOME"])) == [".config/systemd/user/ascdump.service.saved-1"]
 
 
@@ -152,9 +154,9 @@ def test_from_a_wheel_in_an_awkward_place_with_no_checkout(tmp_path, root):
 
     assert [install(place, *flags).stderr for flags in ((), ("--user",))] == ["", ""]
     units = list(root.rglob("*.service"))
-    assert len(units) == 3
+    assert len(units) == 5
     for unit in units:
-        programs = re.findall(r'(?m)^Exec\w+="(.*)" (?:run|config)', unit.read_text())
-        assert programs == [f"{tmp_path}/我的 100%%i $HOME/bin/ascdump"] * 2
+        programs = re.findall(r'(?m)^Exec\w+="(.*)" (?:run|config|prune)', unit.read_text())
+        assert programs == [f"{tmp_path}/我的 100%%i $HOME/bin/ascdump"] * (1 if "prune" in unit.name else 2)
         assert_loads(unit)
     assert "install ascdump elsewhere" in install(place.rename(tmp_path / "o'brien")).stderr
