@@ -91,9 +91,6 @@ class Holes:
         losses = (it.behind or (None if it.runs else it.hole) for it in self._histories.values())
         return list(filter(None, losses))
 
-    def forget(self, origin: Origin) -> None:
-        self._history(origin).runs.pop(_key(origin), None)
-
     def _history(self, origin: Origin) -> _History:
         return self._histories[origin["host"], origin.get("collector", "")]
 

@@ -1,4 +1,4 @@
-"""The dashboard: a subscriber like any other, a bounded picture of what it has read, and a page that shows it.
+"""The page: the commands' readers and questions, kept open, and a browser that shows their results.
 
-broker -> Fleet (a Run for each device of each job) -> Feed (one for each browser) -> static/
+files or stores -> Library (the jobs) -> Recording (one that is open) -> Feed (one for each browser) -> static/
 """

@@ -2,7 +2,7 @@
 
 The browser sends a query whenever its view changes, and an empty message when it has drawn a frame. A frame holds
 the panels that changed, and is made only once the one before was drawn. So nothing queues for a slow browser: it
-sees fewer frames, each up to date.
+sees fewer frames, each up to date. A frame with nothing but the serial says that the server is still there.
 """
 
 import asyncio
@@ -14,16 +14,21 @@ from aiohttp import WSMsgType, web
 from msgspec.structs import replace
 
 from collector.analysis.arrange import plain_number
-from collector.common.backports import TaskGroup, timeout
+from collector.common.backports import TaskGroup
 from collector.common.errors import AscdumpError
-from collector.web import panels
-from collector.web.fleet import Fleet
+from collector.web.library import Library
+from collector.web.log import as_page
+from collector.web.overview import fleet_panel, run_panel
+from collector.web.panels import TABS
 from collector.web.query import Query
-from collector.web.run import Run
+from collector.web.recording import Recording
+from collector.web.scene import Scene
 
 _FRAME_S = 0.2
 _PANELS_EVERY_S = 0.5
-_SHARE = 0.1  # of the server's time that one browser may take
+_BEAT_S = 1.5
+_LONGEST_PAUSE_S = 2.0
+_SHARE = 0.05  # of the server's time that one browser may take
 _SAFE_INTEGER = (1 << 53) - 1
 
 
@@ -51,84 +56,97 @@ def _exact(value: object) -> object:
 
 
 class Feed:
-    def __init__(self, fleet: Fleet, socket: web.WebSocketResponse) -> None:
-        self._fleet, self._socket = fleet, socket
-        self._request = _Request(0, Query())
-        self._error: str | None = None
-        self._drawn, self._asked = asyncio.Event(), asyncio.Event()
-        self._sent: dict[str, bytes] = {}
-        self._panels_at = 0.0
-        #: The run and request whose lines were sent, and how far.
-        self._lines: tuple[Run | None, _Request | None, int] = None, None, 0
+    def __init__(self, library: Library, socket: web.WebSocketResponse) -> None:
+        self._library, self._socket = library, socket
+        self._serial = 0
+        self._drawn = asyncio.Event()
+        self._drawn.set()
 
     async def serve(self) -> None:
         async with TaskGroup() as tasks:
-            sender = tasks.create_task(self._send_frames())
-            await self._listen()
-            sender.cancel()
-
-    async def _listen(self) -> None:
-        async for message in self._socket:
-            if message.type != WSMsgType.TEXT:
-                return
-            if message.data:
+            beating, showing = tasks.create_task(self._beat()), None
+            async for message in self._socket:
+                if message.type != WSMsgType.TEXT:
+                    break
+                if not message.data:
+                    self._drawn.set()
+                    continue
                 try:
-                    self._ask(msgspec.json.decode(message.data, type=_Request))
+                    request = msgspec.json.decode(message.data, type=_Request)
                 except (msgspec.DecodeError, RecursionError):
-                    return
-            else:
-                self._drawn.set()
+                    break
+                if showing:
+                    showing.cancel()
+                self._serial, showing = request.serial, tasks.create_task(self._show(request.query))
+            for task in filter(None, (beating, showing)):
+                task.cancel()
 
-    def _ask(self, request: _Request) -> None:
-        self._request, self._error = request, None
-        try:
-            request.query.filter()
-        except AscdumpError as error:
-            request.query, self._error = replace(request.query, core="", kind=""), str(error)
-        self._asked.set()
-
-    async def _send_frames(self) -> None:
-        await self._asked.wait()
+    async def _beat(self) -> None:
         while True:
-            began = time.thread_time()
-            if self._asked.is_set():
-                self._asked.clear()
-                self._sent, self._panels_at = {}, 0
-            request = self._request
-            frame = await self._frame(request)
-            spent = time.thread_time() - began
-            if frame:
+            await asyncio.sleep(_BEAT_S)
+            await self._send({})
+
+    async def _send(self, frame: dict[str, bytes]) -> None:
+        parts = {"serial": self._serial} | {name: msgspec.Raw(part) for name, part in frame.items()}
+        with suppress(ConnectionError):
+            await self._socket.send_str(msgspec.json.encode(parts).decode())
+
+    async def _show(self, query: Query) -> None:
+        frames = _Frames(self._library, query)
+        while True:
+            await self._drawn.wait()
+            if frame := await frames.next():
                 self._drawn.clear()
-                with suppress(ConnectionError):
-                    parts = {"serial": request.serial} | {name: msgspec.Raw(part) for name, part in frame.items()}
-                    await self._socket.send_str(msgspec.json.encode(parts).decode())
-                await self._drawn.wait()
-            with suppress(TimeoutError):
-                async with timeout(min(max(_FRAME_S, spent / _SHARE), 1)):
-                    await self._asked.wait()
+                await self._send(frame)
+            await asyncio.sleep(_FRAME_S)
 
-    async def _frame(self, request: _Request) -> dict[str, bytes]:
-        run, parts = self._fleet.find(request.query.run), {}
-        if (now := time.monotonic()) >= self._panels_at or run is not self._lines[0]:
-            self._panels_at = now + _PANELS_EVERY_S
-            parts = {name: to_json(panel) for name, panel in self._panels(run, request.query, now).items()}
-        changed = {name: part for name, part in parts.items() if self._sent.get(name) != part}
-        self._sent |= changed
-        return changed | await self._new_lines(run, request)
 
-    def _panels(self, run: Run | None, query: Query, now: float) -> dict[str, object]:
-        parts: dict[str, object] = {"fleet": panels.fleet_panel(self._fleet), "run": None, "error": self._error}
-        if run:
-            parts["run"] = panels.run_panel(self._fleet, run, query, now)
-            if panel := panels.TABS.get(query.tab):
-                parts[query.tab] = panel(run, query)
-        return parts
+class _Frames:
+    """Those for one query."""
 
-    async def _new_lines(self, run: Run | None, request: _Request) -> dict[str, bytes]:
-        fresh = self._lines[0] is not run or self._lines[1] is not request
-        start, stop = 0 if fresh else self._lines[2], run.log.end if run else 0
-        self._lines = run, request, stop
-        if not run or request.query.tab != "log" or (start == stop and not fresh):
-            return {}
-        page = await run.log.page(request.query, run.chosen(request.query), start, stop)
-        return {"log": to_json({**page, "fresh": fresh})} if fresh or page["rows"] else {}
+    def __init__(self, library: Library, query: Query) -> None:
+        self._library, self._query, self._errors = library, query, dict[str, str]()
+        for key in ("core", "kind"):  # one that is wrong leaves the other in force
+            try:
+                Query(**{key: getattr(query, key)}).filter()
+            except AscdumpError as error:
+                self._query = replace(self._query, **{key: ""})
+                self._errors[key] = str(error)
+        self._sent: dict[str, bytes] = {}
+        self._panels_at = 0.0
+        #: The recording and the run that were shown last, and how far their lines were sent.
+        self._shown: tuple[str, str] | None = None
+        self._lines_to: tuple[str, int] | None = None
+
+    async def next(self) -> dict[str, bytes]:
+        library, query = self._library, self._query
+        entry = library.find(query.named)
+        scene = entry and await Scene.of(library, entry, query)
+        if (shown := (scene.recording.id, scene.run.id) if scene else None) != self._shown:
+            self._shown, self._lines_to, self._panels_at = shown, None, 0
+        frame = {}
+        if time.monotonic() >= self._panels_at:
+            began = time.thread_time()
+            panels: dict[str, object] = {"fleet": fleet_panel(library, query), "refused": self._errors}
+            panels["error"] = "; ".join(self._errors.values()) or None
+            panels["run"] = run_panel(scene) if scene else None
+            panels["opening"] = _opening(library.open(entry.job)) if entry and not scene else None
+            if scene and query.tab in TABS:
+                panels[query.tab] = await TABS[query.tab](scene) or None
+            frame = {name: part for name, it in panels.items() if self._sent.get(name) != (part := to_json(it))}
+            self._sent |= frame
+            pause = min(max(_PANELS_EVERY_S, (time.thread_time() - began) / _SHARE), _LONGEST_PAUSE_S)
+            self._panels_at = time.monotonic() + pause * bool(scene)
+        return frame | (await self._new_lines(scene) if scene and query.tab == "log" else {})
+
+    async def _new_lines(self, scene: Scene) -> dict[str, bytes]:
+        log = await scene.log()
+        fresh = self._lines_to is None or self._lines_to[0] != log.reading
+        start, self._lines_to = self._lines_to[1] if self._lines_to and not fresh else 0, (log.reading, log.end)
+        found = await log.find(self._query, scene.cores, start, log.end)
+        page = {**as_page(found), "reading": log.reading, "fresh": fresh}
+        return {"log": to_json(page)} if fresh or found.rows else {}
+
+
+def _opening(recording: Recording) -> dict[str, object]:
+    return {"caught_up": recording.caught_up.is_set(), "records": recording.records, "error": recording.error}

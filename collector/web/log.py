@@ -1,88 +1,188 @@
-"""A run's lines. They are kept packed, a message at a time, which takes a third of the memory."""
+"""A run's lines, numbered, and kept on disk a batch at a time."""
 
-import asyncio
+import secrets
 import time
-from itertools import takewhile
-from typing import NamedTuple, TypedDict
+from array import array
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
+from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
+from collector.model.cores import Writer, writer_of
+from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.output.lines import Line, Lines, Style
-from collector.web.query import Chosen, Query
-from collector.web.shelf import Shelf
+from collector.web.query import Chosen, Query, RecordId, record_id
+from collector.web.recording import Turns
+from collector.web.shelf import Places, Shelf, counter_of
 
 PAGE = 200
-_LONGEST_LINE = 4000
-_TURN_S = 0.005
+LONGEST_LINE = 4000
+_BYTES = 1 << 30
 _ALWAYS_SHOWN = ("loss", "notice")
+_NOT_SHOWN = ("timestamp", "meta")
 
-#: Its number in the run, when it was collected, who wrote it, its block if the text has none, kind and text.
-Row = tuple[int, int, str, int | None, Style, str]
+#: Its writer, its block if the text has none, kind and text; then of the record that began it: n, launch, doubtful.
+_Kept = tuple[int, int | None, Style, str, int | None, int | None, bool]
+_unpack = msgspec.msgpack.Decoder(tuple[int, list[_Kept]]).decode
 
 
-class Page(TypedDict):
+class Row(NamedTuple):
+    number: int
+    time_us: int
+    writer: Writer
+    kept: _Kept
+
+
+class Found(NamedTuple):
     rows: list[Row]
-    #: Whether the range holds earlier lines, which may match too.
+    #: Whether there are lines before these and after them, in the range that was asked for, which may match too.
     more: bool
+    later: bool
     #: Whether lines at the start of the range are no longer kept.
     forgotten: bool
 
 
-class _Chunk(NamedTuple):
-    end: int
-    time_us: int
-    packed: bytes
+def as_page(found: Found) -> dict[str, object]:
+    """For each row, `about` has its writer, block, record, whether that is doubtful, and how much text was cut."""
+    rows, about = [], []
+    for number, time_us, writer, (_, block, kind, text, n, _, doubtful) in found.rows:
+        core = (writer.core_type, writer.core_id) if writer.is_core else (None, None)
+        record = None if n is None else record_id(writer, n)
+        rows.append((number, time_us, *core, kind, text[:LONGEST_LINE]))
+        about.append((writer.name, block, record, doubtful, max(len(text) - LONGEST_LINE, 0)))
+    return found._asdict() | {"rows": rows, "about": about}
 
 
 class Log:
-    def __init__(self, labels: Labels) -> None:
-        self.shelf: Shelf[_Chunk] = Shelf()
-        #: The number that the next line gets.
-        self.end = 0
+    """Takes the records of one run and device."""
+
+    def __init__(self, labels: Labels, chosen: Filter) -> None:
+        self._labels, self._chosen = labels, chosen
+        #: Tells it from another reading of the same run, whose lines may have other numbers.
+        self.reading = secrets.token_hex(6)
+        self._shelf = Shelf(_BYTES)
+        self._places = Places(self._shelf)
+        #: The number of each item's first line, and of the line to come.
+        self._starts = array("q", [0])
         self._lines = Lines("none", labels)
+        self._writers: dict[Writer, int] = {}
+        #: The record with which each unfinished line began.
+        self._begun: dict[Writer, Record] = {}
         self._time_us = 0
 
-    def add(self, batch: Batch, now: float) -> None:
-        self._time_us = batch.origin["time_us"]
-        self._keep(self._lines.add(batch, now))
+    @property
+    def end(self) -> int:
+        return self._starts[-1]
 
-    def flush(self, now: float) -> None:
-        self._keep(self._lines.flush(now))
+    def add(self, batch: Batch) -> None:
+        self._time_us, now = batch.origin.get("time_us", 0), time.monotonic()
+        records = self._chosen.select(*batch)
+        if batch.kinds != {"printf"}:
+            records = [it for it in records if it["kind"] == "printf" or self._is_shown(it)]
+        texts = [it["text"] for it in records if it["kind"] == "printf"]
+        is_line_each = len(texts) == len(records) == "".join(texts).count("\n") and all(it[-1:] == "\n" for it in texts)
+        if is_line_each and not self._begun:
+            lines = self._lines.add(batch if records is batch.records else Batch(batch.origin, records), now)
+            self._keep(list(zip(lines, records, strict=True)))
+        else:
+            self._keep([pair for it in records for pair in self._add_one(Batch(batch.origin, [it]), now)])
+        self._places.add(batch, self._shelf.end - 1)
 
-    def _keep(self, lines: list[Line]) -> None:
-        rows = [(writer.name, block, style, text) for _, writer, block, style, text in lines]
-        if rows:
-            packed = msgspec.msgpack.encode(rows)
-            self.shelf.put(self.end, _Chunk(self.end + len(rows), self._time_us, packed), len(packed))
-            self.end += len(rows)
+    def flush(self, *, has_ended: bool) -> None:
+        if lines := self._lines.flush(None if has_ended else time.monotonic()):
+            self._keep([(line, self._begun.pop(line[1].key, {"kind": "printf"})) for line in lines])
 
-    async def page(self, query: Query, cores: Chosen, start: int, stop: int) -> Page:
-        """The last lines that match, of those numbered from `start` up to `stop`. A long search takes turns."""
-        kinds, needle = query.filter().kinds, query.search.lower()
-        chunks = list(takewhile(lambda entry: entry[1].end > start, self.shelf.newest_first()))
-        forgotten = (chunks[-1][0] if chunks else self.end) > start
-        rows: list[Row] = []
-        turn_ends = time.monotonic() + _TURN_S
-        for first, chunk in chunks:
-            if first < stop:
-                rows[:0] = [
-                    (number, chunk.time_us, who, block, kind, _clipped(text))
-                    for number, (who, block, kind, text) in enumerate(msgspec.msgpack.decode(chunk.packed), first)
-                    if (not needle or needle in text.lower() or kind == "loss")
-                    and (not kinds or kind in kinds or kind in _ALWAYS_SHOWN)
-                    and start <= number < stop
-                    and (who in cores if who else not query.core or kind in _ALWAYS_SHOWN)
-                ]
-            if len(rows) > PAGE:
+    def _is_shown(self, record: Record) -> bool:
+        kind = record["kind"]
+        return bool(finding_in(record, self._labels)) if kind == "tensor" else kind not in _NOT_SHOWN
+
+    def _add_one(self, batch: Batch, now: float) -> Iterator[tuple[Line, Record]]:
+        [record] = batch.records
+        begun = self._begun.pop(key := writer_of(record).key, record)
+        for line in self._lines.add(batch, now):
+            yield line, begun
+            begun = record
+        if record["kind"] == "printf" and not record["text"].endswith("\n"):
+            self._begun[key] = begun
+
+    def _keep(self, lines: list[tuple[Line, Record]]) -> None:
+        writers = self._writers
+        rows = [
+            (
+                writers.setdefault(writer, len(writers)),
+                block,
+                style,
+                text,
+                it.get("n"),
+                it.get("launch"),
+                "doubtful" in it,
+            )
+            for (_, writer, block, style, text), it in lines
+        ]
+        self._shelf.put(msgspec.msgpack.encode((self._time_us, rows)))
+        self._starts.append(self.end + len(rows))
+
+    def text(self, number: int) -> str | None:
+        key = bisect_right(self._starts, number) - 1
+        packed = self._shelf.get(key)
+        return _unpack(packed)[1][number - self._starts[key]][3] if packed else None
+
+    async def number_of(self, wanted: RecordId) -> int:
+        """The first line of a record. For one that has none, the core's next line, or else the end."""
+        key = self._places.find(*wanted)
+        own = {at for writer, at in self._writers.items() if counter_of(writer) == wanted.core}
+
+        def is_from(row: _Kept) -> bool:
+            return row[0] in own and row[4] is not None and row[4] >= wanted.n
+
+        start = self.end if key is None else self._starts[key]
+        async for rows in self._matching(is_from, "", start, self.end, forwards=True):
+            if rows:
+                return rows[0].number
+        return self.end
+
+    async def find(self, query: Query, cores: Chosen, start: int, stop: int, *, forwards: bool = False) -> Found:
+        """Of the lines from `start` up to `stop` that match, the last ones, or `forwards` the first."""
+        kinds, needle, launch = query.filter().kinds, query.search.lower(), query.launch
+        chosen = {at for writer, at in self._writers.items() if not query.core or str(writer) in cores}
+        nobody = {at for writer, at in self._writers.items() if writer.is_nobody}
+
+        def matches(row: _Kept) -> bool:
+            if row[2] in _ALWAYS_SHOWN:
+                is_found = row[2] == "loss" or needle in row[3].lower()
+                return is_found and (row[0] in chosen or row[0] in nobody)
+            is_chosen = row[0] in chosen and (not kinds or row[2] in kinds) and (launch is None or row[5] == launch)
+            return is_chosen and (not needle or needle in row[3].lower())
+
+        found: list[Row] = []
+        async for rows in self._matching(matches, needle, start, stop, forwards):
+            found = found + rows if forwards else rows + found
+            if len(found) > PAGE:
                 break
-            if time.monotonic() > turn_ends:
-                await asyncio.sleep(_TURN_S)
-                turn_ends = time.monotonic() + _TURN_S
-        return {"rows": rows[-PAGE:], "more": len(rows) > PAGE, "forgotten": forgotten}
+        is_cut = len(found) > PAGE
+        rows, forgotten = found[:PAGE] if forwards else found[-PAGE:], self._starts[self._shelf.first] > start
+        return Found(rows, is_cut and not forwards, is_cut and forwards, forgotten)
 
-
-def _clipped(text: str) -> str:
-    extra = len(text) - _LONGEST_LINE
-    return text if extra <= 0 else f"{text[:_LONGEST_LINE]} … and {extra} more characters"
+    async def _matching(
+        self, matches: Callable[[_Kept], bool], needle: str, start: int, stop: int, forwards: bool
+    ) -> AsyncIterator[list[Row]]:
+        """An item at a time. One that cannot hold `needle`, nor a loss, is not even unpacked."""
+        keys = range(
+            max(bisect_right(self._starts, start) - 1, self._shelf.first), bisect_right(self._starts, stop - 1)
+        )
+        turns, writers, plain = Turns(), list(self._writers), needle.encode() if needle.isascii() else b""
+        for key in keys if forwards else reversed(keys):
+            packed = self._shelf.get(key)
+            if packed and (not plain or plain in packed.lower() or b"LOSS" in packed):
+                time_us, kept = _unpack(packed)
+                found = [
+                    (at, it) for at, it in enumerate(kept, self._starts[key]) if start <= at < stop and matches(it)
+                ]
+                found = found[: PAGE + 1] if forwards else found[-PAGE - 1 :]
+                yield [Row(number, time_us, writers[it[0]], it) for number, it in found]
+            await turns.take()

@@ -1,120 +1,51 @@
-"""The parts of the page, as plain data."""
+"""The views below the maps, as plain data. The log has no panel, since it is sent a line at a time."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-from collector.analysis.where import Group, WhereResult, findings
-from collector.model.cores import NOBODY, Writer, name_writers
-from collector.output.summary import summarise
-from collector.web.fleet import Collector, Fleet
-from collector.web.query import Chosen, Query
-from collector.web.run import Run
+from collector.analysis.timing import stands_out
+from collector.analysis.where import Group, findings
+from collector.common.errors import AscdumpError
+from collector.model.cores import name_writers, run_of
+from collector.web.overview import seen_in
+from collector.web.query import Chosen
+from collector.web.scene import Scene
+from collector.web.timeline import Timeline
 
-#: A core that has written nothing for this long is at rest. Only then does its place say anything.
-_QUIET_S = 2.0
-#: The share of its peers that a group may have, and still be the odd one out on the map.
-_FEW = 0.25
 _MOST_STAGES = 100
 
-
-def fleet_panel(fleet: Fleet) -> dict[str, object]:
-    runs = sorted(fleet.runs.values(), key=lambda run: -run.origin["time_us"])
-    return {
-        "connected": fleet.connection.connected,
-        "detail": fleet.connection.detail,
-        "caught_up": fleet.caught_up,
-        "skipped": fleet.skipped,
-        "forgotten_runs": fleet.forgotten_runs,
-        "collectors": [_collector(*name, collector) for name, collector in sorted(fleet.collectors.items())],
-        "runs": [_run(run) for run in runs],
-    }
+Panel = dict[str, object]
 
 
-def _collector(host: str, name: str, collector: Collector) -> dict[str, object]:
-    status = collector.status
-    return {
-        "host": host,
-        "collector": name,
-        "online": bool(status and status.online),
-        "full": bool(status and status.full),
-        "backlog": sum(max(0, it.last - max(it.sent, it.oldest - 1)) for it in (status.records, status.data))
-        if status
-        else 0,
-        "behind": collector.behind,
-        "remarks": [summarise(record) for record in collector.remarks],
-    }
+async def _tensors(scene: Scene) -> Panel:
+    wanted = None
+    with suppress(AscdumpError):  # the picture says what is wrong with it
+        wanted = scene.tensor(scene.query.record) if scene.query.record else None
+    return (await scene.tensors()).panel(scene.query, scene.cores, wanted)
 
 
-def _run(run: Run) -> dict[str, object]:
-    return {**run.origin, **run.counts, "id": run.id, "last_us": run.last_us, "rate": round(run.rate)}
-
-
-def run_panel(fleet: Fleet, run: Run, query: Query, now: float) -> dict[str, object]:
-    """The run's totals, and a row for each core that has written or whose ring is watched."""
-    where, timing = run.answers()["where"], run.answers()["timing"]
-    rings = {Writer(-1, row["core_type"], row["core_id"]).key: row for row in fleet.rings_of(run)}
-    quiet = {str(it.writer) for it in run.cores.values() if now - it.read_at > _QUIET_S}
-    notes: dict[str, dict[str, str]] = {
-        "assert": {it["core"]: it["text"] for it in where["asserts"]},
-        "nan": {it["core"]: it["text"] for it in where["nonfinite"]},
-        "odd": {core: text for core, text in _odd_ones(where).items() if core in quiet and not fleet.lags(run)},
-        "slow": {
-            it["core"]: f"{it['ratio']:.1f}x the typical core in {stage['title']}"
-            for stage in timing["stages"]
-            for it in stage["outliers"]
-        },
-    }
-    matches, rows = query.filter().matches_writer, []
-    for key in dict.fromkeys([*run.cores, *rings]):
-        core, ring = run.cores.get(key), rings.get(key)
-        name = str(writer := core.writer if core else key)
-        row = {
-            "name": name,
-            "type": writer.core_type,
-            "id": max(writer.core_id, writer.block),
-            "is_block": not writer.is_core,
-            "records": 0,
-            "fill": ring.get("fill") if ring else None,
-            "chosen": matches(writer),
-            "notes": {what: texts[name][:500] for what, texts in notes.items() if name in texts},
-        }
-        if core:
-            counts = {what: core.counts[what] for what in ("records", "losses", "asserts", "nonfinite")}
-            row |= {**counts, "last_us": core.last_us, "active": name not in quiet and run.rate > 0}
-        if not writer.is_nobody:
-            rows.append(row)
-    unnamed = [(what, texts[str(NOBODY)][:500]) for what, texts in notes.items() if str(NOBODY) in texts]
-    return _run(run) | {
-        "cores": rows,
-        "unnamed": unnamed,
-        "partial": run.partial,
-        "loss_reasons": dict(run.loss_reasons.most_common(8)),
-    }
-
-
-def _odd_ones(where: WhereResult) -> dict[str, str]:
-    peers = Counter(member["core"].split()[0] for group in where["groups"] for member in group["members"])
-    return {
-        member["core"]: member["text"]
-        for group in where["groups"]
-        for member in group["members"]
-        if (group["odd"] and group["count"] <= max(1, _FEW * peers[member["core"].split()[0]]))
-        or member in group["exceptions"]
-    }
-
-
-def _where_panel(run: Run, query: Query) -> dict[str, object]:
-    where, cores = run.answers()["where"], run.chosen(query)
+async def _where(scene: Scene) -> Panel:
+    if not (where := seen_in(scene, scene.run)):
+        return {}
+    cores = scene.cores
+    jobs = scene.where["jobs"] if len(scene.entry.summary["runs"]) > 1 else []
+    places = {it["run"]: it["groups"][:1] for it in scene.where["runs"]}
     return {
         **where,
         "asserts": findings(it for it in where["asserts"] + where["later_asserts"] if it["core"] in cores),
-        "nonfinite": findings(it for it in where["nonfinite"] if it["core"] in cores),
+        "nonfinite": findings(it for it in where["nonfinite"] + where["later_nans"] if it["core"] in cores),
         "groups": [narrowed for group in where["groups"] if (narrowed := _narrowed(group, cores))],
         "total": sum(group["count"] for group in where["groups"]),
+        "spread": [wave for job in scene.where["jobs"] for wave in job["spread"]],
+        "ranks": [
+            {**fold, "place": next(({**it, "members": []} for it in places[fold["run"]]), None)}
+            for job in jobs
+            for fold in job["ranks"]
+        ],
     }
 
 
-def _narrowed(group: Group, cores: Chosen) -> dict[str, object] | None:
+def _narrowed(group: Group, cores: Chosen) -> Panel | None:
     """The chosen members. `count` stays that of the whole group, which is what makes it odd or not."""
     if not (members := [it for it in group["members"] if it["core"] in cores]):
         return None
@@ -126,19 +57,44 @@ def _narrowed(group: Group, cores: Chosen) -> dict[str, object] | None:
     }
 
 
-def _timing_panel(run: Run, query: Query) -> dict[str, object]:
-    timing, cores = run.timing.result(built_in=True) if query.stamps else run.answers()["timing"], run.chosen(query)
+async def _timing(scene: Scene) -> Panel:
+    result = scene.timing(built_in=bool(scene.query.stamps))
+    if not (timing := next((it for it in result["runs"] if it["run"] == run_of(scene.run.origin)), None)):
+        return {}
     warnings = list(timing["warnings"])
     if len(timing["stages"]) > _MOST_STAGES:
         warnings.append(f"only the first {_MOST_STAGES} stages are shown; 'ascdump timing' lists the rest")
-    if run.intervals.dropped:
-        warnings.append("the trace holds the latest intervals only; 'ascdump timing --trace' writes them all")
-    return {**timing, "stages": timing["stages"][:_MOST_STAGES], "chosen": list(cores), "warnings": warnings}
+    return {
+        **timing,
+        "stages": timing["stages"][:_MOST_STAGES],
+        "of_job": [
+            {**stage, "slow_ranks": [it["core"] for it in stage["ranks"] if stands_out(it)]}
+            for job in result["jobs"]
+            for stage in job["stages"][:_MOST_STAGES]
+            if "ranks" in stage
+        ],
+        "chosen": list(scene.cores),
+        "warnings": warnings,
+    }
 
 
-#: The log has no panel, since it is sent a line at a time.
-TABS: dict[str, Callable[[Run, Query], dict[str, object]]] = {
-    "tensors": lambda run, query: run.tensors.panel(run.chosen(query), query.desc),
-    "where": _where_panel,
-    "timing": _timing_panel,
+async def _timeline(scene: Scene) -> Panel:
+    recording, launch = scene.recording, scene.query.launch
+    timeline = await recording.ask(
+        ("timeline", launch), [scene.run.id], lambda: Timeline(recording.labels, recording.filter(launch))
+    )
+    return timeline.panel(scene.cores, bool(scene.query.stamps))
+
+
+async def _compare(scene: Scene) -> Panel:
+    """A comparison is asked for, not fed, as it takes long."""
+    return {"descs": (await scene.tensors()).titles()}
+
+
+TABS: dict[str, Callable[[Scene], Awaitable[Panel]]] = {
+    "tensors": _tensors,
+    "where": _where,
+    "timing": _timing,
+    "timeline": _timeline,
+    "compare": _compare,
 }

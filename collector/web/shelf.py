@@ -1,46 +1,76 @@
-"""Bounded memory that many runs share. The run that holds the most gives way, so a flood empties no quiet run."""
+"""What is too much for memory waits in a temporary database, which vanishes with its owner or the process."""
 
-from collections import OrderedDict
-from collections.abc import Collection, Iterator
-from typing import Any, Generic, TypeVar
+import sqlite3
+from array import array
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
 
-T = TypeVar("T")
+from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
+from collector.model.cores import NOBODY, Writer
 
-_OVERHEAD = 250
-_MOST_PINNED = 128
+_SCHEMA = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE item (key INTEGER PRIMARY KEY, body)"
+_TRIM_EVERY = 1024
 
 
-class Shelf(Generic[T]):
-    """Items under rising keys. The oldest go first, and the pinned ones last."""
+class Shelf:
+    """Items under the keys from `first` up to `end`. Beyond its budget of bytes, the oldest go."""
 
-    def __init__(self) -> None:
-        self.size = self.dropped = 0
-        self._items: OrderedDict[int, tuple[T, int]] = OrderedDict()
-        self._pinned: OrderedDict[int, tuple[T, int]] = OrderedDict()
+    def __init__(self, budget: int) -> None:
+        self.first = self.end = 0
+        self._room, self._sizes = budget, deque[int]()
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.executescript(_SCHEMA)
 
-    def put(self, key: int, item: T, size: int, *, pin: bool = False) -> None:
-        place = self._pinned if pin and len(self._pinned) < _MOST_PINNED else self._items
-        place[key] = item, size + _OVERHEAD
-        self.size += size + _OVERHEAD
+    def __del__(self) -> None:
+        self._database.close()
 
-    def get(self, key: int) -> T | None:
-        found = self._items.get(key) or self._pinned.get(key)
+    def put(self, body: bytes) -> int:
+        self._room -= len(body)
+        try:
+            while self._room < 0 and self._sizes:
+                self._database.execute("DELETE FROM item WHERE key = ?", (self.first,))
+                self._room, self.first = self._room + self._sizes.popleft(), self.first + 1
+            self._database.execute("INSERT INTO item VALUES (?, ?)", (self.end, body))
+        except sqlite3.OperationalError as error:
+            raise AscdumpError(f"cannot keep records on disk ({error}); set TMPDIR to a folder with room") from error
+        self._sizes.append(len(body))
+        self.end += 1
+        return self.end - 1
+
+    def get(self, key: int) -> bytes | None:
+        found = self._database.execute("SELECT body FROM item WHERE key = ?", (key,)).fetchone()
         return found[0] if found else None
 
-    def newest_first(self) -> Iterator[tuple[int, T]]:
-        """The pinned ones, then the rest. Do not await while iterating."""
-        for place in (self._pinned, self._items):
-            yield from ((key, item) for key, (item, _) in reversed(place.items()))
-
-    def drop_oldest(self) -> None:
-        _, (_, size) = (self._items or self._pinned).popitem(last=False)
-        self.size -= size
-        self.dropped += 1
+    def __iter__(self) -> Iterator[bytes]:
+        return filter(None, map(self.get, range(self.first, self.end)))
 
 
-def trim(shelves: Collection[Shelf[Any]], budget: int) -> None:
-    while (excess := sum(shelf.size for shelf in shelves) - budget) > 0:
-        largest = max(shelves, key=lambda shelf: shelf.size)
-        goal = largest.size - min(excess, largest.size // 8 + 1)
-        while largest.size > goal:
-            largest.drop_oldest()
+def counter_of(writer: Writer) -> Writer:
+    """Whose records `n` counts: a core's, or else those of all the writers that are no cores."""
+    return writer.key._replace(device=-1) if writer.is_core else NOBODY
+
+
+class Places:
+    """Which item of a shelf holds a record of one run and device, by its core and `n`."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        #: For each core: the last `n` in each item that has its records, and that item's key.
+        self._cores: dict[Writer, tuple[array[float], array[int]]] = {}
+
+    def add(self, batch: Batch, key: int) -> None:
+        for writer, records in batch.by_writer.items():
+            if "n" in records[-1]:
+                core = counter_of(writer)
+                lasts, keys = self._cores.get(core) or self._cores.setdefault(core, (array("d"), array("q")))
+                lasts.append(max(records[-1]["n"], lasts[-1] if lasts else 0))
+                keys.append(key)
+                if not len(keys) % _TRIM_EVERY:
+                    del lasts[: (gone := bisect_left(keys, self._shelf.first))], keys[:gone]
+
+    def find(self, core: Writer, n: int) -> int | None:
+        """The only item that can hold it."""
+        lasts, keys = self._cores.get(core, ((), ()))
+        return keys[at] if (at := bisect_left(lasts, n)) < len(keys) else None

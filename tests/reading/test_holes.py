@@ -3,13 +3,10 @@
 import pytest
 
 from collector.model.batch import Batch
-from collector.model.labels import Labels
 from collector.model.records import loss
-from collector.mqtt.subscribe.subscriber import Start
 from collector.reading.holes import Holes
 from collector.settings.config import StoreLimits
-from collector.web.fleet import Fleet
-from tests.support.publishing import Collector, Reading, numbered, printf
+from tests.support.publishing import Collector, numbered, printf
 
 MINUTE = 60_000_000
 
@@ -76,20 +73,3 @@ def test_a_daemon_that_does_not_answer_is_named(cli, broker, collector):
     collector(broker.url).commit(numbered([0])).wait_sent()
     [run] = cli.json("where", "run:job", "--broker", broker.url)["runs"]
     assert run["warnings"] == [f"this run may be incomplete, as {cause}"]
-
-
-def test_the_page_and_where_agree_about_a_hole(cli, start_broker, collector):
-    broker = start_broker("max_packet_size 8192")
-    daemon = collector(broker.url).commit(
-        [printf("a\n", core, n=0) for core in range(3)], [printf("x" * 20_000, 1, n=1)]
-    )
-    daemon.commit([printf("b\n", core, n=1 + (core == 1)) for core in range(3)]).commit(numbered([0]), run="next")
-    daemon.wait_sent()
-    fleet = Fleet(Labels())
-    with Reading(broker.url, start=Start(beginning=True), follow=False) as reading:
-        for event in reading.caught_up().events:
-            fleet.take(event, 0)
-    runs = cli.json("where", "--broker", broker.url)["runs"]
-    assert runs == [{"run": name, "rank": None, **run.answers()["where"]} for name, run in fleet.runs.items()]
-    assert [len(run["warnings"]) for run in runs] == [2, 1]
-    assert runs[0]["warnings"][0] == "records were lost (oversize) on aiv 1"

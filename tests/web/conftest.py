@@ -1,14 +1,15 @@
 import pytest
 
+from tests.support.pages import serving
+
 
 @pytest.fixture
-def start_web(broker, start_ascdump):
-    """`start_web(*flags)` gives the process, with the address that it printed as `url`."""
+def serve(start_ascdump):
+    """`serve(*arguments)` starts `ascdump web`."""
+    return lambda *args, http="127.0.0.1:0", **options: serving(start_ascdump("web", "--http", http, *args, **options))
 
-    def start(*flags, http="127.0.0.1:0", **options):
-        web = start_ascdump("web", "--broker", broker.url, "--http", http, *flags, **options)
-        web.wait_for(lambda: "\n" in web.stdout, "its address")
-        web.url = web.stdout.splitlines()[0]
-        return web
 
-    return start
+@pytest.fixture
+def start_web(broker, serve):
+    """The same, on the broker."""
+    return lambda *flags, **options: serve("--broker", broker.url, *flags, **options)

@@ -1,21 +1,21 @@
 """Who is let in, wrong requests, and browsers that do not keep up."""
 
+import io
+import json
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import aiohttp
+import numpy as np
 import pytest
 
-from collector.model.labels import Labels
-from collector.mqtt.subscribe.subscriber import Batch
 from collector.settings.config import Address
-from collector.web.fleet import Fleet
 from collector.web.guard import is_loopback
 from collector.web.server import serving
 from tests.support.processes import PATIENCE_S, ascdump
-from tests.support.publishing import numbered, tensor
+from tests.support.publishing import Collector, numbered, printf, tensor
+from tests.support.scenes import Shelves
 
-ORIGIN = {"host": "node", "collector": "main", "source": "test", "run": "job", "epoch": "e", "seq": 1, "time_us": 1}
 TOKEN = "a-token-of-enough-letters"
 
 
@@ -68,15 +68,14 @@ def test_a_weak_token_is_refused(broker):
 
 
 @pytest.fixture
-def fleet():
-    fleet = Fleet(Labels())
-    fleet.take(Batch(ORIGIN, [*numbered([0]), tensor(b"ab", n=1)]), 0)
-    return fleet
+async def shelves():
+    return await Shelves().give([*numbered([0]), tensor(b"ab", n=1)])
 
 
 @pytest.fixture
-async def client(fleet):
-    async with serving(fleet, Address("127.0.0.1", 0), None) as at, aiohttp.ClientSession(f"http://{at}") as client:
+async def client(shelves):
+    address = Address("127.0.0.1", 0)
+    async with serving(shelves.library, address, None) as at, aiohttp.ClientSession(f"http://{at}") as client:
         yield client
 
 
@@ -90,6 +89,16 @@ async def client(fleet):
         ("tensor?tensor=x", 400),
         ("tensor?tensor=2", 404),
         ("tensor?tensor=1&row=999999&column=999999", 200),
+        ("tensor?tensor=1&desc=8", 404),
+        ("tensor?record=aiv:0:0", 404),
+        ("tensor?record=aiv", 400),
+        ("lines?after=0&reading=other", 409),
+        ("line?number=1", 404),
+        ("compare", 400),
+        ("compare?against=job", 400),
+        ("compare?against=other", 404),
+        ("compare?against=golden:y.npy", 404),
+        ("baseline?against=other", 404),
         ("trace.json", 400),
         ("trace.json?soc=a2", 200),
     ],
@@ -99,7 +108,7 @@ async def test_wrong_requests_are_answered(client, path, status):
         assert response.status == status
 
 
-async def test_nothing_queues_for_a_browser_that_does_not_draw(fleet, client):
+async def test_nothing_queues_for_a_browser_that_does_not_draw(shelves, client):
     async def next_lines(socket):
         while "log" not in (frame := await socket.receive_json()):
             await socket.send_str("")
@@ -110,7 +119,7 @@ async def test_nothing_queues_for_a_browser_that_does_not_draw(fleet, client):
             await socket.send_json({"serial": 1, "query": {}})
             assert (await next_lines(socket))["fresh"]
         for first in (2, 152, 302):
-            fleet.take(Batch(ORIGIN, numbered(range(first, first + 150))), 0)
+            await shelves.give(numbered(range(first, first + 150)))
             await quick.send_str("")
             lines = await next_lines(quick)
             assert (len(lines["rows"]), lines["more"]) == (150, False)
@@ -119,4 +128,45 @@ async def test_nothing_queues_for_a_browser_that_does_not_draw(fleet, client):
         assert (lines["rows"][-1][-1], lines["more"]) == ("line 451", True)
 
         await slow.send_str("[nonsense")
-        assert (await slow.receive()).type == aiohttp.WSMsgType.CLOSE
+        assert all([list(message.json()) == ["serial"] async for message in slow])
+
+
+async def test_the_first_releases_requests_get_their_answers(client):
+    async def answer(path):
+        async with client.get(f"/api/{path}") as response:
+            return await response.read()
+
+    assert json.loads(await answer("lines?before=9&run=job"))["rows"] == [[0, 1, "aiv", 0, "printf", "line 0"]]
+    async with client.ws_connect("/api/feed") as socket:
+        await socket.send_json({"serial": 1, "query": {"run": "job", "tab": "tensors", "desc": None}})
+        frame = await socket.receive_json()
+    assert [it["id"] for it in (frame["run"], *frame["fleet"]["runs"])] == ["job", "job"]
+    [dump] = frame["tensors"]["dumps"]
+    assert json.loads(await answer(f"tensor?tensor={dump['number']}"))["grid"]["values"] == [97, 98]
+    assert np.load(io.BytesIO(await answer(f"tensor.npy?tensor={dump['number']}"))).tobytes() == b"ab"
+
+
+async def test_the_page_and_where_agree_about_a_hole(start_broker, scratch, serve):
+    broker = start_broker("max_packet_size 8192")
+    with Collector(scratch, broker.url) as daemon:
+        daemon.commit([printf("a\n", core, n=0) for core in range(3)], [printf("x" * 20_000, 1, n=1)])
+        daemon.commit([printf("b\n", core, n=1 + (core == 1)) for core in range(3)]).wait_sent()
+        [told] = json.loads(ascdump("where", "--broker", broker.url, "--format", "json").stdout)["runs"]
+        url = serve("--broker", broker.url).url
+        async with aiohttp.ClientSession() as client, client.ws_connect(f"{url}api/feed") as socket:
+            await socket.send_json({"serial": 1, "query": {"tab": "where"}})
+            shown = {}
+            while not (shown.get("run") and shown["run"]["caught_up"]):
+                shown |= await socket.receive_json()
+                await socket.send_str("")
+    assert told["warnings"][0] == "records were lost (oversize) on aiv 1"
+    assert (shown["where"]["warnings"], shown["where"]["groups"]) == (told["warnings"], told["groups"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [(["absent"], "absent"), ([".", "--state-dir", "."], "give one or the other"), (["--state-dir", "."], "store")],
+)
+def test_wrong_arguments_are_refused_before_anything_is_served(tmp_path, arguments, complaint):
+    result = ascdump("web", "--http", "127.0.0.1:0", *arguments, cwd=tmp_path)
+    assert (result.returncode, result.stdout, complaint in result.stderr) == (2, "", True)

@@ -7,22 +7,30 @@ import re
 import secrets
 import signal
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from collector.cli.shared.options import broker_options, labels_option, no_host_lines_option
+from collector.cli.shared.options import labels_option, no_host_lines_option
+from collector.cli.shared.report import tell
+from collector.cli.shared.sources import storage_options
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.reading.inputs import Storage, open_reader, split_sources
 from collector.settings import config
 
-_HISTORY_RECORDS = 100_000
+if TYPE_CHECKING:
+    from collector.web.library import Library
 
 
 @click.command()
-@broker_options
+@click.argument("sources", metavar="[PATH]...", nargs=-1)
+@storage_options
 @click.option(
     "--http",
     default="127.0.0.1:9884",
@@ -31,31 +39,51 @@ _HISTORY_RECORDS = 100_000
     help="Where to serve the page. Port 0 takes any free one.",
 )
 @click.option(
-    "--from-start",
-    is_flag=True,
-    help=f"Read all that the collectors hold, not just the last {_HISTORY_RECORDS:,} records of each.",
+    "--golden",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    multiple=True,
+    help="Golden data to offer under Compare, as 'diff' takes it. May be repeated.",
 )
+@click.option("--from-start", is_flag=True, hidden=True, expose_value=False)  # as every job is, by now
 @no_host_lines_option
 @labels_option
 def command(
-    brokers: tuple[str, ...], config_path: Path | None, http: str, from_start: bool, no_host_lines: bool, labels: Labels
+    sources: tuple[str, ...], storage: Storage, http: str, golden: tuple[Path, ...], no_host_lines: bool, labels: Labels
 ) -> None:
-    """Serve a live page of every host, run and core.
+    """Serve a page of every job, rank and core, live or saved.
+
+    PATH is a dump file or folder, a log, a pack, jsonl or an archive. With none, the page lists the stored jobs.
 
     It prints the page's address. Anywhere but on loopback the page needs a token, which is part of that address:
     $ASCDUMP_WEB_TOKEN, or else a new one at each start.
     """
-    broker = config.load(config_path, brokers).broker
+    from collector.web.library import Library
+
+    library = Library(labels, Filter.parse(no_host_lines=no_host_lines, labels=labels), golden)
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(broker, config.http_address(http), from_start, labels, Filter(no_host_lines=no_host_lines)))
+        asyncio.run(_serve(library, _filling(library, sources, storage), config.http_address(http)))
 
 
-async def _serve(
-    broker: config.Broker, address: config.Address, from_start: bool, labels: Labels, chosen: Filter
-) -> None:
-    from collector.mqtt.subscribe.subscriber import Start
-    from collector.reading.broker import BrokerReader
-    from collector.web.fleet import Fleet
+def _filling(library: "Library", sources: tuple[str, ...], storage: Storage) -> Callable[[], Awaitable[None]]:
+    """What is wrong with the arguments is said before anything is served."""
+    from collector.reading.store import StateFolder
+    from collector.sources.offline import list_inputs
+
+    paths, names = split_sources(sources)
+    if names:
+        raise click.UsageError("the page lists every stored run; leave out run:NAME, and search for it there")
+    if paths and (storage.state_dir or storage.brokers):
+        raise click.UsageError("files and stored runs cannot be read together; give one or the other")
+    if paths:
+        list_inputs([path for path in paths if not path.exists()])
+        return partial(library.read_files, open_reader(sources))
+    if storage.state_dir:
+        return partial(library.watch_folder, StateFolder(storage.state_dir))
+    return partial(library.watch_broker, config.load(storage.config_path, storage.brokers).broker)
+
+
+async def _serve(library: "Library", fill: Callable[[], Awaitable[None]], address: config.Address) -> None:
     from collector.web.guard import is_loopback
     from collector.web.server import serving
 
@@ -63,15 +91,14 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     gc.set_threshold(50_000)  # a message is thousands of objects without cycles; let it die before looking for any
     token = _given_token() or (None if is_loopback(address.host) else secrets.token_urlsafe(24))
-    fleet, start = Fleet(labels, chosen), Start(beginning=from_start, last_records=_HISTORY_RECORDS)
-    async with (
-        serving(fleet, address, token) as bound,
-        BrokerReader(broker, start=start, data=True, cores=True, wait=True) as reader,
-    ):
+    async with serving(library, address, token) as bound:
         if bound.host in ("0.0.0.0", "::"):
             bound = bound._replace(host=socket.gethostname())
         click.echo(f"http://{bound}/{f'?token={token}' if token else ''}")
-        await fleet.follow(reader)
+        await fill()
+        for warning in library.warnings:
+            tell(warning)
+        await asyncio.Future()
 
 
 def _given_token() -> str | None:

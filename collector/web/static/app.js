@@ -1,33 +1,57 @@
 // Wires the parts together: the URL says what to ask for, and each frame updates the panels that it holds.
 
+import { drawCompare } from "./compare.js";
 import { $, h, roam, show } from "./dom.js";
 import { openFeed } from "./feed.js";
-import { drawFleet, drawHeading } from "./fleet.js";
+import { drawFields, startFields } from "./fields.js";
+import { drawFindings } from "./findings.js";
+import { drawHeading, drawJobs, startJobs } from "./jobs.js";
 import { startLog, takeLines, togglePause } from "./log.js";
-import { drawMap } from "./map.js";
+import { drawMaps } from "./map.js";
+import { noteRefused } from "./request.js";
 import { drawStates } from "./states.js";
 import { drawTensors } from "./tensors.js";
+import { drawTimeline } from "./timeline.js";
 import { drawTiming } from "./timing.js";
-import { TABS, choices, go, noteShownRun, view, watchView } from "./view.js";
+import { TABS, choices, go, noteShownRun, pin, view, watchView } from "./view.js";
 import { drawWhere } from "./where.js";
 
 const KINDS = { "": "All", printf: "printf", "assert,tensor": "Problems" };
-const PANELS = { tensors: drawTensors, where: drawWhere, timing: drawTiming };
-const known = { socket: "opening", fleet: null, run: null, error: null };
+const PANELS = { tensors: drawTensors, where: drawWhere, timing: drawTiming, timeline: drawTimeline, compare: drawCompare };
+const FED = ["run", "job", "tab", "core", "launch", "kind", "search", "line", "desc", "record", "stamps"];
+
+const known = { socket: "opening", fleet: null, run: null, opening: null, refused: {} };
+let asked = "";
+// What the panels in `known` are about. Until it is what the URL asks for, they are not shown.
+let answered = "";
+const subject = () => JSON.stringify([view.run || (view.job ? [view.job] : known.run?.id), view.tab, view.core, view.launch]);
 
 function draw() {
+  const live = known.socket === "open" && Boolean(known.fleet?.connected);
   const { fleet, run } = known;
-  noteShownRun(run?.id ?? "");
   drawStates(known);
-  if (fleet) drawFleet({ ...fleet, connected: fleet.connected && known.socket === "open" }, run);
+  if (fleet) drawJobs(fleet, run, live);
   $("run").hidden = !run;
   if (!run) return;
-  drawHeading(run);
-  drawMap(run);
-  if (known[view.tab]) PANELS[view.tab]?.(known[view.tab], run);
+  drawHeading(run, fleet, live);
+  drawFindings(run);
+  drawMaps(run, live);
+  drawFields(run, known.refused);
+  const waiting = answered !== subject() || (view.tab !== "log" && !known[view.tab]);
+  $(view.tab).setAttribute("aria-busy", waiting);
+  if (!waiting) PANELS[view.tab]?.(known[view.tab], run, fleet);
 }
 
-function drawControls() {
+function takeFrame({ log, ...panels }) {
+  Object.assign(known, panels);
+  noteShownRun(known.run?.id ?? "");
+  noteRefused(known.refused);
+  answered = subject();
+  if (Object.keys(panels).length) draw();
+  if (log) takeLines(log, known.run);
+}
+
+function takeView() {
   const tab = ([tab, name]) => {
     const chosen = tab === view.tab;
     const state = { "aria-selected": String(chosen), "aria-controls": tab, tabindex: chosen ? 0 : -1 };
@@ -36,7 +60,10 @@ function drawControls() {
   };
   show($("tabs"), Object.entries(TABS).map(tab));
   show($("kinds"), choices("kind", KINDS));
-  for (const key of ["core", "search"]) if ($(key).value !== view[key]) $(key).value = view[key];
+  // Naming the run that is shown already changes nothing on the screen.
+  if (view.run === known.run?.id) answered = JSON.stringify([view.run, ...JSON.parse(answered).slice(1)]);
+  if (asked !== (asked = JSON.stringify(FED.map((key) => view[key])))) ask();
+  draw();
 }
 
 function setTheme(theme) {
@@ -46,12 +73,31 @@ function setTheme(theme) {
   draw();
 }
 
+function foldMaps(folded = !$("maps").hidden) {
+  $("maps").hidden = folded;
+  $("fold").textContent = folded ? "Show maps" : "Hide maps";
+  sessionStorage.folded = folded;
+  draw();
+}
+
+function takeKey(event) {
+  if (event.target.matches("input, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || !known.run) return;
+  const tab = Object.keys(TABS)[event.key - 1];
+  if (tab) go({ tab });
+  else if (event.key === "p" && view.tab === "log") togglePause();
+  else if (event.key === "m") foldMaps();
+  else if (event.key === "Escape" && view.core) go({ core: "" });
+  else if (event.key === "/") {
+    event.preventDefault();
+    if (view.tab !== "log") go({ tab: "log" });
+    $("log").setAttribute("aria-busy", false);
+    $("search").focus();
+  }
+}
+
 const ask = openFeed({
-  onFrame({ serial, log, ...panels }) {
-    Object.assign(known, panels);
-    if (Object.keys(panels).length) draw();
-    if (log) takeLines(log, known.run);
-  },
+  onFrame: takeFrame,
   onState(state) {
     if (known.socket === state) return;
     known.socket = state;
@@ -60,29 +106,13 @@ const ask = openFeed({
 });
 
 startLog(ask);
-watchView(() => {
-  for (const tab of Object.keys(PANELS)) delete known[tab];
-  drawControls();
-  ask();
-});
+startJobs(ask);
+startFields();
+watchView(takeView);
 roam($("tabs"), "button");
-for (const key of ["core", "search"]) {
-  $(key).addEventListener("input", () => go({ [key]: $(key).value, tensor: "" }, { replace: view[key] !== "" }));
-}
-
-addEventListener("keydown", (event) => {
-  if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey || !known.run) return;
-  const tab = Object.keys(TABS)[event.key - 1];
-  if (tab) go({ tab });
-  else if (event.key === "p" && view.tab === "log") togglePause();
-  else if (event.key === "Escape" && view.core) go({ core: "" });
-  else if (event.key === "/") {
-    event.preventDefault();
-    if (view.tab !== "log") go({ tab: "log" });
-    $("search").focus();
-  }
-});
-
+for (const touch of ["pointerdown", "focusin"]) $("run").addEventListener(touch, pin);
+addEventListener("keydown", takeKey);
+$("fold").addEventListener("click", () => foldMaps());
 $("theme").addEventListener("click", () => {
   localStorage.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
   setTheme(localStorage.theme);
@@ -90,4 +120,5 @@ $("theme").addEventListener("click", () => {
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => setTheme(localStorage.theme));
 addEventListener("resize", draw);
 setInterval(draw, 1000); // ages move on while nothing arrives
+foldMaps(sessionStorage.folded === "true");
 setTheme(localStorage.theme);

@@ -22,8 +22,8 @@ export function show(parent, ...children) {
 function patch(old, fresh) {
   const wanted = [...fresh.childNodes];
   wanted.forEach((node, index) => {
-    const current = old.childNodes[index];
-    if (!current) old.append(node);
+    const current = counterpart(old, index, node);
+    if (!current) old.insertBefore(node, old.childNodes[index] ?? null);
     else if (current.nodeName !== node.nodeName) current.replaceWith(node);
     else if (current.isEqualNode(node)) return;
     else if (node.nodeType === Node.TEXT_NODE) current.data = node.data;
@@ -36,6 +36,15 @@ function patch(old, fresh) {
     }
   });
   while (old.childNodes.length > wanted.length) old.lastChild.remove();
+}
+
+/** A node with a `data-key` stays the same element, though others come before it. */
+function counterpart(old, index, node) {
+  const key = node.dataset?.key;
+  if (key === undefined) return old.childNodes[index];
+  const same = [...old.childNodes].slice(index).find((it) => it.dataset?.key === key);
+  while (same && old.childNodes[index] !== same) old.childNodes[index].remove();
+  return same;
 }
 
 function setAttribute(element, name, value) {

@@ -16,6 +16,13 @@ export const compact = (value) => COMPACT.format(value);
 export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 
+/** Such as `4-16, 18`, from ascending numbers. */
+export function ranges(numbers) {
+  const starts = numbers.filter((it, at) => numbers[at - 1] !== it - 1);
+  const ends = numbers.filter((it, at) => numbers[at + 1] !== it + 1);
+  return starts.map((start, at) => (start < ends[at] ? `${start}-${ends[at]}` : start)).join(", ");
+}
+
 export function short(value, digits = 5) {
   if (value === undefined) return "–";
   if (typeof value === "string" || Number.isSafeInteger(value)) return String(value);
@@ -26,6 +33,11 @@ export function short(value, digits = 5) {
 export function clock(timeUs) {
   const time = new Date(timeUs / 1000);
   return `${time.toTimeString().slice(0, 8)}.${String(time.getMilliseconds()).padStart(3, "0")}`;
+}
+
+export function date(timeUs) {
+  const time = new Date(timeUs / 1000);
+  return `${time.toLocaleDateString("sv")} ${time.toTimeString().slice(0, 8)}`;
 }
 
 export function ago(timeUs) {
@@ -39,6 +51,3 @@ export function ago(timeUs) {
     ].find((it) => seconds >= 2 * it[1]) ?? [];
   return unit ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
 }
-
-/** The filter for a writer that is named as in `aiv 17` or `aiv block 1`. */
-export const coreFilter = (name) => /^(\w+ )?(block )?\d+/.exec(name)?.[0].replaceAll(" ", ":") ?? "";

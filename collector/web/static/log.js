@@ -1,70 +1,160 @@
 // The lines. Those on screen are always consecutive: when more arrive than can be drawn, the newest replace them all,
-// and scrolling back fetches what was passed over.
+// and scrolling either way fetches what lies beyond.
 
 import { $, h, show } from "./dom.js";
-import { get } from "./feed.js";
-import { clock, coreFilter, visible } from "./format.js";
-import { go, view } from "./view.js";
+import { line, readOn } from "./line.js";
+import { about, get } from "./request.js";
+import { go, pin, view } from "./view.js";
 
-const MOST_LIVE = 600;
-const MOST_PAUSED = 4000;
+const [MOST_LIVE, MOST_PAUSED] = [600, 1600];
 const SAMPLING_MS = 2000;
+const NEAR_PX = 200;
 
 const [scroller, lines] = [$("scroller"), $("lines")];
-let askAgain;
-let shown = ""; // which run and filters the lines are of
-let paused = false; // or "button", or "scroll"
-let before = { more: false, forgotten: false };
-let missed = false;
-let fetching = false;
+let askAgain, run;
+let subject = ""; // which run and filters the lines are of
+let reading = ""; // lines' numbers hold only within one
+let paused = false; // or "button", or "reader" for one that ends at the bottom
+let beyond = { more: false, later: false, forgotten: false };
+let request = null;
 let sampledAt = -Infinity;
 let scrolledTo = 0;
-let whoWidth = 7;
 
 export function startLog(ask) {
   askAgain = ask;
   $("pause").addEventListener("click", togglePause);
-  $("earlier").addEventListener("click", loadEarlier);
+  $("first-line").addEventListener("click", toStart);
+  $("earlier").addEventListener("click", () => extend("more"));
+  $("later").addEventListener("click", () => extend("later"));
+  lines.addEventListener("click", ({ target }) => target.matches("button") && pause("reader") && readOn(target, run, reading));
   scroller.addEventListener("scroll", onScroll);
+  scroller.addEventListener("keydown", (event) => {
+    const action = { Home: toStart, End: resume }[event.key];
+    if (action) action(event.preventDefault());
+  });
+  document.addEventListener("selectionchange", () => isSelecting() && pause("reader"));
   new ResizeObserver(() => paused || toBottom()).observe(scroller);
   setInterval(drawState, 500);
 }
 
-export function takeLines(page, run) {
-  const subject = JSON.stringify([run?.id, view.core, view.kind, view.search]);
-  if (paused && subject === shown) {
-    missed ||= page.rows.at(-1)?.[0] !== lines.lastChild?.number;
-    return drawState();
+export function takeLines(page, ofRun) {
+  run = ofRun;
+  const isNew = subject !== (subject = JSON.stringify([run.id, view.core, view.launch, view.kind, view.search, view.line]));
+  const isRenumbered = reading !== (reading = page.reading);
+  if (isNew) {
+    request = null;
+    if (paused === "reader") paused = false;
   }
-  if (paused === "scroll") paused = false;
+  if (isNew && view.line) openAround(view.line);
+  else if (paused && !isNew && isRenumbered) findPlaceAgain();
+  else if (paused && !isNew) beyond.later ||= (page.rows.at(-1)?.[0] ?? -1) > (lines.lastChild?.number ?? -1);
+  else follow(page, isNew || isRenumbered);
+  drawState();
+}
+
+function follow(page, isNew) {
   if (page.more && !page.fresh) sampledAt = performance.now();
-  if (page.fresh || page.more || page.forgotten) {
-    lines.replaceChildren();
-    whoWidth = 7;
-    before = page;
-  }
-  [shown, missed] = [subject, false];
-  lines.append(...page.rows.map(line));
-  while (lines.childNodes.length > MOST_LIVE) {
-    lines.firstChild.remove();
-    before = { more: true };
-  }
+  const last = isNew ? undefined : lines.lastChild?.number;
+  // A fresh page that meets the lines on screen goes on from them, which keeps a selection and the focus.
+  const goesOn = last !== undefined && (page.fresh ? page.rows.some(([number]) => number === last) : !page.more && !page.forgotten);
+  if (goesOn) lines.append(...elementsOf(page).filter((it) => it.number > last));
+  else replaceAll(page);
+  beyond.later = false;
+  trim(MOST_LIVE, "more");
   drawState();
   toBottom();
 }
 
+function elementsOf(page) {
+  const longest = Math.max(0, ...page.about.map(([who, block]) => who.length + (block === null ? 0 : 7 + String(block).length)));
+  lines.style.setProperty("--who", Math.max(longest, Number(lines.style.getPropertyValue("--who"))));
+  return page.rows.map((row, index) => line(row, page.about[index]));
+}
+
+function replaceAll(page) {
+  lines.style.removeProperty("--who");
+  lines.replaceChildren(...elementsOf(page));
+  beyond = { more: page.more, later: page.later, forgotten: page.forgotten };
+  drawState();
+}
+
+function trim(most, end) {
+  while (lines.childNodes.length > most) {
+    (end === "more" ? lines.firstChild : lines.lastChild).remove();
+    beyond[end] = true;
+  }
+}
+
+/** Null if it failed, or if other lines have been asked for since. */
+async function fetchPage(which) {
+  const own = (request = {});
+  const page = await get("api/lines", { ...about(run, "core", "launch", "kind", "search"), ...which }).catch(() => null);
+  if (request !== own) return null;
+  request = null;
+  return page;
+}
+
+async function openAround(record, offset = scroller.clientHeight / 3) {
+  pause("reader");
+  replaceAll({ rows: [], about: [] });
+  const page = await fetchPage({ around: record });
+  if (!page) return resume();
+  replaceAll(page);
+  const target = [...lines.children].find((it) => it.number >= page.number) ?? lines.lastChild;
+  scroller.scrollTop = (target?.offsetTop ?? 0) - offset;
+}
+
+/** The server has read the run anew, so only a record tells where we were. */
+function findPlaceAgain() {
+  const top = [...lines.children].find((it) => it.record && it.offsetTop >= scroller.scrollTop);
+  if (top) openAround(top.record, top.offsetTop - scroller.scrollTop);
+  else if (view.line) openAround(view.line);
+  else resume();
+}
+
+async function toStart() {
+  pause("reader");
+  const page = await fetchPage({ after: -1, reading });
+  if (!page) return;
+  replaceAll(page);
+  scroller.scrollTop = 0;
+}
+
+async function extend(end) {
+  const edge = end === "more" ? lines.firstChild : lines.lastChild;
+  if (request || !beyond[end]) return;
+  pause("reader");
+  const page = await fetchPage({ [end === "more" ? "before" : "after"]: edge?.number ?? -1, reading });
+  if (!page) return;
+  const top = edge?.offsetTop;
+  lines[end === "more" ? "prepend" : "append"](...elementsOf(page));
+  beyond[end] = page[end];
+  if (end === "more") beyond.forgotten = page.forgotten;
+  trim(MOST_PAUSED, end === "more" ? "later" : "more");
+  drawState();
+  if (edge) scroller.scrollTop += edge.offsetTop - top;
+}
+
 export function togglePause() {
-  if (paused) {
-    paused = false;
-    askAgain();
-  } else pause("button");
+  if (paused) resume();
+  else pause("button");
+}
+
+function resume() {
+  [paused, request] = [false, null];
+  if (view.line) go({ line: "" });
+  else askAgain();
   drawState();
 }
 
 function pause(why) {
   paused ||= why;
-  if (!view.run) go({}, { replace: true }); // or a newer run would take the lines away
+  pin(); // or a newer job would take the lines away
+  drawState();
+  return true;
 }
+
+const isSelecting = () => !getSelection().isCollapsed && lines.contains(getSelection().anchorNode);
 
 function toBottom() {
   scroller.scrollTop = scroller.scrollHeight;
@@ -72,65 +162,22 @@ function toBottom() {
 }
 
 function onScroll() {
-  const atBottom = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 4;
-  if (!paused && !atBottom && scroller.scrollTop < scrolledTo) pause("scroll");
-  else if (paused === "scroll" && atBottom && !missed) togglePause();
-  if (paused && scroller.scrollTop < 100) loadEarlier();
-  drawState();
-}
-
-async function loadEarlier() {
-  const first = lines.firstChild;
-  if (fetching || !before.more || !first) return;
-  pause("scroll");
-  fetching = true;
-  const page = await get("api/lines", { before: first.number }).catch(() => null);
-  fetching = false;
-  if (!page || first !== lines.firstChild) return;
-  const top = first.offsetTop;
-  before = page;
-  lines.prepend(...page.rows.map(line));
-  drawState();
-  scroller.scrollTop += first.offsetTop - top;
-  while (lines.childNodes.length > MOST_PAUSED) {
-    lines.lastChild.remove();
-    missed = true;
-  }
-}
-
-function line([number, timeUs, core, block, kind, text]) {
-  const filter = core && JSON.stringify({ core: coreFilter(core) });
-  const element = h(
-    `div.line.${kind}`,
-    null,
-    h("time", null, clock(timeUs)),
-    h("span.who", { "data-go": filter || null }, core, block !== null && h("span.faint", null, ` block ${block}`)),
-    h("span", null, highlighted(visible(text))),
-  );
-  whoWidth = Math.max(whoWidth, element.children[1].textContent.length);
-  lines.style.setProperty("--who", `${whoWidth}ch`);
-  element.number = number;
-  return element;
-}
-
-function highlighted(text) {
-  if (!view.search) {
-    const head = /^\[(AI[CV] Block|block) [^\]]*\] /.exec(text)?.[0];
-    return head ? [h("span.head", null, head), text.slice(head.length)] : text;
-  }
-  const parts = text.split(new RegExp(`(${view.search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i"), 41);
-  const rest = text.slice(parts.join("").length);
-  return [parts.map((part, index) => (index % 2 ? h("mark", null, part) : part)), rest];
+  const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+  if (!paused && below >= 4 && scroller.scrollTop < scrolledTo) pause("reader");
+  else if (paused === "reader" && below < 4 && !(beyond.later || view.line || request || isSelecting())) resume();
+  if (paused && scroller.scrollTop < NEAR_PX) extend("more");
+  if (paused && below < NEAR_PX) extend("later");
 }
 
 function drawState() {
   const sampling = performance.now() - sampledAt < SAMPLING_MS;
   const live = sampling && "Sampling: lines arrive faster than they can be shown. Pause or filter to read them all.";
-  show($("log-state"), paused ? `Paused${missed ? ", with newer lines waiting" : ""}` : live);
+  show($("log-state"), paused ? `Paused${beyond.later ? ", with newer lines below" : ""}` : live);
   show($("pause"), paused ? "Resume" : "Pause");
-  const filtered = view.core || view.kind || view.search;
+  const filtered = view.core || view.kind || view.search || view.launch;
   const none = filtered ? "No line matches these filters so far." : "This run has printed nothing so far.";
   const gone = ["Earlier lines are no longer kept here. ", h("code", null, "ascdump tail --from-start"), " has them."];
-  const earlier = before.more ? h("button", null, "Show earlier lines") : before.forgotten && h("p", null, gone);
-  show($("earlier"), earlier, Boolean(shown) && !lines.firstChild && h("p", null, none));
+  const earlier = beyond.more ? h("button", null, "Show earlier lines") : beyond.forgotten && h("p", null, gone);
+  show($("earlier"), earlier, Boolean(subject) && !lines.firstChild && h("p", null, request ? "Loading…" : none));
+  show($("later"), beyond.later && h("button", null, "Show later lines"));
 }

@@ -1,47 +1,39 @@
-// The map of a device's cores, and in words what stands out on it. Every colour comes with a sign or a number.
+// The map of a job's ranks, and that of one device's cores. Every colour comes with a sign or a number.
 
 import { $, h, roam, show } from "./dom.js";
-import { ago, compact, coreFilter, counted, visible } from "./format.js";
-import { choices, go, link, view } from "./view.js";
+import { ago, compact, counted, visible, whole } from "./format.js";
+import { MARKS } from "./marks.js";
+import { coreFilter } from "./places.js";
+import { choices, go, view } from "./view.js";
 
-/** The gravest first. `of` gives what there is to say about a core, if the mark applies. */
-export const MARKS = {
-  assert: { sign: "✕", name: "assert", tab: "where", of: (core) => core.asserts && (core.notes.assert ?? "failed") },
-  nan: { sign: "◆", name: "NaN / Inf", tab: "tensors", of: (core) => core.nonfinite && (core.notes.nan ?? "dumped") },
-  loss: {
-    sign: "▲",
-    name: "loss",
-    tab: "log",
-    of: (core) => core.losses && counted(core.losses, "gap") + " in its output",
-  },
-  odd: {
-    sign: "?",
-    name: "odd one out",
-    tab: "where",
-    of: (core) => core.notes.odd && `last seen at “${core.notes.odd}”`,
-  },
-  slow: { sign: "◔", name: "slow", tab: "timing", of: (core) => core.notes.slow },
+/** What there is to say about a core or a rank, if the mark applies. */
+const WORDS = {
+  assert: (it) => it.asserts && (it.notes?.assert ?? counted(it.asserts, "failure")),
+  nan: (it) => it.nonfinite && (it.notes?.nan ?? counted(it.nonfinite, "tensor")),
+  loss: (it) => it.losses && `${counted(it.losses, "gap")} in its output`,
+  odd: (it) => it.notes?.odd ?? (it.odd && "not where the other ranks are"),
+  slow: (it) => it.notes?.slow ?? (it.slow && "see Timing"),
 };
 const MODES = {
   "": { name: "Overview" },
-  activity: { name: "Activity", unit: "records", of: (core) => core.records },
-  fill: { name: "Ring fill", unit: "% unread at the last look", most: 100, of: (core) => percent(core.fill) },
-  loss: { name: "Loss", unit: "losses", of: (core) => core.losses },
-  nan: { name: "NaN", unit: "tensors with NaN or Inf", of: (core) => core.nonfinite },
-  assert: { name: "Assert", unit: "failed asserts", of: (core) => core.asserts },
+  activity: { name: "Activity", unit: "records", of: (it) => it.records },
+  fill: { name: "Ring fill", unit: "% unread at the last look", most: 100, of: (it) => percent(it.fill) },
+  loss: { name: "Loss", unit: "losses", of: (it) => it.losses },
+  nan: { name: "NaN", unit: "tensors with NaN or Inf", of: (it) => it.nonfinite },
+  assert: { name: "Assert", unit: "failed asserts", of: (it) => it.asserts },
 };
-const percent = (share) => (share === null || share === undefined ? null : Math.round(share * 100));
+const percent = (share) => ((share ?? null) === null ? null : Math.round(share * 100));
 const isScalar = (core) => !core.is_block && (core.type === "aic" || core.type === "aiv");
 // Until a core writes, the device calls it `aic` whatever it is.
 const nameOf = (core) => (core.records || (core.name && !isScalar(core)) ? core.name : `core ${core.id}`);
-const marksOf = (core) => (core.records ? Object.keys(MARKS).filter((mark) => MARKS[mark].of(core)) : []);
+const marksOf = (it) => (it.records ? Object.keys(MARKS).filter((mark) => WORDS[mark](it)) : []);
 
 /** A2 and A3 have 75 cores and the 950 has 108. Either way, three rows put the cube cores in the last. */
 export const slotsOf = (run) => (run.cores.some((core) => isScalar(core) && core.id >= 75) ? 108 : 75);
 
 let focused = 0;
 
-export function drawMap(run) {
+export function drawMaps(run, live) {
   const key = Object.hasOwn(MODES, view.colour) ? view.colour : "";
   // Console text may name blocks only, or nobody, and then says nothing of the device's cores.
   const named = run.cores.some((core) => !core.is_block);
@@ -51,103 +43,97 @@ export function drawMap(run) {
     if (isScalar(core) && core.id >= 0 && core.id < slots) cores[core.id] = core;
     else cores.push(core);
   }
-  const most = mode.most ?? Math.max(0, ...run.cores.map((core) => mode.of?.(core) ?? 0));
+  const mostOf = (all) => mode.most ?? Math.max(0, ...all.map((it) => mode.of?.(it) ?? 0));
+  const [ofCores, ofRanks] = [run.cores, run.ranks].map((all) => ({ mode, most: mostOf(all), live }));
   focused = Math.max(0, Math.min(focused, cores.length - 1));
-  Object.assign($("map").dataset, { slots: slotsOf(run), mode: key });
-  show(
-    $("map"),
-    cores.map((core, index) => cell(core, index, index >= slots, mode, most)),
-  );
-  show(
-    $("modes"),
-    choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key),
-  );
-  show($("legend"), cores.length ? legend(run, key, most) : "No record names its core or block.");
-  show($("findings"), findings(run), run.unnamed.map(unnamedFinding));
+  $("maps").dataset.mode = key;
+  $("map").dataset.slots = slotsOf(run);
+  $("rank-row").hidden = !run.ranks.length;
+  show($("rank-title"), new Set(run.ranks.map((it) => it.rank)).size > 1 ? "Ranks" : "Devices");
+  show($("ranks"), run.ranks.map((rank) => rankCell(rank, run, ofRanks)));
+  show($("map"), cores.map((core, index) => coreCell(core, index, index >= slots, ofCores)));
+  show($("modes"), choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key));
+  show($("legend"), cores.length ? legend(run, key, ofCores.most) : "No record names its core or block.");
+  const chosen = view.core ? run.cores.filter((core) => core.chosen) : [];
+  show($("ring"), chosen.length === 1 && chosen[0].ring && `${chosen[0].name}: ${ringWords(chosen[0].ring)}`);
 }
 
-function cell(core, index, extra, mode, most) {
-  const [mark] = marksOf(core);
-  const value = core.records ? mode.of?.(core) : null;
-  const plain = !extra && core.type === "aic" && core.records > 0 && h("small", null, "aic");
-  const second = mode.of
-    ? h("small", null, value ? compact(value) : value === 0 ? "0" : "")
-    : mark
-      ? h("b", null, MARKS[mark].sign)
-      : plain;
-  const words = describe(core);
+function cell(it, label, aside, { mode, most, live }, { selector = "button.core", words, ...attributes }) {
+  const [mark] = marksOf(it);
+  const value = it.records ? mode.of?.(it) : null;
+  const figure = mode.of && h("small", null, value ? compact(value) : value === 0 ? "0" : "");
+  const title = [...words, ...marksOf(it).map((mark) => `${MARKS[mark].name}: ${visible(WORDS[mark](it))}`)].join("\n");
   return h(
-    extra ? "button.core.extra" : "button.core",
+    selector,
     {
-      tabindex: index === focused ? 0 : -1,
-      title: words,
-      "aria-label": words,
-      "aria-disabled": !core.records && "true",
-      "aria-pressed": String(Boolean(view.core && core.chosen)),
-      "data-core": core.records > 0 && coreFilter(core.name),
-      "data-state": core.active ? "active" : core.records ? "quiet" : "unused",
+      title,
+      "aria-label": title,
+      "data-state": live && it.active ? "active" : it.records ? "quiet" : "unused",
       "data-mark": !mode.of && mark,
       "data-flag": mode.of && mark,
-      "data-dimmed": Boolean(view.core) && !core.chosen && "",
-      style: `--level: ${value ? 0.15 + (0.85 * value) / most : 0}; --fill: ${mode.of ? 0 : (core.fill ?? 0)};`,
+      style: `--level: ${value ? 0.15 + (0.85 * value) / most : 0}; --fill: ${mode.of ? 0 : (it.fill ?? 0)};`,
+      ...attributes,
     },
-    h("span", null, extra ? nameOf(core) : String(core.id), mode.of && mark && MARKS[mark].sign),
-    second,
+    h("span", null, label, mode.of && mark && MARKS[mark].sign),
+    figure || (mark ? h("b", null, MARKS[mark].sign) : aside && h("small", null, aside)),
   );
 }
 
-function describe(core) {
-  if (!core.records) return `${nameOf(core)}: no output`;
-  const fill = core.fill === null ? "" : `, ring ${percent(core.fill)}% full`;
-  const lines = marksOf(core).map((mark) => `${MARKS[mark].name}: ${visible(MARKS[mark].of(core))}`);
-  return [`${nameOf(core)}: ${counted(core.records, "record")}, the last ${ago(core.last_us)}${fill}`, ...lines].join(
-    "\n",
-  );
+function rankCell(rank, run, style) {
+  const shared = run.ranks.filter((it) => it.rank === rank.rank).length > 1;
+  const name = ["rank", "device"].filter((key) => (rank[key] ?? null) !== null).map((key) => `${key} ${rank[key]}`);
+  const host = rank.host ? ` on ${visible(rank.host)}` : "";
+  const label = [rank.rank, shared ? rank.device : null].filter((it) => it !== null).join(":");
+  return cell(rank, label, null, style, {
+    words: [`${name.join(", ")}${host}: ${rank.records ? counted(rank.records, "record") : "no output"}`, ...(rank.first ? ["It has the first finding."] : [])],
+    tabindex: rank.id === run.id ? 0 : -1,
+    "aria-disabled": !rank.id && "true",
+    "aria-pressed": String(rank.id === run.id),
+    "data-go": Boolean(rank.id) && JSON.stringify({ run: rank.id }),
+    "data-later": !rank.first && run.ranks.some((it) => it.first) && ["assert", "nan"].includes(marksOf(rank)[0]) && "",
+  });
+}
+
+function coreCell(core, index, extra, style) {
+  const last = core.last_us ? `, the last ${ago(core.last_us)}` : "";
+  const words = [
+    `${nameOf(core)}: ${core.records ? counted(core.records, "record") + last : "no output"}`,
+    core.doubtful > 0 && `${whole(core.doubtful)} doubtful`,
+    core.ring && ringWords(core.ring),
+  ];
+  return cell(core, extra ? nameOf(core) : String(core.id), !extra && core.type === "aic" && core.records > 0 && "aic", style, {
+    selector: extra ? "button.core.extra" : "button.core",
+    words: words.filter(Boolean),
+    tabindex: index === focused ? 0 : -1,
+    "aria-disabled": !core.records && "true",
+    "aria-pressed": String(Boolean(view.core && core.chosen)),
+    "data-core": core.records > 0 && coreFilter(core.name),
+    "data-dimmed": Boolean(view.core) && !core.chosen && "",
+  });
+}
+
+/** A stream file has no packIdx, and its offsets are those of the file. */
+function ringWords({ read_offset: read, write_offset: written, pack_idx: packIdx, ring_length: length, fill, laps }) {
+  if (packIdx === undefined) return `${whole(read)} of ${counted(written, "byte")} of its file read, ${counted(laps, "lap")}`;
+  const full = fill === undefined ? "" : ` was ${percent(fill)}% full`;
+  const size = length === undefined ? "" : ` of ${counted(length, "byte")}`;
+  return `its ring${size}${full}; read offset ${whole(read)}, write offset ${whole(written)}, packIdx ${whole(packIdx)}, ${counted(laps, "lap")}`;
 }
 
 function legend(run, key, most) {
   if (key === "fill" && run.cores.every((core) => core.fill === null)) return "This source does not report ring fill.";
-  if (key)
-    return most
-      ? h("span", null, "0", h(`i.ramp.${key}`), `${compact(most)} ${MODES[key].unit}`)
-      : `No ${MODES[key].unit}.`;
+  if (key && !most) return `No ${MODES[key].unit}.`;
+  if (key) return h("span", null, "0", h(`i.ramp.${key}`), `${compact(most)} ${MODES[key].unit}`);
   const states = Object.entries({ active: "writing", quiet: "quiet", unused: "no output" });
   return [
     states.map(([state, name]) => h("span", null, h("i.core", { "data-state": state }), name)),
-    Object.entries(MARKS).map(([mark, { sign, name }]) =>
-      h("span", null, h("i.core", { "data-mark": mark }, sign), name),
-    ),
+    Object.entries(MARKS).map(([mark, { sign, name }]) => h("span", null, h("i.core", { "data-mark": mark }, sign), name)),
   ];
 }
 
-function findings(run) {
-  return Object.entries(MARKS).map(([mark, { sign, name, tab, of }]) => {
-    const cores = run.cores.filter((core) => marksOf(core).includes(mark) && (mark !== "odd" || !core.asserts));
-    if (!cores.length) return null;
-    const [first] = cores.sort((one, other) => one.id - other.id);
-    const core = cores.length > 20 ? "" : cores.map((core) => coreFilter(core.name)).join(",");
-    return h(
-      "li",
-      null,
-      link(
-        "a",
-        { tab, core, desc: "", tensor: "", kind: "", search: "" },
-        null,
-        h(`span.badge.${mark}`, null, `${sign} ${name}`),
-        h("strong", null, nameOf(first), cores.length > 1 && ` and ${cores.length - 1} more`),
-        h("span.text", null, visible(of(first))),
-      ),
-    );
-  });
+for (const map of [$("map"), $("ranks")]) {
+  roam(map, "button", () => getComputedStyle(map).gridTemplateColumns.split(" ").length);
 }
-
-function unnamedFinding([mark, text]) {
-  const { sign, name, tab } = MARKS[mark];
-  const parts = [h(`span.badge.${mark}`, null, `${sign} ${name}`), h("span.text", null, visible(text))];
-  return h("li", null, link("a", { tab, core: "", desc: "", tensor: "", kind: "", search: "" }, null, parts));
-}
-
-roam($("map"), "button", () => getComputedStyle($("map")).gridTemplateColumns.split(" ").length);
 $("map").addEventListener("focusin", ({ target }) => {
   $("map").children[focused].tabIndex = -1;
   focused = [...$("map").children].indexOf(target);
@@ -158,5 +144,5 @@ $("map").addEventListener("click", (event) => {
   if (!core) return;
   const chosen = view.core.split(",").filter(Boolean);
   const toggled = chosen.includes(core) ? chosen.filter((it) => it !== core) : [...chosen, core];
-  go({ core: event.shiftKey ? toggled.join(",") : view.core === core ? "" : core, tensor: "" });
+  go({ core: event.shiftKey ? toggled.join(",") : view.core === core ? "" : core });
 });

@@ -5,7 +5,7 @@ import { short } from "./format.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [68, 10, 18, 6];
 
-export const isOdd = (dump) => dump.nan > 0 || dump.inf > 0;
+const isOdd = (dump) => dump.state === "finding";
 
 export function dumpAt(canvas, dumps, x) {
   const index = Math.floor(((x - LEFT) / (canvas.clientWidth - LEFT - RIGHT)) * dumps.length);
@@ -14,7 +14,7 @@ export function dumpAt(canvas, dumps, x) {
   return near.find(isOdd) ?? dumps[Math.max(0, Math.min(dumps.length - 1, index))];
 }
 
-export function drawSeries(canvas, dumps, chosen) {
+export function drawSeries(canvas, dumps, at) {
   const { pen, width, height } = prepare(canvas);
   const finite = dumps.filter((dump) => dump.min !== undefined);
   const [low, high] = [Math.min(...finite.map((it) => it.min)), Math.max(...finite.map((it) => it.max))];
@@ -22,7 +22,7 @@ export function drawSeries(canvas, dumps, chosen) {
   const x = (index) => LEFT + (index + 0.5) * step;
   const y = (value) => height - BOTTOM - share(Number(value), low, high) * (height - TOP - BOTTOM);
 
-  for (const value of new Set(finite.length ? [low, low / 2 + high / 2, high] : [])) {
+  for (const value of new Set(finite.length ? [low, high] : [])) {
     box(pen, "rule", LEFT, Math.round(y(value)), width - LEFT - RIGHT, 1);
     label(pen, short(Number(value.toPrecision(3)) + 0, 3), LEFT - 8, y(value), "right");
   }
@@ -37,7 +37,6 @@ export function drawSeries(canvas, dumps, chosen) {
   pen.strokeStyle = colour("accent");
   pen.stroke(means);
 
-  const at = dumps.findIndex((dump) => dump.number === chosen);
   if (at >= 0) box(pen, "text", Math.round(x(at)) - 0.5, TOP - 4, 1.5, height - TOP + 4);
   pen.fillStyle = colour("nan");
   pen.textAlign = "center";

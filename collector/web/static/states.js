@@ -15,15 +15,16 @@ const REMEDIES = {
 const code = (text) => h("code", null, text);
 const banner = (level, title, ...text) => h(`div.banner.${level}`, null, h("strong", null, title), " ", text);
 
-export function drawStates({ socket, fleet, run, error }) {
+export function drawStates({ socket, fleet, run, opening, refused }) {
   const live = socket === "open" && fleet?.connected;
-  const word = socket === "opening" ? "Connecting" : socket !== "open" ? "No server" : live ? "Connected" : "No broker";
+  const up = { broker: "Connected", store: "Store", files: "Files" }[fleet?.source];
+  const word = socket === "opening" ? "Connecting" : socket !== "open" ? "No server" : live ? up : "No broker";
   $("connection").dataset.on = Boolean(live);
-  $("connection").title = live ? `The broker at ${fleet.detail}` : "";
+  $("connection").title = live ? visible(fleet.detail) : "";
   show($("connection"), word);
-  show($("banners"), connection(socket, fleet), fleet && collectors(fleet, run), run && aboutRun(run, error));
+  show($("banners"), connection(socket, fleet), fleet && aboutFleet(fleet, run), run && aboutRun(run, refused));
   $("empty").hidden = Boolean(run) || !fleet;
-  if (fleet && !run) show($("empty"), emptiness(fleet));
+  if (fleet && !run) show($("empty"), emptiness(fleet, opening));
 }
 
 function connection(socket, fleet) {
@@ -39,47 +40,64 @@ function connection(socket, fleet) {
   return banner("bad", "No connection to the broker.", `${sentence(visible(fleet.detail))} ${remedy}`);
 }
 
-function collectors(fleet, run) {
-  const own = fleet.collectors.filter((it) => !run || (it.host === run.host && it.collector === run.collector));
-  return own.slice(0, 3).map(({ host, collector, online, full, behind }) => {
+function aboutFleet(fleet, run) {
+  const own = fleet.connected ? fleet.collectors.filter((it) => !run || run.hosts.includes(it.host)) : [];
+  const ailing = own.filter((it) => !it.online || it.full).slice(0, 3).map(({ host, collector, online }) => {
     const name = visible(`${host}/${collector}`);
-    const check = ["Run ", code("ascdump status"), " on that host."];
-    const lagging = "Nothing is lost while the collector still holds them.";
-    return [
-      !online && banner("warn", `${name} is offline.`, "Newer output will follow when it is back. ", check),
-      full && banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost."),
-      online && behind > 0 && banner("info", `This page is ${counted(behind, "message")} behind ${name}.`, lagging),
-    ];
+    if (online) return banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost.");
+    return banner("warn", `${name} is offline.`, "Newer output will follow when it is back. Run ", code("ascdump status"), " on that host.");
   });
+  const warnings = fleet.connected && fleet.total ? fleet.warnings.slice(0, 3) : [];
+  return [ailing, warnings.map((text) => banner("warn", "The list of jobs may be incomplete.", sentence(visible(text))))];
 }
 
-function aboutRun(run, error) {
+function aboutRun(run, refused) {
   const reasons = Object.entries(run.loss_reasons);
   const causes = reasons.map(([reason, count]) => `${visible(reason)} ×${count}`).join(", ");
   const remedy = reasons.map(([reason]) => Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]).find(Boolean);
-  const losses = link("a", { tab: "log", kind: "loss", core: "", search: "" }, null, "Show the losses");
-  const earlier = ["Counts and answers cover the rest. For all that the collector holds, start with "];
+  const lossy = run.ranks.find((it) => it.losses && it.id === run.id) ?? run.ranks.find((it) => it.losses) ?? run;
+  const losses = link("a", { run: lossy.id, tab: "log", kind: "loss", core: "", search: "" }, null, "Show the losses");
   const lost = run.losses > run.doubts ? "Some output of this run was lost" : "This run may be incomplete";
+  const { asserts, nan } = run.collected;
+  const had = `As collected, it had ${counted(asserts, "failed assert")} and ${counted(nan, "tensor")} with NaN. `;
+  const commands = "The maps and findings count them, and the commands read them all.";
   return [
-    error && banner("warn", "The filter is not applied.", `${visible(error)}.`),
-    run.losses && banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
-    run.partial &&
-      banner("info", "The start of this run was not read.", earlier, code("ascdump web --from-start"), "."),
-    run.unmapped && banner("warn", `${counted(run.unmapped, "record")} left out.`, "They name too many cores or blocks."),
+    refused.kind && banner("warn", "The filter is not applied.", `${visible(refused.kind)}.`),
+    !run.caught_up && banner("info", `Reading this job${percent(run.progress)}.`, "The answers are of what has been read so far."),
+    run.behind && banner("info", "This page is behind the job.", "Nothing is lost while the collector still holds it."),
+    run.error && banner("bad", "Not all of it could be read.", sentence(visible(run.error))),
+    run.removed && banner("warn", `Retention has removed ${run.removed}.`, had, REMEDIES.retention),
+    run.losses > 0 && !(run.removed && reasons.length === 1) && banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
+    run.doubtful > 0 &&
+      banner("info", `${counted(run.doubtful, "record is", "records are")} doubtful.`, "They may be the runtime's copies, so they are marked, and make no finding. ", code("ascdump exec --tap"), " leaves no doubt."),
+    !run.whole && banner("info", "The job's earliest records are no longer kept here.", commands),
+    run.unmapped > 0 && banner("info", `${counted(run.unmapped, "more core or block", "more cores or blocks")} than the map holds.`, "The Cores field can choose them."),
   ];
 }
 
-function emptiness(fleet) {
+const percent = (share) => (share ? `, ${Math.min(99, Math.floor(100 * share))}%` : "");
+
+function emptiness(fleet, opening) {
   const say = (title, ...text) => [h("h1", null, title), text.map((it) => h("p", null, it))];
-  if (fleet.connected && !fleet.caught_up) return say("Reading history…", "Looking for collectors and what they hold.");
-  if (view.run && fleet.connected) {
-    const newest = link("a", { run: "", desc: "", tensor: "" }, null, "Show the newest run");
-    const older = ["If it is an old one, start with ", code("ascdump web --from-start"), "."];
-    return say("This run is not here", code(visible(view.run)), older, newest);
+  const offline = fleet.collectors.filter((it) => !it.online);
+  const named = view.run || view.job;
+  const store = ["On its host, ", code("ascdump web --state-dir DIR"), " reads what it has stored."];
+  if (!fleet.connected) return say("Waiting for the broker", ["To use another, give ", code("ascdump web --broker URL")]);
+  if (!fleet.caught_up) return say(`Reading${percent(fleet.progress)}…`, visible(fleet.name));
+  if (opening && !opening.caught_up) return say("Reading this job…", offline.length ? store : `${counted(opening.records, "record")} so far.`);
+  if (opening?.error) return say("This job cannot be read", sentence(visible(opening.error)), offline.length > 0 && store);
+  if (offline.length) {
+    const title = fleet.collectors.length > 1 ? `${counted(offline.length, "collector is", "collectors are")} offline` : "The collector is offline";
+    return say(title, "Its runs cannot be listed or read until it is back.", store);
   }
-  if (!fleet.collectors.length) {
+  if (named) {
+    const newest = link("a", { job: "" }, null, "Show the newest job");
+    return say("This run is not here", code(visible(named)), fleet.source !== "files" && "Retention may have removed it.", newest);
+  }
+  if (fleet.warnings.length) return say("Nothing could be read", ...fleet.warnings.map((text) => sentence(visible(text))));
+  if (fleet.source === "broker" && !fleet.collectors.length) {
     return say(
-      fleet.connected ? "No collector yet" : "Waiting for the broker",
+      "No collector yet",
       ["Start a collector on the machine with the NPU: ", code("ascdump run --watch DIR")],
       ["If it uses another broker, name that with ", code("ascdump web --broker URL")],
     );

@@ -1,132 +1,110 @@
-// The answer of `ascdump timing`: each stage between two timestamps, and each core's mean in it.
+// The answer of `ascdump timing`: each stage between two timestamps, and each rank's and core's mean in it.
 
+import { drawAgainst, isGolden } from "./against.js";
+import { baseline } from "./baseline.js";
 import { box, prepare } from "./canvas.js";
+import { NO_STAMPS, clockBar, cyclesPerUs } from "./clock.js";
 import { $, h, show } from "./dom.js";
-import { coreFilter, sentence, visible, whole } from "./format.js";
-import { MARKS, slotsOf } from "./map.js";
-import { address, choices, go, link, view } from "./view.js";
+import { sentence, visible, whole } from "./format.js";
+import { badge } from "./marks.js";
+import { placeOf, plainName } from "./places.js";
+import { Loader, about } from "./request.js";
+import { go, link, view } from "./view.js";
 
-const CLOCKS = { a2: "A2, A3: 50 MHz", 950: "950: 1 GHz" };
-const STAMPS = { "": "Own stamps", "built-in": "Built-in too" };
-const CYCLES_PER_US = { a2: 50, 950: 1000 };
-const meanOf = (core) => core.total_cycles / core.count;
+const BAR = 14;
 
-let [stages, chosen] = [[], new Set()];
+const changes = new Loader("api/baseline", () => view.tab === "timing" && drawTiming(panel, run, fleet));
+let panel, run, fleet;
+// For each small chart: its bars, as their names, means and colours.
+let charts = [];
 
-export function drawTiming(panel, run) {
-  [stages, chosen] = [panel.stages, new Set(panel.chosen)];
+export function drawTiming(...known) {
+  [panel, run, fleet] = known;
   const warnings = panel.warnings.map((text) => h("p.warning", null, sentence(visible(text))));
-  if (!stages.length) {
-    const remedy = ["Kernels write them only if built with ", h("code", null, "ASCENDC_TIME_STAMP_ON"), "."];
-    return show(
-      $("timing"),
-      warnings,
-      h("div.empty", null, h("p", null, "No two timestamps on one core so far."), h("p", null, remedy)),
-    );
-  }
-  const known = Object.hasOwn(CLOCKS, view.soc);
-  const soc = known ? view.soc : slotsOf(run) === 108 ? "950" : "a2";
-  const figures = view.core
-    ? ["Count", "Mean cycles", "Max", "All cores, p50"]
-    : ["Count", "Cycles, p50", "p99", "Max"];
+  const stages = [...panel.of_job, ...panel.stages];
+  $("timing-bar").hidden = !stages.length;
+  if (!stages.length) return show($("stages"), warnings, NO_STAMPS());
+  drawAgainst($("baseline"), run, fleet, { label: "Baseline" });
+  show($("timing-clock"), clockBar(run, panel.passed_over.length > 0));
+  const terms = about(run, "core", "launch", "stamps", "against", "scope");
+  const compares = view.against && !isGolden();
+  const whose = panel.of_job.length > 0 ? ` of rank ${run.rank}` : "";
+  charts = [];
   show(
-    $("timing"),
-    h(
-      "div.bar",
-      null,
-      h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, soc)),
-      h("span.faint", null, !known && "The data does not name the chip, so this clock is a guess."),
-      (view.stamps || panel.passed_over.length > 0) &&
-        h("div.segments", { role: "group", "aria-label": "Stamps" }, choices("stamps", STAMPS)),
-      h(
-        "a.button.end",
-        { href: address({ soc }, "api/trace.json"), download: "", title: "Open it in Perfetto" },
-        "Download Perfetto trace",
-      ),
-    ),
+    $("stages"),
+    compares ? h("section.baseline", null, baseline(changes.about(terms, { of: run.all_records }), cyclesPerUs(run))) : null,
     warnings,
-    h(
-      "table",
-      null,
-      h(
-        "thead",
-        null,
-        h(
-          "tr",
-          null,
-          h("th", null, "Stage"),
-          figures.map((name) => h("th.number", null, name)),
-          h("th.wide", null, "Mean on each core"),
-          h("th", null, "Slowest"),
-        ),
-      ),
-      h(
-        "tbody",
-        null,
-        stages.map((stage, index) => row(stage, index, CYCLES_PER_US[soc])),
-      ),
-    ),
+    panel.of_job.length > 0 && table("Stage, over all ranks", "Mean on each rank", panel.of_job.map(rowOfJob), false),
+    table(`Stage${whose}`, "Mean on each core", panel.stages.map(rowOfRun), Boolean(view.core)),
   );
-  $("timing")
-    .querySelectorAll("canvas")
-    .forEach((canvas, index) => drawBars(canvas, stages[index]));
+  $("stages").querySelectorAll("canvas").forEach(drawBars);
 }
 
-function row({ title, count, cycles, exact, cores, slowest, outliers }, index, perUs) {
-  const own = cores.filter((it) => chosen.has(it.core));
+function table(first, chart, rows, narrowed) {
+  const figures = narrowed ? ["Count", "Mean cycles", "Max", "All cores, p50"] : ["Count", "Cycles, p50", "p99", "Max"];
+  const head = [h("th", null, first), figures.map((name) => h("th.number", null, name)), h("th.wide", null, chart), h("th", null, "Slowest")];
+  return h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows));
+}
+
+function time(value, rounded) {
+  if (value === undefined) return h("td.number", null, "–");
+  return h("td.number", null, `${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / cyclesPerUs(run)).toFixed(2)} µs`));
+}
+
+const percentiles = ({ count, cycles, exact }) => [h("td.number", null, whole(count)), time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
+
+function rowOfJob(stage) {
+  const slow = stage.ranks.filter((it) => stage.slow_ranks.includes(it.core));
+  const bars = stage.ranks
+    .toSorted((one, other) => one.core.localeCompare(other.core, "en", { numeric: true }))
+    .map((it) => [it.core, it.mean_cycles, slow.includes(it) ? "slow" : it.core === `rank ${run.rank}` ? "accent" : "band"]);
+  const outliers = slow.length ? slow : stage.outliers;
+  return row(stage, percentiles(stage), bars, outliers[0] ?? stage.ranks[0], outliers);
+}
+
+function rowOfRun(stage) {
+  const [chosen, slow] = [new Set(panel.chosen), new Set(stage.outliers.map((it) => it.core))];
+  const own = stage.cores.filter((it) => chosen.has(it.core));
   const sum = (key) => own.reduce((total, it) => total + Number(it[key]), 0);
   const [mean, max] = own.length ? [sum("total_cycles") / sum("count"), Math.max(...own.map((it) => it.max_cycles))] : [];
-  const time = (value, rounded) =>
-    h(
-      "td.number",
-      null,
-      value === undefined
-        ? "–"
-        : [`${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / perUs).toFixed(2)} µs`)],
-    );
-  const times = view.core
-    ? [time(mean), time(max), time(cycles.p50, !exact)]
-    : [time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
+  const narrowed = [h("td.number", null, whole(sum("count"))), time(mean), time(max), time(stage.cycles.p50, !stage.exact)];
+  const shade = (core) => (slow.has(core) ? "slow" : view.core && chosen.has(core) ? "accent" : "band");
+  const bars = stage.cores.map((it) => [it.core, it.total_cycles / it.count, shade(it.core)]);
+  return row(stage, view.core ? narrowed : percentiles(stage), bars, stage.slowest, stage.outliers);
+}
+
+function row({ title }, figures, bars, slowest, outliers) {
   const ratio = slowest.ratio && `${slowest.ratio.toFixed(1)}×`;
-  const slow = outliers.length > 0 && `${MARKS.slow.sign} ${outliers.length > 1 ? `${outliers.length} slow` : ratio}`;
+  const remark = outliers.length ? badge("slow", outliers.length > 1 ? `${outliers.length} slow` : ratio) : h("span.faint", null, ratio);
   return h(
     "tr",
     null,
     h("th", { scope: "row" }, visible(title).replace(" -> ", " → ")),
-    h("td.number", null, whole(view.core ? sum("count") : count)),
-    times,
-    h("td", null, h("canvas", { "data-stage": index, "aria-hidden": "true" })),
-    h(
-      "td.slowest",
-      null,
-      link("a", { core: coreFilter(slowest.core) }, null, slowest.core),
-      " ",
-      slow ? h("span.badge.slow", null, slow) : h("span.faint", null, ratio),
-    ),
+    figures,
+    h("td", null, h("canvas", { "data-chart": charts.push(bars) - 1, "aria-hidden": "true" })),
+    h("td.slowest", null, link("a", placeOf(slowest.core, run), null, plainName(slowest.core)), " ", remark),
   );
 }
 
-function drawBars(canvas, { cores, outliers }) {
-  const { pen, width, height } = prepare(canvas);
-  const [most, step] = [Math.max(1, ...cores.map(meanOf)), Math.min(14, width / cores.length)];
-  const slow = new Set(outliers.map((it) => it.core));
-  cores.forEach((it, index) => {
-    const size = Math.max(1, (meanOf(it) / most) * height);
-    const shade = slow.has(it.core) ? "slow" : view.core && chosen.has(it.core) ? "accent" : "band";
+function drawBars(canvas) {
+  const [bars, { pen, width, height }] = [charts[canvas.dataset.chart], prepare(canvas)];
+  const [most, step] = [Math.max(1, ...bars.map(([, mean]) => mean)), Math.min(BAR, width / bars.length)];
+  bars.forEach(([, mean, shade], index) => {
+    const size = Math.max(1, (mean / most) * height);
     box(pen, shade, index * step, height - size, step > 3 ? step - 1 : step, size);
   });
 }
 
-function coreAt({ target, offsetX }) {
-  const cores = stages[target.dataset.stage]?.cores;
-  return cores?.[Math.floor(offsetX / Math.min(14, target.clientWidth / cores.length))];
+function barAt({ target, offsetX }) {
+  const bars = charts[target.dataset.chart];
+  return bars?.[Math.floor(offsetX / Math.min(BAR, target.clientWidth / bars.length))];
 }
 
-$("timing").addEventListener("pointermove", (event) => {
-  const core = coreAt(event);
-  $("timing").title = core ? `${core.core}: ${whole(meanOf(core))} cycles` : "";
+$("stages").addEventListener("pointermove", (event) => {
+  const bar = barAt(event);
+  $("stages").title = bar ? `${bar[0]}: ${whole(bar[1])} cycles` : "";
 });
-$("timing").addEventListener("click", (event) => {
-  const core = coreAt(event);
-  if (core) go({ core: coreFilter(core.core) });
+$("stages").addEventListener("click", (event) => {
+  const bar = barAt(event);
+  if (bar) go(placeOf(bar[0], run));
 });

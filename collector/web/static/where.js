@@ -1,30 +1,35 @@
 // The answer of `ascdump where`: asserts, first NaNs, and the cores grouped by where they were last seen.
 
 import { $, h, show } from "./dom.js";
-import { ago, coreFilter, counted, sentence, visible } from "./format.js";
-import { MARKS } from "./map.js";
+import { ago, counted, ranges, sentence, visible } from "./format.js";
+import { badge } from "./marks.js";
+import { coreFilter, plainName, recordView } from "./places.js";
 import { link } from "./view.js";
 
 const MOST_ROWS = 10;
 const VERBS = { printf: "printed", assert: "failed", tensor: "dumped", timestamp: "stamped", meta: "reported" };
 
 const quote = (text) => h("code.quote", null, visible(text));
-const who = ({ core, block, thread, op, times }, tab = "log") => [
-  link("a", { core: coreFilter(core), tab, desc: "", tensor: "" }, null, core),
+const who = ({ kind, core, n, block, launch, thread, op, times }) => [
+  link("a", { core: coreFilter(core), ...recordView({ kind, core, n }) }, null, plainName(core)),
   block !== undefined && !core.includes("block") && h("span.faint", null, ` block ${block}`),
+  launch !== undefined && h("span.faint", null, ` launch ${launch}`),
   thread && h("span.faint", null, ` thread ${thread.join(",")}`),
   op && h("span.faint", null, ` in ${visible(op)}`),
   times > 1 && h("span.faint", null, ` printed ${counted(times, "time")}`),
 ];
 
-export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, warnings }) {
+export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, warnings, spread, ranks }, run) {
+  const ofRank = ranks.length ? ` of rank ${run.rank}` : "";
   show(
     $("where"),
     warnings.map((text) => h("p.warning", null, sentence(visible(text)))),
     silent.map((blocks) => h("p.warning", null, `Nothing came from ${blocks}.`)),
-    sightings("Failed asserts", "assert", asserts, "log"),
-    sightings("First NaN or Inf", "nan", nonfinite, "tensors"),
-    h("h3", null, "Where each core was last seen"),
+    ranks.length > 0 && [h("h3", null, "Where each rank was last seen"), ranks.map((it) => fold(it, ranks))],
+    spread.reduce((cores, wave) => cores + wave.cores, 0) > 1 && [h("h3", null, "How it spread"), spread.slice(0, MOST_ROWS).map(wave)],
+    sightings(`Failed asserts${ofRank}`, "assert", asserts),
+    sightings(`First NaN or Inf${ofRank}`, "nan", nonfinite),
+    h("h3", null, `Where each core${ofRank} was last seen`),
     groups.map((group) => place(group, total)),
     unnamed.map((it) => h("p.note", null, "The last record that names no core: ", quote(it.text))),
     h(
@@ -37,18 +42,41 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, 
   );
 }
 
-function sightings(title, mark, list, tab) {
+const nameRanks = (ranks) => `rank${ranks.length > 1 ? "s" : ""} ${ranges(ranks)}`;
+
+function fold({ ranks, run, odd, launch, records, varies, place }, all) {
+  const share = ranks.length / all.flatMap((it) => it.ranks).length;
+  const about = [launch !== null && `in launch ${launch}`, counted(records, "record"), varies && "numbers differ between ranks"];
+  return h(
+    "div.place",
+    { "data-odd": odd && "" },
+    h("div", null, odd && [badge("odd"), " "], link("a", { run }, null, nameRanks(ranks)), h("i.share", { style: `--share: ${share};` })),
+    h(
+      "div",
+      null,
+      place && h("div", null, `${place.cores} last ${VERBS[place.kind]} `, quote(place.text)),
+      h("div.faint", null, about.filter(Boolean).join(" · ")),
+    ),
+  );
+}
+
+function wave({ launch, ranks, cores, tensors }) {
+  const when = launch === null ? "launch unknown" : link("a", { launch: String(launch) }, null, `launch ${launch}`);
+  const reach = `${counted(cores, "core")}${ranks.length ? ` of ${nameRanks(ranks)}` : ""}`;
+  return h("div.place", null, h("div", null, when), h("div", null, `${reach}, in ${visible(tensors.slice(0, 3).join(", "))}`));
+}
+
+function sightings(title, mark, list) {
   if (!list.length) return null;
-  const badge = () => h(`span.badge.${mark}`, null, MARKS[mark].sign);
   return [
     h("h3", null, title),
     list.slice(0, MOST_ROWS).map(({ first, likewise, numbers }) => {
       const more = likewise.length > MOST_ROWS && `and ${likewise.length - MOST_ROWS} more`;
-      const others = likewise.slice(0, MOST_ROWS).map((it) => [who(it, tab), " "]);
+      const others = likewise.slice(0, MOST_ROWS).map((it) => [who(it), " "]);
       return h(
         "div.place",
         null,
-        h("div", null, badge(), " ", who(first, tab)),
+        h("div", null, badge(mark), " ", who(first)),
         h(
           "div",
           null,
@@ -75,7 +103,7 @@ function place(group, total) {
     h(
       "div",
       null,
-      odd && [h("span.badge.odd", { title: MARKS.odd.name }, MARKS.odd.sign), " "],
+      odd && [badge("odd"), " "],
       alone ? who(members[0]) : h("strong", null, counted(members.length, group.cores.includes("block") ? "block" : "core")),
       h("i.share", { style: `--share: ${count / total};`, title: `${count} of ${total} cores` }),
     ),
