@@ -99,7 +99,7 @@ class Picture:
     def __init__(self, record: Record, labels: Labels) -> None:
         label = label_for(record, labels.tensor(record["desc"]))
         self.sheet: Sheet | None = None
-        self.about: dict[str, object] = {
+        self.about: dict[str, Any] = {
             **{key: value for key, value in record.items() if key != "data"},
             "core": writer_of(record).name,
             "position": record["position"] if is_told(record, "position") else None,

@@ -66,7 +66,7 @@ class StoredJob(Reader):
     def history(self) -> Reader:
         return History(self, [self.job.name], EVERYTHING, tell=lambda _: None, data=True)
 
-    def indexes(self, backlog_s: float | None = None) -> list[Index]:
+    def indexes(self, backlog_s: float | None = None, since_s: float = 0) -> list[Index]:
         return self._indexes
 
     def reader(self, start: Start, **options: Any) -> Reader:

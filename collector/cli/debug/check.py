@@ -41,6 +41,13 @@ class _WithCommand(click.Command):
 @click.option(
     "--junit", "--junit-xml", "junit_path", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too."
 )
+@click.option(
+    "--html",
+    "html_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a report too, with the evidence, as one file for CI to attach.",
+)
 @click.option("--console", is_flag=True, help="With a COMMAND: judge its stdout, as 'exec --console' collects it.")
 @click.option("--tap", is_flag=True, help="With a COMMAND: collect as 'exec --tap' does.")
 @click.option(
@@ -54,6 +61,7 @@ def command(
     sources: tuple[str, ...],
     fail_on: tuple[str, ...],
     junit_path: Path | None,
+    html_path: Path | None,
     console: bool,
     tap: bool,
     keep: Path | None,
@@ -78,10 +86,18 @@ def command(
         raise click.UsageError("--console, --tap and --keep are for -- COMMAND")
     if len(route) > 1:
         raise click.UsageError("--tap and --console would each collect the same output; choose one")
+    if html_path and junit_path and html_path.resolve() == junit_path.resolve():
+        raise click.UsageError("--html and --junit name the same file; give each its own")
     faults = parse_faults(fail_on)
     result: CheckResult | AscdumpError
     with ExitStack() as stack:
         xml = stack.enter_context(replacing(junit_path, XML_HEAD, "--junit")) if junit_path else None
+        html, evidence = None, []
+        if html_path:
+            from collector.web.report import HTML_HEAD, HtmlReport, error_report
+
+            html = stack.enter_context(replacing(html_path, HTML_HEAD, "--html"))
+            evidence.append(HtmlReport(labels, record_filter))
         try:
             status = None
             if words:
@@ -89,15 +105,17 @@ def command(
 
                 folder, status = stack.enter_context(run_job(words, route, keep, quiet=output_format == "json"))
                 sources = (str(folder),)
-            selection = select(sources, record_filter, storage, data=needs_bytes(labels))
+            selection = select(sources, record_filter, storage, data=bool(html) or needs_bytes(labels))
             if words:
                 selection.reader.name = f"the dump folder of {Path(words[0]).name}"
                 selection.reader.why_empty = "did its kernels print? Some need --console; 'ascdump doctor' can tell"
-            result = check(selection, labels, faults, status)
+            result = check(selection, labels, faults, status, evidence)
         except AscdumpError as error:
             result = error
         if xml:
             xml.write(junit_error(str(result)) if isinstance(result, AscdumpError) else junit(result))
+        if html:
+            html.write(error_report(str(result)) if isinstance(result, AscdumpError) else evidence[0].file(result))
     if isinstance(result, AscdumpError):
         raise result
     answer(output_format, result, report(result))

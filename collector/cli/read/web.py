@@ -53,13 +53,18 @@ def command(
 ) -> None:
     """Serve a page of every job, rank and core, live or saved.
 
-    PATH is a dump file or folder, a log, a pack, jsonl or an archive. With none, the page lists the stored jobs.
+    PATH is a dump file or folder, a log, a pack, jsonl or an archive; or golden data. With none, the page lists
+    the stored jobs.
 
     It prints the page's address. Anywhere but on loopback the page needs a token, which is part of that address:
     $ASCDUMP_WEB_TOKEN, or else a new one at each start.
     """
+    from collector.answers.diff import is_golden
     from collector.web.library import Library
 
+    golden += tuple(Path(source) for source in sources if is_golden(source))
+    if sources and not (sources := tuple(source for source in sources if Path(source) not in golden)):
+        raise click.UsageError("that is golden data; give a run too, or give it as --golden to compare stored runs")
     library = Library(labels, Filter.parse(no_host_lines=no_host_lines, labels=labels), golden)
     with suppress(asyncio.CancelledError):
         asyncio.run(_serve(library, _filling(library, sources, storage), config.http_address(http)))
