@@ -86,7 +86,7 @@ def command(
     """
     import asyncio
 
-    from collector.daemon import logs
+    from collector.daemon import heap, logs
     from collector.daemon.daemon import serve
 
     sources = {
@@ -108,6 +108,7 @@ def command(
         return loaded
 
     logs.set_up()
+    heap.set_up()
     asyncio.run(serve(load))
 
 
