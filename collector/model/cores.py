@@ -11,6 +11,7 @@ from collector.model.records import Origin, Record
 MOST_BLOCKS = 1 << 16
 
 
+@lru_cache(4096)
 def core_key(core_type: str, core_id: int) -> str:
     """What identifies a core within a run. Its flag can change from AIC to AIV, so those two are one family."""
     return f"{'scalar' if core_type in ('aic', 'aiv') else core_type} {core_id}"

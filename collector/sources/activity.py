@@ -24,8 +24,8 @@ class Activity(Stored, array_like=True):
         """Call it after each read."""
         now_us = time.time_ns() // 1000
         for core, _, part in decoder.progress(0):
-            if core.type and self.marks.get(part + core.key, (0, 0))[0] != core.n:
-                self.marks[part + core.key] = core.n, now_us
+            if core.type and self.marks.get(key := part + core.key, (0, 0))[0] != core.n:
+                self.marks[key] = core.n, now_us
 
     def rows(self, origin_of: Callable[[str], Origin], decoder: Decoder, size: int = 0) -> list[CoreStatus]:
         """`origin_of` takes a part. Offsets that the format does not have are 0."""

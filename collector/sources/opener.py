@@ -72,5 +72,5 @@ class Opened(ExitStack):
 def number_on(decoder: Decoder, others: Iterable[CoreState]) -> None:
     """`others` are the cores of the run's other files. One count runs through all the files of a core."""
     next_n = {core.key: core.n for core in sorted(others, key=lambda core: core.n)}
-    for core in decoder.cores:
+    for core in decoder.cores if next_n else ():
         core.n = max(core.n, next_n.get(core.key, 0))

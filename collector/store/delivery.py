@@ -92,10 +92,14 @@ class Delivery:
                     self._add(origin, records[start : start + _SLICE])
 
     def _add_packed(self, origin: Origin, runs: Iterable[Packed]) -> None:
+        batch = None
         for packed in runs:
-            batch = self._batch(origin, size := len(packed.records))
+            size = len(packed.records)
+            if batch is None or not batch.takes(size):
+                batch = self._batch(origin, size)
             if size > batch.room or len(packed.pieces) > batch.room:
                 self.add(origin, packed.unpack())
+                batch = None
                 continue
             batch.packed.add(packed.records, packed.count)
             packed.count_into(batch.kinds)

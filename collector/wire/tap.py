@@ -20,7 +20,7 @@ from collector.wire.core import CORE_TYPES, CoreState, Stored
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.limits import BATCH_BYTES, MAX_BLOCK, MAX_BLOCKS
 from collector.wire.names import TAP_FILE
-from collector.wire.parser import parse_packed
+from collector.wire.parser import pack_all, parse_packed
 from collector.wire.ring.simt import unfinished
 from collector.wire.view import ReadAhead, View
 
@@ -68,17 +68,19 @@ class Entry(NamedTuple):
 
 
 def entry_at(view: View, at: int) -> Entry | None:
-    raw = view.read(at, ENTRY.size)
-    if len(raw) < ENTRY.size or not raw.startswith(MAGIC):
+    return _entry_in(view.read(at, ENTRY.size), 0)
+
+
+def _entry_in(buf: bytes, at: int) -> Entry | None:
+    if at + ENTRY.size > len(buf) or not buf.startswith(MAGIC, at):
         return None
-    entry = Entry._make(ENTRY.unpack(raw))
-    sized = entry.size <= entry.unread <= entry.ring_length <= MAX_BLOCK and entry.size % 8 == 0
-    in_range = entry.read <= entry.write and (entry.poll_us | entry.write | entry.pack_idx | entry.first) < 1 << 63
-    named = entry.flag < len(CORE_TYPES) and entry.core_id < MAX_BLOCKS
+    fields = ENTRY.unpack_from(buf, at)
+    size, flag, cause, _, core_id, _, _, ring_length, poll_us, read, write, pack_idx, first, _, _, unread = fields
+    sized = size <= unread <= ring_length <= MAX_BLOCK and size % 8 == 0
+    in_range = read <= write and (poll_us | write | pack_idx | first) < 1 << 63
+    named = flag < len(CORE_TYPES) and core_id < MAX_BLOCKS
     return (
-        entry
-        if sized and in_range and named and (entry.cause in _CAUSES if entry.cause else entry.ring_length)
-        else None
+        Entry._make(fields) if sized and in_range and named and (cause in _CAUSES if cause else ring_length) else None
     )
 
 
@@ -142,6 +144,10 @@ class TapDecoder(Decoder, tag="tap"):
         batch: list[Item] = []
         start, entries, view = self.offset, 0, ReadAhead(view, _READ_BYTES)
         while self.offset < view.size:
+            if not entries and (ordinary := self._take_ordinary(view.read(self.offset, BATCH_BYTES))):
+                yield Decoded(ordinary)
+                start = self.offset
+                continue
             entry = entry_at(view, self.offset)
             if _is_arriving(view, self.offset, entry):
                 break
@@ -168,6 +174,25 @@ class TapDecoder(Decoder, tag="tap"):
     def _nobody(self) -> CoreState:
         self.nobody = self.nobody or CoreState()
         return self.nobody
+
+    def _take_ordinary(self, buf: bytes) -> list[Item]:
+        """The entries at the start of `buf` that go on where their cores left off, and hold only ordinary records."""
+        items: list[Item] = []
+        latest: dict[str, Entry] = {}
+        at = 0
+        while (entry := _entry_in(buf, at)) and not entry.cause and entry.life == self.life:
+            core_type, end = CORE_TYPES[entry.flag], at + ENTRY.size + entry.size
+            it = self.tapped.get(key := core_key(core_type, entry.core_id))
+            is_next = it and it.expected == entry.first and it.core.type == core_type
+            if not (it and is_next and buf.startswith(SEAL.pack(entry.size, b"DONE"), end)):
+                break
+            if not pack_all(it.core, buf, at + ENTRY.size, end, {"poll_us": entry.poll_us}, items):
+                break
+            it.expected, latest[key], at = entry.first + entry.records, entry, end + SEAL.size
+        for key, entry in latest.items():
+            self.tapped[key].offsets = _offsets(entry)
+        self.offset, self.skipping = self.offset + at, self.skipping and not at
+        return items
 
     def _take(self, entry: Entry, data: bytes) -> Iterator[Sequence[Item]]:
         if entry.cause:

@@ -1,5 +1,6 @@
 """The decoder of the tap's files. tests/injob/test_tap.py gives it the real tap's."""
 
+import random
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from collector.sim import tlv
 from collector.wire import BytesView, Ending, detect
 from collector.wire.tap import ENTRY, SEAL
 from tests.support.decoding import decode, decode_growing, drain, from_kernel, reasons
+from tests.support.loops import python_alone
 from tests.support.processes import ascdump
 from tests.support.tapped import entries
 
@@ -69,6 +71,26 @@ def test_files_that_were_joined_are_announced():
 def test_a_shape_reaches_its_tensor_in_the_next_entry():
     [tensor] = decode(b"".join(entries([[tlv.shape(2, 16)], [tlv.tensor(bytes(32))]])), NAME)
     assert tensor["shape"] == [2, 16]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_shortcut_over_ordinary_entries_changes_no_record_and_no_state(seed):
+    rng = random.Random(seed)
+    rare = [tlv.shape(2, 16), tlv.printf("%*d", 3, 4), tlv.tensor(b"\0\x7e" * 16, "float16")]
+    kinds = ["line", tlv.timestamp(7, 9), tlv.tensor(bytes(32))] * 30 + rare
+    cores = [entries([rng.choices(kinds, k=rng.randrange(3)) for _ in range(150)], core=core) for core in range(2)]
+    data = bytearray(b"".join(entry for poll in zip(*cores, strict=True) for entry in poll if rng.random() < 0.99))
+    for _ in range(seed):
+        data[rng.randrange(ENTRY.size, len(data))] ^= 1 << rng.randrange(8)
+
+    def read():
+        decoder = detect(BytesView(bytes(data)), NAME)
+        sizes = range(ENTRY.size, len(data), 3001)
+        return [(drain(decoder, data[:size], Ending.OPEN), repr(decoder)) for size in sizes]
+
+    quick = read()
+    with python_alone():
+        assert read() == quick
 
 
 def test_where_ages_a_core_by_its_last_poll(tmp_path):
