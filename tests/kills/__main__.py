@@ -1,13 +1,12 @@
 """`make test-kills`: the daemon and the broker are killed again and again, and `tail` prints each record once."""
 
-import json
 import os
 import random
 import shutil
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import ExitStack, redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -15,12 +14,13 @@ from pathlib import Path
 from collector.wire import loop
 from tests.kills.daemons import Daemons
 from tests.kills.jobs import KINDS
+from tests.kills.printed import Printed
 from tests.support.broker import Mosquitto
 from tests.support.processes import ASCDUMP, PATIENCE_S, Process
 
 _BROKERS_SHARE = 0.2
-#: So often, all is left to recover, and `tail` has to print again.
-_REST_EVERY = 50
+#: So often, all is left to recover, or the kills would only ever meet a growing backlog.
+_REST_EVERY = 10
 
 
 def main(kills, folder):
@@ -34,30 +34,25 @@ def main(kills, folder):
         flags += ["--broker", broker.url, "--state-dir", folder / "state", "--http", "off"]
         daemons = cleanup.enter_context(Daemons(flags, folder / "daemons.log"))
         command = [ASCDUMP, "tail", "--broker", broker.url, "--from-start", "--format", "jsonl", "--data", "hex"]
-        printed = folder / "printed.jsonl"
-        tail = cleanup.enter_context(Process(command, folder, stdout=cleanup.enter_context(printed.open("wb"))))
+
+        def start_tail(name, *flags):
+            out, back = (cleanup.enter_context((folder / name).open(mode)) for mode in ("wb", "rb"))
+            return cleanup.enter_context(Process([*command, *flags], folder, stdout=out)), Printed(back, jobs)
+
+        tail, live = start_tail("live.jsonl")
         tail.wait_for_log("connected to the broker")
-        killer = Killer(daemons, broker, folder / "state/mark", printed)
+        killer = Killer(daemons, broker, folder / "state/mark", live)
         with ExitStack() as running:
             for job in jobs:
                 running.enter_context(job)
             killer.kill(kills)
-        written, lines = sum(job.records for job in jobs), cleanup.enter_context(printed.open("rb"))
-        counted = Counter()
-
-        def is_all_printed():
-            counted["records"] += sum(b'"kind":"notice"' not in line for line in _whole_lines(lines))
-            return counted["records"] >= written
-
-        tail.wait_for(is_all_printed, f"{written} records")
-        with (folder / "history.jsonl").open("wb") as history:
-            late = cleanup.enter_context(Process([*command, "--no-follow"], folder, stdout=history))
-            assert late.popen.wait() == 0
+        tail.wait_for(live.has_all, "the last records")
+        late, history = start_tail("history.jsonl", "--no-follow")
+        assert late.popen.wait() == 0
         goodbyes = tail.stderr.count("is offline")  # the last comes after anything that would be sent twice
         daemons.stop()
         tail.wait_for_log("is offline", goodbyes + 1)
-    for name in ("printed.jsonl", "history.jsonl"):
-        notices = check(folder / name, jobs)
+        notices, _ = live.check(), history.check()
     say(f"passed: kills {dict(killer.counts)}; records { {job.run: job.records for job in jobs} }; notices {notices}")
 
 
@@ -89,8 +84,9 @@ class Killer:
                 self.counts[f"daemon {moment}"] += 1
                 self._daemons.start()
             if done % _REST_EVERY == 0 or done == kills:
+                began = time.monotonic()
                 self._wait_until_printed()
-                say(f"{done} kills")
+                say(f"{done} kills, and tail caught up in {time.monotonic() - began:.1f} s")
 
     def _wait_until_ready(self):
         _spin(lambda: self._daemons.has_said("ready as"), "the daemon to be ready")
@@ -104,35 +100,15 @@ class Killer:
         _spin(lambda: self._mark.read_bytes() != before, "a commit")
 
     def _wait_until_printed(self):
-        self._wait_until_connected()
-        before = self._printed.stat().st_size
-        _spin(lambda: self._printed.stat().st_size > before, "tail to print")
-
-
-def check(path, jobs):
-    """Returns how many notices there are. Only a stream file may give any, and even then nothing may repeat."""
-    by_run = defaultdict(list)
-    with path.open("rb") as lines:
-        for line in lines:
-            run = json.loads(line).get("run", "")
-            by_run[run.partition("/")[0] or Path(run).name].append(line)  # a ring's is its path
-    assert by_run.keys() == {job.run for job in jobs}, (by_run.keys(), by_run[""][:9])
-    for job in jobs:
-        job.check(list(map(json.loads, by_run[job.run])))
-    return sum(map(len, by_run.values())) - sum(job.records for job in jobs)
-
-
-def _whole_lines(file):
-    *lines, rest = file.read().split(b"\n")
-    file.seek(-len(rest), os.SEEK_CUR)
-    return lines
+        now_us = time.time() * 1e6
+        _spin(lambda: self._daemons.has_said("ready as") and self._printed.has_all_since(now_us), "tail to catch up")
 
 
 def _spin(condition, what):
     deadline = time.monotonic() + PATIENCE_S
     while not condition():
         assert time.monotonic() < deadline, f"waited {PATIENCE_S} s for {what}"
-        time.sleep(0.003)
+        time.sleep(0.005)
 
 
 def say(text):
