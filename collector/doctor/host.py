@@ -116,6 +116,6 @@ def check_disks(folders: Iterable[Path]) -> Iterator[Finding]:
 
 def _judge_disk(folder: Path, total: int, free: int) -> Finding:
     if total and free < max(min(total // 20, 5 << 30), 64 << 20):
-        remedy = "remove old runs, which nothing else does, or lower store.max_size"
+        remedy = "remove old runs with 'ascdump prune', or lower store.max_size"
         return Finding("problem", f"the disk of {folder} is nearly full: {free >> 20} MiB are free", remedy)
     return Finding("ok", f"the disk of {folder} has {free / (1 << 30):.1f} GiB free")
