@@ -61,7 +61,8 @@ def _as_found(board: Board, found: Found) -> tuple[Array, str]:
     is_on_the_grid = found.alone.all() and _is_on_the_grid(board, found.origins)
     # Among whole tiles, one that strays leaves a gap that tells. Among a few parts of tiles, only the pattern does.
     is_dense = 4 * board.tiles.size.sum() > board.reference.size
-    if is_on_the_grid and is_dense and (pattern.origins != found.origins).any():
+    # A kernel that skips tiles may follow a pattern nearly. One that has just the pattern's tiles has swapped some.
+    if is_on_the_grid and is_dense and (np.sort(pattern.origins) != np.sort(found.origins)).any():
         origins, order = _in_order(board, found.origins, within_blocks=False)
         if order and (origins == found.origins).all():
             return origins, order

@@ -115,6 +115,14 @@ def test_two_ranks_or_blocks_with_each_others_whole_share_are_swapped(cli, matri
         assert found["descs"][0]["different"] == 12
 
 
+def test_tiles_that_two_launches_have_swapped(cli, matrix):
+    np.save("C.npy", rows := matrix.reshape(3, -1))
+    launches = rows.reshape(3, 8, 1, -1).copy()
+    launches[[0, 2], 0] = launches[[2, 0], 0]
+    found = cli.json("diff", write_run("a", *relaunched(*launches[:, :, None])), "C.npy", status=1)
+    assert (found["first"]["golden_index"], found["descs"][0]["different"]) == ([0, 0], 2)
+
+
 def in_gm(tiles, offsets, base=0x1000):
     return [dump(tile, position="GM", addr=(base + 4 * at) % 2**32) for tile, at in zip(tiles, offsets, strict=True)]
 
