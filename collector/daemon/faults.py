@@ -1,11 +1,11 @@
-"""What `alert` and the metrics report of a job: its failed asserts, and its tensors with a NaN or +Inf that counts."""
+"""What `alert`, the metrics and `runs` report of a job: its failed asserts, and its NaN and Inf that count."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Literal
 
-from collector.analysis.nonfinite import finding_in, may_be_excused
+from collector.analysis.nonfinite import Nonfinite, finding_in, may_be_excused
 from collector.model.labels import Labels
 from collector.model.messages import PackedList, decode_pieces
 from collector.model.records import Record
@@ -16,16 +16,26 @@ Fault = Literal["assert", "nan", "inf"]
 
 
 def faults_in(batch: PackedBatch, labels: Labels) -> Iterator[tuple[Fault, Record]]:
+    for record, found in _judged(batch, labels):
+        if found:
+            yield found.kind, record
+        elif record["kind"] == "assert" and "doubtful" not in record:
+            yield "assert", record
+
+
+def findings_in(batch: PackedBatch, labels: Labels) -> Iterator[Nonfinite]:
+    return (found for _, found in _judged(batch, labels) if found)
+
+
+def _judged(batch: PackedBatch, labels: Labels) -> Iterator[tuple[Record, Nonfinite | None]]:
     """Tensors' bytes are unpacked only where a label may excuse a value."""
     unpacked = cache(lambda: _bytes_in(batch.data))
     for record in batch.problems:
-        if record["kind"] == "assert" and "doubtful" not in record:
-            yield "assert", record
-        elif finding_in(record, labels):
+        if (found := finding_in(record, labels)) and may_be_excused(record, labels):
             owner = record.get("core_type"), record.get("core_id"), record.get("n")
-            has_bytes = may_be_excused(record, labels) and owner in unpacked()
-            if found := finding_in(record | {"data": b"".join(unpacked()[owner])} if has_bytes else record, labels):
-                yield found.kind, record
+            if owner in unpacked():
+                found = finding_in(record | {"data": b"".join(unpacked()[owner])}, labels)
+        yield record, found
 
 
 def _bytes_in(data: Sequence[PackedList]) -> dict[object, list[bytes]]:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from collector.daemon.faults import Fault, faults_in
+from collector.daemon.faults import Fault, faults_in, findings_in
 from collector.daemon.sources import Sources
 from collector.model.labels import Labels
 from collector.model.messages import TOPICS
@@ -33,6 +33,7 @@ class Vitals:
         #: Why the last reload was refused, if it was.
         self.reload_error: str | None = None
         store.listeners.append(self._count)
+        store.judge = lambda batch: findings_in(batch, self.labels)
 
     async def refresh(self) -> None:
         """Asks the store now, so that a scrape is answered even while the disk hangs."""

@@ -13,7 +13,7 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from typing_extensions import NotRequired, TypedDict
 
 from collector.model.packed import array_head
-from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record, nonfinite_counts
+from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record
 
 Topic = Literal["records", "data"]
 TOPICS: tuple[Topic, ...] = ("records", "data")
@@ -146,13 +146,13 @@ class RunSummary(Struct, gc=False):
     inf: Count = 0
     losses: Count = 0
 
-    def count(self, kinds: Mapping[Kind, int], records: Iterable[Record], size: int) -> None:
-        """Adds a batch, of whose `records` only the tensors with a NaN or an infinity are needed."""
+    def count(self, kinds: Mapping[Kind, int], findings: Iterable[tuple[int, int]], size: int) -> None:
+        """Adds a batch. `findings` are the NaN and the Inf that count in each of its tensors."""
         self.records += sum(kinds.values())
         self.bytes += size
         self.asserts += kinds.get("assert", 0)
         self.losses += kinds.get("loss", 0)
-        for nan, inf in map(nonfinite_counts, records):
+        for nan, inf in findings:
             self.nan += bool(nan)
             self.inf += bool(inf)
 

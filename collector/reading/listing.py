@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
+from collector.analysis.nonfinite import finding_in
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import counted, run_of
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.index import Index, key_in_index
 from collector.model.jobs import jobs_of
+from collector.model.labels import Labels
 from collector.model.messages import RunSummary, encode
 from collector.model.records import Origin
 from collector.model.runs import name_ranks
@@ -110,7 +112,8 @@ def jobs_in(indexes: Iterable[Index]) -> list[ListedJob]:
 class Listing:
     """The same for input that has no index: a question."""
 
-    def __init__(self) -> None:
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
         self._runs: dict[str, ListedRun] = {}
 
     def add(self, batch: Batch) -> None:
@@ -118,7 +121,8 @@ class Listing:
         if (key := run_of(origin)) not in self._runs:
             self._runs[key] = ListedRun(origin, RunSummary("", origin["run"], origin.get("rank"), 1, 1, 0, 0))
         kinds = {kind: len(batch.of_kind(kind)) for kind in batch.kinds}
-        self._runs[key].summary.count(kinds, batch.of_kind("tensor"), len(encode(records)))
+        findings = filter(None, (finding_in(tensor, self._labels) for tensor in batch.of_kind("tensor")))
+        self._runs[key].summary.count(kinds, findings, len(encode(records)))
         self.note_time(key, origin.get("time_us", 0))
 
     def note_time(self, run: str, time_us: int) -> None:

@@ -47,7 +47,9 @@ class Database(Tables):
     def close(self) -> None:
         self._sql.close()
 
-    def write(self, delivery: Delivery, parent: Parent | None = None) -> dict[Topic, list[Message]]:
+    def write(
+        self, delivery: Delivery, parent: Parent | None = None, judge: index.Judge = index.by_statistics
+    ) -> dict[Topic, list[Message]]:
         """With `parent`, the store takes the delivery's epoch."""
         time_us = self.note_clock()
         seq = {topic: span.last for topic, span in self.spans.items()}
@@ -59,7 +61,7 @@ class Database(Tables):
                 seq[topic] += 1
                 rows[topic].append((seq[topic], batch.origin.get("run"), time_us, count, crc32(payload), payload))
                 size += len(payload)
-            tally.add(batch.origin, batch.kinds, batch.problems, size)
+            tally.add(batch.origin, batch.kinds, judge(batch), size)
         with self._transaction():
             tally.save(self._sql)
             for topic in TOPICS:

@@ -6,7 +6,7 @@ Counts are of all that was collected, so a failed run stays failed. What retenti
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -14,7 +14,8 @@ from msgspec.structs import astuple
 
 from collector.model.index import JUST_AFTER_US
 from collector.model.messages import MALFORMED, RunSummary, decode_envelope
-from collector.model.records import Kind, Origin, Record
+from collector.model.records import Kind, Origin, nonfinite_counts
+from collector.store.delivery import PackedBatch
 
 #: Rows that are kept of runs whose messages have all gone.
 GONE_RUNS_KEPT = 4096
@@ -26,6 +27,13 @@ TABLE = """CREATE TABLE runs (source TEXT, run TEXT, rank, first_seq, last_seq, 
 _ADD = f"""INSERT INTO runs VALUES ({",".join("?" * len(_FIELDS))})
     ON CONFLICT (source, run) DO UPDATE SET last_seq = excluded.last_seq, last_us = excluded.last_us, {_SUMS}"""
 
+#: Gives the NaN and the Inf that count in each of a batch's tensors.
+Judge = Callable[[PackedBatch], Iterable[tuple[int, int]]]
+
+
+def by_statistics(batch: PackedBatch) -> Iterable[tuple[int, int]]:
+    return map(nonfinite_counts, batch.problems)
+
 
 class Tally:
     """What some messages add to the index."""
@@ -33,7 +41,7 @@ class Tally:
     def __init__(self) -> None:
         self.runs: dict[tuple[str, str], RunSummary] = {}
 
-    def add(self, origin: Origin, kinds: Mapping[Kind, int], problems: Iterable[Record], size: int) -> None:
+    def add(self, origin: Origin, kinds: Mapping[Kind, int], findings: Iterable[tuple[int, int]], size: int) -> None:
         """One `records` message. `size` includes its `data` messages."""
         if "run" not in origin:
             return
@@ -42,7 +50,7 @@ class Tally:
             key, RunSummary(*key, origin.get("rank"), seq, seq, time_us, 0)
         )
         run.last_seq, run.last_us = seq, time_us
-        run.count(kinds, problems, size)
+        run.count(kinds, findings, size)
 
     def save(self, sql: sqlite3.Connection) -> None:
         if self.runs:
@@ -82,7 +90,7 @@ def from_messages(sql: sqlite3.Connection) -> Tally:
             continue  # its readers will see a loss
         query = "SELECT total(length(payload)) FROM data WHERE seq BETWEEN ? AND ?"
         data_size = int(sql.execute(query, message.data_seq).fetchone()[0]) if message.data_seq else 0
-        tally.add(message.origin, kinds, records, len(payload) + data_size)
+        tally.add(message.origin, kinds, map(nonfinite_counts, records), len(payload) + data_size)
         if doubt_until_us is None:
             doubt_until_us = message.time_us + JUST_AFTER_US if seq > 1 else 0
         if is_new and message.run and (message.time_us < doubt_until_us or (doubt_until_us and records[0].get("n"))):

@@ -26,6 +26,7 @@ from collector.store.database import Database, Entry
 from collector.store.delivery import Delivery
 from collector.store.files import StoreChanged, StoreDamaged, StoreFull
 from collector.store.in_place import InPlace
+from collector.store.index import Judge, by_statistics
 from collector.store.tables import OWN_SOURCE, Message, StoredRange, Tables
 from collector.store.witness import Testimony, Witness
 
@@ -66,6 +67,8 @@ class Store:
         self.listeners: list[Callable[[Delivery, dict[Topic, list[Message]]], None]] = []
         #: For how long input has been waiting to be committed. Whoever runs the sources sets it.
         self.behind_s: Callable[[], float] = lambda: 0
+        #: For the index of runs. Whoever knows the labels sets it; it is called on the store's thread.
+        self.judge: Judge = by_statistics
         self._lock = files.lock(state_dir)
         try:
             self._database = self._open(witness.ask(state_dir) or before)
@@ -284,7 +287,7 @@ class Store:
         # Once in the log, and once more in the database unless that has pages to reuse.
         if files.spare_bytes(self.state_dir) + self._reusable < 2 * delivery.size:
             raise StoreFull("the disk is full")
-        messages = self._database.write(delivery)
+        messages = self._database.write(delivery, judge=self.judge)
         if messages["records"]:
             self._in_place.has_log = True
             self._witness.note(messages["records"][-1].seq)

@@ -86,7 +86,7 @@ class Library:
 
     def add_recording(self, name: str) -> Recording:
         """For input that has no index."""
-        self._unindexed[name] = Recording(self.labels, self._chosen, Listing())
+        self._unindexed[name] = Recording(self.labels, self._chosen, Listing(self.labels))
         return self._unindexed[name]
 
     async def watch_folder(self, folder: StateFolder) -> None:

@@ -1,3 +1,4 @@
+import json
 import re
 import struct
 
@@ -7,7 +8,7 @@ from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import record_stream
 from tests.support.decoding import STREAM_NAME
-from tests.support.processes import ROOT, wait_until
+from tests.support.processes import ROOT, ascdump, wait_until
 
 
 def test_metrics_follow_collection_an_outage_and_its_end(tmp_path, broker, start_daemon):
@@ -65,3 +66,6 @@ def test_masks_and_padding_are_no_faults(tmp_path, broker, start_daemon):
     daemon = start_daemon("--config", tmp_path / "ascdump.toml", "--watch", tmp_path / "dump", "--broker", broker.url)
     wait_until(lambda: daemon.metric("ascdump_records_total", kind="printf"))
     assert [daemon.metric(f"ascdump_{name}_total") for name in ("asserts", "nan_tensors", "inf_tensors")] == [1, 3, 1]
+    for source in (["--broker", broker.url], [tmp_path / "dump", "--labels", tmp_path / "labels.toml"]):
+        [job] = json.loads(ascdump("runs", *source, "--format", "json").stdout)["jobs"]
+        assert (job["asserts"], job["nan"], job["inf"]) == (1, 3, 1)

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import click
 
+from collector.cli.shared.options import labels_option
+from collector.cli.shared.progress import show_progress
 from collector.cli.shared.report import answer, format_option
 from collector.cli.shared.sources import storage_options
 from collector.model.cores import name_numbers
 from collector.model.filters import Filter
+from collector.model.labels import Labels
 from collector.output.reports.parts import Report, in_bytes, table_lines, warnings
 from collector.reading.inputs import Storage, open_reader, split_sources
 from collector.reading.listing import Choice, JobSummary, ListedJob, ListedRun, Listing, jobs_in
@@ -26,6 +29,7 @@ _MOST_HOSTS, _LONGEST_RANKS = 2, 20
 @click.option("--host", metavar="NAME", multiple=True, help="Only this host; * matches anything.")
 @click.option("--run", metavar="NAME", multiple=True, help="Only runs with this in their path, such as myjob.")
 @storage_options
+@labels_option
 @format_option
 def command(
     sources: tuple[str, ...],
@@ -34,6 +38,7 @@ def command(
     host: tuple[str, ...],
     run: tuple[str, ...],
     storage: Storage,
+    labels: Labels,
     output_format: str,
 ) -> None:
     """List the stored jobs, with their asserts, NaN and losses.
@@ -44,7 +49,7 @@ def command(
     chosen, (paths, names) = Filter.parse(host=host, run=run), split_sources(sources)
     doubts: list[str] = []
     if paths:
-        jobs, after_us = _in_files(sources), 0 if since is None else (time.time() - since) * 1e6
+        jobs, after_us = _in_files(sources, labels), 0 if since is None else (time.time() - since) * 1e6
     else:
         indexes = storage.open(host).indexes(_BACKLOG_S, since or 0)
         jobs, doubts = jobs_in(indexes), [remark["text"] for index in indexes for remark in index.remarks]
@@ -61,8 +66,10 @@ def command(
     answer(output_format, {"jobs": listed, "warnings": doubts}, _report(listed, bool(jobs), doubts))
 
 
-def _in_files(sources: Sequence[str]) -> list[ListedJob]:
-    reader, listing = open_reader(sources), Listing()
+def _in_files(sources: Sequence[str], labels: Labels) -> list[ListedJob]:
+    reader, listing = open_reader(sources), Listing(labels)
+    if "-" not in sources:
+        show_progress("reading", reader.progress)
     for batch in reader.by_run():
         listing.add(batch)
     for run, _, time_us in reader.last_writes():
