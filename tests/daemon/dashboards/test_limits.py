@@ -32,7 +32,7 @@ class Outlet:
 
 
 def batches(records, run="job"):
-    delivery = Delivery("test", {"host": "node"}, 256 << 10)
+    delivery = Delivery("test", {"host": "node", "epoch": "e"}, 256 << 10)
     delivery.add({"run": run}, records)
     return delivery.batches
 
