@@ -7,7 +7,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.filters import Filter
 from collector.model.labels import Labels, in_both_bases
-from collector.model.records import Record, opens_launch
+from collector.model.records import LAUNCH_STAMP, Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
 SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
@@ -15,7 +15,8 @@ SOC_HZ = {"a2": 50e6, "a3": 50e6, "950": 1e9}
 OWN, BUILT_IN = 1, 2
 #: A kernel that counts in its descs would otherwise make stages without end.
 MOST_STAGES = 1000
-_MOST_UNNAMED_LAUNCHES = 4096
+_BOTH = OWN | BUILT_IN
+_MOST_UNNAMED_LAUNCHES = _MOST_OWN_DESCS = 4096
 _KINDS_READ = frozenset({"timestamp", "meta", "loss", "notice"})
 
 
@@ -62,29 +63,52 @@ class Intervals:
         #: The entries that several cores have.
         self.shared_entries: set[int] = set()
         self.built_in_seen: set[int] = set()
+        #: Those seen so far that are neither built in nor open a launch.
+        self._own_descs: set[int] = set()
 
     def add(self, batch: Batch) -> list[Interval]:
         """The intervals that its stamps end."""
         intervals: list[Interval] = []
         if batch.kinds.isdisjoint(_KINDS_READ):
             return intervals
-        device, select = batch.origin.get("device", -1), self._chosen.narrows_runs
+        device = batch.origin.get("device", -1)
         for writer, records in batch.stretches:
             writer = writer if device < 0 else writer._replace(device=device)
-            key, is_nobody = writer.key, writer.is_nobody
+            launch = None
             for record in [record for record in records if record["kind"] in _KINDS_READ]:
-                if record["kind"] == "timestamp" and "doubtful" in record:
-                    self._launches.pop(key, None)  # if it is real, a stage across it is not
-                elif record["kind"] == "timestamp":
-                    launch = self._of_unnamed(record) if is_nobody else self._of_writer(key, record)
-                    if launch and (not select or self._chosen.matches(record)):
-                        self._cut(launch, writer, record, intervals)
-                elif record["kind"] == "loss" and is_nobody:
-                    self._launches.clear()
-                    self._unnamed.clear()
-                elif record["kind"] == "loss" or opens_launch(record):
-                    self._launches.pop(key, None)
+                # Most stamps are the user's own, and follow another such in the same launch.
+                if (
+                    launch
+                    and record.get("desc") in self._own_descs
+                    and "doubtful" not in record
+                    and record["kind"] == "timestamp"
+                    and (last := launch.latest).get("entry") == record.get("entry")
+                    and (cycles := record["cycle"] - last["cycle"]) >= 0
+                ):
+                    launch.latest = launch.chosen = launch.own = record
+                    block, number = record.get("block_idx"), record.get("launch")
+                    fields = writer, block, last["desc"], record["desc"], last["cycle"], cycles, _BOTH, number
+                    intervals.append(tuple.__new__(Interval, fields))
+                else:
+                    launch = self._add(writer, record, intervals)
         return intervals
+
+    def _add(self, writer: Writer, record: Record, intervals: list[Interval]) -> _Launch | None:
+        """Returns the launch, if the record is a stamp that the next can simply be paired with."""
+        key, is_nobody, select = writer.key, writer.is_nobody, self._chosen.narrows_runs
+        if record["kind"] == "timestamp" and "doubtful" in record:
+            self._launches.pop(key, None)  # if it is real, a stage across it is not
+        elif record["kind"] == "timestamp":
+            launch = self._of_unnamed(record) if is_nobody else self._of_writer(key, record)
+            if launch and (not select or self._chosen.matches(record)):
+                self._cut(launch, writer, record, intervals)
+                return launch if launch.own is record and not (select or is_nobody) else None
+        elif record["kind"] == "loss" and is_nobody:
+            self._launches.clear()
+            self._unnamed.clear()
+        elif record["kind"] == "loss" or opens_launch(record):
+            self._launches.pop(key, None)
+        return None
 
     def _of_writer(self, key: Writer, stamp: Record) -> _Launch | None:
         launch = self._launches.get(key)
@@ -120,7 +144,9 @@ class Intervals:
             starts = [(chosen, BUILT_IN)]
         else:
             launch.own = stamp
-            starts = [(own, OWN | BUILT_IN)] if own is chosen else [(own, OWN), (chosen, BUILT_IN)]
+            if desc != LAUNCH_STAMP and len(self._own_descs) < _MOST_OWN_DESCS:
+                self._own_descs.add(desc)
+            starts = [(own, _BOTH)] if own is chosen else [(own, OWN), (chosen, BUILT_IN)]
         for start, cuts in starts:
             if start:
                 times = start["cycle"], stamp["cycle"] - start["cycle"]

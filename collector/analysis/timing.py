@@ -1,5 +1,6 @@
 """How long each stage of a kernel takes, and on which core. A stage is a pair of consecutive timestamp descs."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
@@ -17,6 +18,7 @@ from collector.model.labels import Labels
 
 #: A core stands out when its mean is this many times that of its typical peer, and more than a few ticks of the clock.
 _OUTLIER_RATIO, _FEW_CYCLES = 2, 10
+_MOST_PENDING = 1 << 16
 # On a full ring the device sleeps so many cycles at a time, up to 15 times.
 _WAIT_CYCLES, _MOST_WAITS, _WAIT_MARGIN = 15_000_000, 15, 0.05
 
@@ -99,7 +101,8 @@ class StageTimes:
         self.waits: Counter[Writer] = Counter()
 
     def add(self, core: Writer, durations: list[int]) -> None:
-        share = self.shares.setdefault(core, {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0})
+        if not (share := self.shares.get(core)):
+            share = self.shares[core] = {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0}
         share["count"] += len(durations)
         share["total_cycles"] += sum(durations)
         share["max_cycles"] = max(share["max_cycles"], *durations)
@@ -128,15 +131,26 @@ class Timing:
         self._intervals, self._gaps = Intervals(labels, chosen), Gaps(chosen)
         self._stages: dict[int, dict[tuple[int, int], StageTimes]] = {OWN: {}, BUILT_IN: {}}
         self._left_out: Counter[int] = Counter()
+        #: Durations that are yet to be counted, which costs as much for one as for many.
+        self._pending = defaultdict[tuple[int, int, Writer, int], "array[int]"](lambda: array("Q"))
+        self._pending_count = 0
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
-        intervals, alike = self._intervals.add(batch), defaultdict(list)
+        intervals, pending = self._intervals.add(batch), self._pending
         if self._trace and intervals:
             self._trace.add(run_of(batch.origin), intervals)
         for writer, _, start, end, _, cycles, cuts, _ in intervals:
-            alike[(start, end), writer, cuts].append(cycles)
-        for (key, writer, cuts), durations in alike.items():
+            pending[start, end, writer, cuts].append(cycles)
+        self._pending_count += len(intervals)
+        if self._pending_count > _MOST_PENDING or len(pending) > _MOST_PENDING // 8:
+            self._settle()
+
+    def _settle(self) -> None:
+        alike, self._pending_count = self._pending.copy(), 0
+        self._pending.clear()
+        for (start, end, writer, cuts), cycles in alike.items():
+            key, durations = (start, end), cycles.tolist()
             for cut, stages in [(cut, stages) for cut, stages in self._stages.items() if cut & cuts]:
                 if key not in stages and len(stages) < MOST_STAGES:
                     stages[key] = StageTimes()
@@ -147,6 +161,7 @@ class Timing:
 
     def cut(self, built_in: bool) -> int:
         """A kernel with no stamps of its own is timed by the built-in ones."""
+        self._settle()
         return BUILT_IN if built_in or not self._stages[OWN] else OWN
 
     def stages(self, built_in: bool) -> dict[tuple[int, int], StageTimes]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, groupby
 
 from typing_extensions import NotRequired, TypedDict
 
@@ -130,6 +130,12 @@ class _CoreState:
                 self._note(found.kind, record, origin, found)
             self.dumps, self.dumps_in_launch = self.dumps + 1, self.dumps_in_launch + 1
 
+    def count_dumps(self, records: list[Record]) -> None:
+        """For records that have no problem."""
+        for launch, dumps in groupby([it.get("launch") for it in records if it["kind"] == "tensor"]):
+            count, before = len(list(dumps)), self.dumps_in_launch if launch == self.launch else 0
+            self.launch, self.dumps, self.dumps_in_launch = launch, self.dumps + count, before + count
+
     def _may_be_first(self, kind: Trouble, record: Record) -> bool:
         """A console prints a core at a time, so the launches of a block that changes core come in any order."""
         if kind not in self.onsets:
@@ -208,8 +214,10 @@ class Where:
         state.writer, state.records = writer, state.records + len(records)
         state.last = _kept(records[-1], batch.origin, finding_in(records[-1], self._labels))
         state.add_text(records)
-        if not batch.kinds.isdisjoint(("assert", "tensor")):
+        if "assert" in batch.kinds or batch.nonfinite:
             state.add_problems(records, batch.origin, self._labels)
+        elif "tensor" in batch.kinds:
+            state.count_dumps(records)
         blocks = self._blocks[writer.core_type]
         if len(blocks) < MOST_BLOCKS:
             blocks.update({record["block_idx"] for record in records if "block_idx" in record})

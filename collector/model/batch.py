@@ -44,6 +44,13 @@ class Batch(_Fields):
         return self.having("doubtful")
 
     @cached_property
+    def nonfinite(self) -> list[Record]:
+        """The tensors with a NaN or an infinity, which are all that can be findings."""
+        if "tensor" not in self.kinds:
+            return []
+        return [it for it in self.records if "stats" in it and (it["stats"]["nan"] or it["stats"]["inf"])]
+
+    @cached_property
     def stretches(self) -> list[tuple[Writer, list[Record]]]:
         """The records in order, cut wherever the writer changes. The writers name no device."""
         # Most batches are all of cores, or all of the host, and `writer_of` would be their greatest cost.

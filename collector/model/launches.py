@@ -79,16 +79,17 @@ class DeviceLaunches:
         core = self._surveyed.setdefault(core_id, _Surveyed())
         core.lost |= core.next_n not in (None, records[0].get("n"))
         core.next_n = records[-1].get("n", 0) + 1
-        visits: dict[int, Visit] = {}
-        for record in records:
+        #: By entry: the visit, and the cycle of its latest stamp.
+        visits: dict[int, tuple[Visit, int]] = {}
+        visit = core.visit
+        for record in [it for it in records if "entry" in it or it["kind"] == "loss"]:
             if record["kind"] == "loss":
                 core.lost = True
-            elif record["kind"] == "timestamp" and "entry" in record and "doubtful" not in record:
-                if not core.visit or record["entry"] != core.visit.entry:
-                    core.visit = self._enter(core, record)
-                core.lost, visit = False, core.visit
-                visits[visit.entry] = Visit(visit.entry, max(visit.entry, record["cycle"]), *visit[2:])
-        return list(visits.values())
+            elif record["kind"] == "timestamp" and "doubtful" not in record:
+                if not visit or record["entry"] != visit.entry:
+                    visit = core.visit = self._enter(core, record)
+                core.lost, visits[record["entry"]] = False, (visit, record["cycle"])
+        return [Visit(visit.entry, max(visit.entry, cycle), *visit[2:]) for visit, cycle in visits.values()]
 
     def _enter(self, core: _Surveyed, stamp: Record) -> Visit:
         core_id, entry, block = stamp["core_id"], stamp["entry"], stamp.get("block_idx", -1)

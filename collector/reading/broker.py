@@ -79,7 +79,7 @@ async def _with_launches(source: AsyncIterator[Event], follow: bool) -> AsyncIte
             if not coming or coming.done():
                 event, coming = await (coming or anext(source, None)), None
                 if isinstance(event, Batch):
-                    for batch in launches.add(event, time.monotonic()):
+                    for batch in launches.add(event, time.monotonic(), is_live=is_live and follow):
                         yield batch
                 elif isinstance(event, CaughtUp):
                     is_live, caught_up_after = True, launches.taken

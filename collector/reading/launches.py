@@ -25,6 +25,7 @@ from collector.model.timeline import IDLE, Visit
 LIVE_WAIT_S = 0.5
 #: A daemon that starts late reads one core's file after the other.
 _STORED_WAIT_US = 60_000_000
+_MOST_IN_MEMORY, _RECORD_BYTES = 64 << 20, 700
 #: SQLite's integers are signed, and a cycle is not.
 _SIGN = 1 << 63
 _SCHEMA = """
@@ -44,6 +45,9 @@ class _Held(NamedTuple):
     epoch: str
     time_us: int
     arrived: float
+    #: Unless it is in the database.
+    batch: Batch | None
+    weight: int
 
 
 class Launches:
@@ -54,6 +58,7 @@ class Launches:
         #: For each epoch: the latest seq, and when the message after the latest gap was collected.
         self._read: dict[str, tuple[int, int | None]] = {}
         self._new_core_at = 0.0
+        self._in_memory = 0
         #: How many batches it has taken, and how many it has given back.
         self.taken = self.given = 0
 
@@ -67,8 +72,8 @@ class Launches:
         if "_database" in vars(self):
             self._database.close()
 
-    def add(self, batch: Batch, now: float = 0) -> list[Batch]:
-        """The batch, unless it has to wait."""
+    def add(self, batch: Batch, now: float = 0, *, is_live: bool = False) -> list[Batch]:
+        """The batch, unless it has to wait. A live one does not wait long, so it may do that in memory."""
         key = device_key(batch)
         follows_gap = self._follows_gap(batch.origin)
         device = self._devices[key] = self._devices.pop(key) if key in self._devices else DeviceLaunches(follows_gap)
@@ -82,12 +87,15 @@ class Launches:
             self._new_core_at = now
         epoch, time_us = batch.origin.get("epoch", ""), batch.origin.get("time_us", 0)
         self._latest_us[epoch] = time_us
-        self._held.append(_Held(self.taken, device, max(visits)[0] if visits else -1, epoch, time_us, now))
+        kept = batch if is_live and self._in_memory < _MOST_IN_MEMORY else None
+        self._in_memory += (weight := _weight(batch) if kept else 0)
+        entry = max(visits)[0] if visits else -1
+        self._held.append(_Held(self.taken, device, entry, epoch, time_us, now, kept, weight))
         rows = [(id(device), entry - _SIGN, end - _SIGN, *rest) for entry, end, *rest in visits]
         with _on_disk():
-            self._database.execute(
-                "INSERT INTO held VALUES (?, ?)", (self.taken, marshal.dumps(cast(Any, tuple(batch))))
-            )
+            if not kept:
+                packed = marshal.dumps(cast(Any, tuple(batch)))
+                self._database.execute("INSERT INTO held VALUES (?, ?)", (self.taken, packed))
             self._database.executemany("INSERT INTO visit VALUES (?,?,?,?,?,?,?)", rows)
         return []
 
@@ -120,9 +128,7 @@ class Launches:
         with _on_disk():
             renumbered = {device for device, entry in horizons.items() if entry >= 0 and self._settle(device, entry)}
             for held in due:
-                [(packed,)] = self._database.execute("SELECT batch FROM held WHERE id = ?", (held.row,))
-                self._database.execute("DELETE FROM held WHERE id = ?", (self._held.popleft().row,))
-                held.device.number(batch := Batch(*marshal.loads(packed)))
+                held.device.number(batch := self._take(self._held.popleft()))
                 if held.device in renumbered:
                     renumbered.remove(held.device)
                     origin = batch.origin.copy()
@@ -130,6 +136,14 @@ class Launches:
                     yield Batch(origin, [notice("renumbered", _RENUMBERED)])
                 self.given += 1
                 yield batch
+
+    def _take(self, held: _Held) -> Batch:
+        if held.batch:
+            self._in_memory -= held.weight
+            return held.batch
+        [(packed,)] = self._database.execute("SELECT batch FROM held WHERE id = ?", (held.row,))
+        self._database.execute("DELETE FROM held WHERE id = ?", (held.row,))
+        return Batch(*marshal.loads(packed))
 
     def _settle(self, device: DeviceLaunches, horizon: int) -> bool:
         """Adds the visits up to the launch at `horizon` to the timeline. Returns whether numbers have changed."""
@@ -143,6 +157,11 @@ class Launches:
             changed |= device.timeline.add(Visit(entry + _SIGN, end + _SIGN, *rest))
         self._database.execute(f"DELETE {which}", bounds)
         return changed
+
+
+def _weight(batch: Batch) -> int:
+    """Roughly, in bytes of memory."""
+    return _RECORD_BYTES * len(batch.records) + sum([len(it["data"]) for it in batch.records if "data" in it])
 
 
 def with_launches(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -119,7 +119,7 @@ class StoreReader(Reader):
                 last = self._folder.visitor.look(lambda tables: tables.spans["records"].last)
                 history = range(history.stop, max(last + 1, history.stop))
                 for batch in self._batches(history, 0):
-                    yield from launches.add(batch, time.monotonic())
+                    yield from launches.add(batch, time.monotonic(), is_live=True)
                 yield from launches.live(time.monotonic())
                 time.sleep(_POLL_S)
                 yield None

@@ -88,13 +88,12 @@ class Answers:
             core.counts["records"] += len(records)
         for writer, _ in batch.stretches:
             cores[writer.key].names.add(writer)
-        for record in [it for it in batch.records if "doubtful" in it]:
+        for record in batch.doubtful:
             cores[writer_of(record).key].counts["doubtful"] += 1
-        for record in batch.of_kind("assert", "loss", "tensor"):
-            if record["kind"] == "tensor":
-                if finding_in(record, self._labels):
-                    cores[writer_of(record).key].counts["nonfinite"] += 1
-            elif record["kind"] == "loss":
+        for record in batch.nonfinite:
+            cores[writer_of(record).key].counts["nonfinite"] += bool(finding_in(record, self._labels))
+        for record in batch.of_kind("assert", "loss"):
+            if record["kind"] == "loss":
                 is_doubt = "host" in batch.origin and "seq" not in batch.origin
                 cores[writer_of(record).key].counts.update(losses=1, doubts=int(is_doubt))
                 self.loss_reasons[run][record["reason"]] += 1

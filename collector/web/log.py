@@ -24,7 +24,8 @@ PAGE = 200
 LONGEST_LINE = 4000
 _BYTES = 1 << 30
 _ALWAYS_SHOWN = ("loss", "notice")
-_NOT_SHOWN = ("timestamp", "meta")
+#: But for a tensor that is a finding.
+_NOT_SHOWN = frozenset({"timestamp", "meta", "tensor"})
 
 #: Its writer, its block if the text has none, kind and text; then of the record that began it: n, launch, doubtful.
 _Kept = tuple[int, int | None, Style, str, int | None, int | None, bool]
@@ -83,7 +84,8 @@ class Log:
         self._time_us, now = batch.origin.get("time_us", 0), time.monotonic()
         records = self._chosen.select(*batch)
         if batch.kinds != {"printf"}:
-            records = [it for it in records if it["kind"] == "printf" or self._is_shown(it)]
+            found = {id(it) for it in batch.nonfinite if finding_in(it, self._labels)}
+            records = [it for it in records if it["kind"] not in _NOT_SHOWN or (found and id(it) in found)]
         texts = [it["text"] for it in records if it["kind"] == "printf"]
         is_line_each = len(texts) == len(records) == "".join(texts).count("\n") and all(it[-1:] == "\n" for it in texts)
         if is_line_each and not self._begun:
@@ -96,10 +98,6 @@ class Log:
     def flush(self, *, has_ended: bool) -> None:
         if lines := self._lines.flush(None if has_ended else time.monotonic()):
             self._keep([(line, self._begun.pop(line[1].key, {"kind": "printf"})) for line in lines])
-
-    def _is_shown(self, record: Record) -> bool:
-        kind = record["kind"]
-        return bool(finding_in(record, self._labels)) if kind == "tensor" else kind not in _NOT_SHOWN
 
     def _add_one(self, batch: Batch, now: float) -> Iterator[tuple[Line, Record]]:
         [record] = batch.records

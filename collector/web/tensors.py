@@ -37,12 +37,12 @@ class Tensors:
         self._descs: dict[int, tuple[int, dict[object, Record]]] = {}
 
     def add(self, batch: Batch) -> None:
-        rows = []
+        rows, found = [], {id(it) for it in batch.nonfinite if finding_in(it, self._labels)}
         for writer, records in batch.stretches if "tensor" in batch.kinds else ():
             who = self._writers.setdefault(writer, len(self._writers))
             for it in [it for it in records if it["kind"] == "tensor"]:
                 stats: Mapping[str, Any] = it.get("stats", {})
-                state = _DOUBTFUL if "doubtful" in it else _FINDING if finding_in(it, self._labels) else 0
+                state = _DOUBTFUL if "doubtful" in it else _FINDING if id(it) in found else 0
                 figures = stats.get("min", math.nan), stats.get("max", math.nan), stats.get("mean", math.nan)
                 rows.append((self._number(it), who, it.get("n", -1), it.get("launch", -1), state, *figures))
         if rows:
