@@ -1,7 +1,9 @@
 """One run of each measure."""
 
+import json
 import random
 import re
+import subprocess
 import threading
 import time
 from statistics import median, quantiles
@@ -14,9 +16,10 @@ from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 from collector.wire import BytesView, Ending, detect
-from tests.support.processes import ROOT, ascdump
+from tests.support.processes import ASCDUMP, ROOT, ascdump, wait_until
 
 POLL_S = 0.2
+_ANY_PORT = "127.0.0.1:0"
 _DEVICES, _CORES_A_DEVICE = 8, 108
 
 
@@ -41,7 +44,7 @@ def backlog(jobs, data=False):
     """From finished runs appearing in the watched folder, to their last record being checked."""
     with rig() as parts:
         reveal, daemon = parts.reveal(jobs), parts.start_daemon()
-        return _cost([daemon], parts.subscribe(data), jobs, reveal)
+        return _cost([daemon], _warmed_up(parts, data), jobs, reveal)
 
 
 def live(jobs):
@@ -49,7 +52,7 @@ def live(jobs):
     with rig() as parts:
         polls = {name: work.polls() for name, work in jobs.items()}
         go = parts.fork(lambda go: _poll(parts.dumps, polls, go))
-        return _cost([parts.start_daemon()], parts.subscribe(), jobs, go.set)
+        return _cost([parts.start_daemon()], _warmed_up(parts), jobs, go.set)
 
 
 def eight_daemons(work):
@@ -62,7 +65,7 @@ def eight_daemons(work):
             (config := parts.folder / f"{name}.toml").write_text(text)
             (parts.dumps / f"ascdump-{name}").mkdir()
             (parts.dumps / f"ascend-dump-{name}").mkdir()
-            flags = ("--config", config, "--state-dir", parts.folder / name, "--name", name, "--http", "127.0.0.1:0")
+            flags = ("--config", config, "--state-dir", parts.folder / name, "--name", name, "--http", _ANY_PORT)
             daemons.append(parts.start_daemon(*flags))
         parts.reveal(jobs)
 
@@ -71,6 +74,14 @@ def eight_daemons(work):
                 (parts.folder / "staged" / name).rename(parts.dumps / f"ascend-dump-{name}" / name)
 
         return _cost(daemons, parts.subscribe(), jobs, reveal)
+
+
+def _warmed_up(parts, data=False):
+    """A subscriber, once the daemon has read a file that wraps, and so has loaded all of its code."""
+    stream, first = parts.subscribe(data), job(400, cores=1)
+    first.write(parts.dumps / "first")
+    receive(stream, {"first": first})
+    return stream
 
 
 def _cost(daemons, stream, jobs, start):
@@ -114,36 +125,32 @@ def latency(count=300):
 
 
 def beside_a_flood(work):
-    """Seconds that a quiet run's lines take while a backlog is read: the median and the longest."""
-    written_at, delays, over = [], [], threading.Event()
+    """Seconds until `tail --run` prints a quiet run's lines while a backlog is read: the median and the longest."""
+    written_at, lines = [], []
     with rig() as parts:
-        reveal, _ = parts.reveal({"flood": work}), parts.start_daemon()
-        parts.stack.callback(over.set)
-        stream, files = parts.subscribe(), StreamFolder(parts.dumps / "quiet")
-        [ring] = Workspace(bytearray(RING), 1).rings
+        reveal, daemon = parts.reveal({"flood": work}), parts.start_daemon("--watch", parts.dumps, "--http", _ANY_PORT)
+        command = [ASCDUMP, "tail", "--broker", parts.broker.url, "--from-start", "--run", "quiet", "--format", "jsonl"]
+        tail = parts.stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+        parts.stack.callback(tail.kill)
+        threading.Thread(target=lambda: lines.extend((time.monotonic(), line) for line in tail.stdout)).start()
+        files, [ring] = StreamFolder(parts.dumps / "quiet"), Workspace(bytearray(RING), 1).rings
 
         def write():
-            while not over.wait(0.1):
-                files.write(ring, tlv.printf("%d", len(written_at), head=None))
-                written_at.append(time.monotonic())
-                files.poll(ring)
+            files.write(ring, tlv.printf("%d\n", len(written_at), head=None))
+            written_at.append(time.monotonic())
+            files.poll(ring)
 
-        def without_quiet():
-            for event in stream:
-                if isinstance(event, Batch) and event.origin["run"] == "quiet":
-                    for record in event.records:
-                        assert record["text"] == str(len(delays))
-                        delays.append(time.monotonic() - written_at[len(delays)])
-                else:
-                    yield event
-
-        (writer := threading.Thread(target=write)).start()
+        write()
+        wait_until(lambda: lines, "tail to start")
         reveal()
-        receive(events := without_quiet(), {"flood": work})
-        over.set()
-        writer.join()
-        while len(delays) < len(written_at):
-            next(events)
+        while daemon.metric("ascdump_records_total") < work.records + len(written_at) - 1:
+            write()
+            time.sleep(0.1)
+        wait_until(lambda: len(lines) == len(written_at), "the quiet run's lines")
+        assert [json.loads(line)["text"] for _, line in lines] == [f"{n}\n" for n in range(len(lines))]
+        stream = parts.subscribe(from_history=True)
+        receive((it for it in stream if not isinstance(it, Batch) or it.origin["run"] != "quiet"), {"flood": work})
+    delays = [came_at - at for at, (came_at, _) in zip(written_at, lines, strict=True)][1:]
     return median(delays), max(delays)
 
 

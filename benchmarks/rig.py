@@ -48,11 +48,12 @@ class Rig:
         self.stack.callback(process.kill)
         return event
 
-    def subscribe(self, data=False):
-        """Returns once the subscriber is live."""
+    def subscribe(self, data=False, from_history=False):
+        """Returns once the subscriber is live, unless its events are to begin with the history."""
         subscriber = Subscriber(Broker((self.broker.url,)), start=Start(beginning=True), data=data)
         stream = self.stack.enter_context(closing(events(subscriber)))
-        next(event for event in stream if isinstance(event, CaughtUp))
+        if not from_history:
+            next(event for event in stream if isinstance(event, CaughtUp))
         return stream
 
     def reveal(self, jobs):
