@@ -111,6 +111,14 @@ def test_a_tensor_has_all_its_bytes_or_none(broker, collector):
     assert ("data" in first, loss["reason"], second["data"]) == (False, "retention", b"whole")
 
 
+def test_a_run_that_is_not_wanted_gives_no_records_and_takes_no_bytes_of_another(broker, collector):
+    daemon, quiet = collector(broker.url), [tensor(b"first"), tensor(b"second", n=1)]
+    for record in quiet:
+        daemon.commit([tensor(bytes(1 << 20))], numbered(range(5)), run="flood").commit([record], run="quiet")
+    daemon.commit(numbered([5]), run="flood").wait_sent()
+    assert history(broker.url, data=True, wanted=lambda origin: origin["run"] == "quiet") == quiet
+
+
 def test_the_history_of_a_stopped_collector_is_reported_missing(broker, collector):
     collector(broker.url).commit(numbered([0])).wait_sent().stop()
     (loss,) = history(broker.url)

@@ -77,6 +77,9 @@ def command(
             return seen.setdefault(run_of(origin), choice.holds(origin))
         return not names or choice.holds(origin)
 
+    def is_wanted(origin: Origin) -> bool:
+        return is_chosen(origin) and record_filter.matches_origin(origin)
+
     def look_back(start: Start) -> Reader:
         wait_s = backlog_s if start.last_records == count else 0 if no_follow else None
         return stores.reader(lead_in.before(start), data=formatter.needs_data, backlog_s=wait_s)
@@ -93,7 +96,8 @@ def command(
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
         if not (count and no_follow):
             needs = Needs(each_line=search.reads_lines or not formatter.takes_passages)
-            reader = stores.reader(lead_in.before(start), follow=not no_follow, data=formatter.needs_data, needs=needs)
+            start, data = lead_in.before(start), formatter.needs_data
+            reader = stores.reader(start, follow=not no_follow, data=data, needs=needs, wanted=is_wanted)
             _print(reader, formatter, search, lead_in, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())

@@ -7,6 +7,7 @@ Every start is located by the daemon, as an age: even "live" means "since the re
 found late is read from the right place, and no clocks are compared.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec import UNSET
@@ -51,6 +52,7 @@ class Subscription:
     #: Whether to fetch each daemon's index, and no records.
     wants_index: bool = False
     in_passages: bool = False
+    wanted: Callable[[Origin], bool] = bool
     #: Messages that were not ours, or made no sense.
     skipped: int = 0
     requests: int = 0
@@ -268,6 +270,11 @@ class Stream:
         self._history_end = history_end
 
     def _open(self, message: Envelope) -> Batch | None:
+        if not self._subscription.wanted(message.origin):
+            self._skip, self.has_given = 0, True
+            if self._data and message.data_seq:
+                self._lanes["data"].seek(message.data_seq[1] + 1)
+            return Batch(message.origin, [])
         decode = decode_in_passages if self._subscription.in_passages and not self._skip else decode_records
         try:
             records = decode(message.records)

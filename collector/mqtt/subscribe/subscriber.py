@@ -13,7 +13,7 @@ import asyncio
 import secrets
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,7 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.index import BACKLOG_S, CaughtUp, Index, Start, namesakes
 from collector.model.messages import HEARTBEAT_S, Cores, Status, encode, topic_of
+from collector.model.records import Origin
 from collector.mqtt import credentials
 from collector.mqtt.dialer import Dialer
 from collector.mqtt.link import Incoming, Link, LinkError
@@ -67,6 +68,7 @@ class Subscriber:
         backlog_s: float | None = BACKLOG_S,
         index: bool = False,
         in_passages: bool = False,
+        wanted: Callable[[Origin], bool] = bool,
     ) -> None:
         """
         `host` and `collector` are exact names. Without `follow`, iteration ends after CaughtUp. `records`, `data`
@@ -75,15 +77,17 @@ class Subscriber:
 
         Without `follow`, a daemon that is still reading is waited for up to `backlog_s`; with None, that is not even
         mentioned. With `index`, no records are read, but `indexes` are. For `in_passages`, see model/passages.py.
+        The batches of a run that is not `wanted` come empty, at little cost, so that its flood delays no other.
         """
-        self._broker, self._wait = broker, wait
+        self._broker, self._wait, self._wanted = broker, wait, wanted
         self._subscription = Subscription(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
         self._subscription.wait_s, self._subscription.wants_index = None if follow else backlog_s, index
         self._subscription.in_passages = in_passages
+        self._subscription.wanted = lambda origin: self._wanted(origin)  # a subclass may replace it
         self._router = Router(self._subscription, records, data)
-        wanted = {"records": records and not index, "data": data, f"replay/{self._subscription.client}": records}
-        wanted["cores/+"] = cores
-        leaves = [*(leaf for leaf, on in wanted.items() if on), "status"]
+        is_on = {"records": records and not index, "data": data, f"replay/{self._subscription.client}": records}
+        is_on["cores/+"] = cores
+        leaves = [*(leaf for leaf, on in is_on.items() if on), "status"]
         self._topics = [topic_of(host or "+", collector or "+", leaf) for leaf in leaves]
         self._dialer = Dialer(broker, f"ascdump-{self._subscription.client}")
         self._link: Link | None = None
