@@ -16,6 +16,7 @@ from benchmarks.report import RUNS, beside_release, compare, head, medians, show
 from benchmarks.rig import rig
 from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
+from tests.support.loops import python_alone
 
 _A_CORE = 8000
 _RATE = "/CPU s"
@@ -33,6 +34,13 @@ def daemon_rate(work, data=False):
 def decoding():
     measure = partial(measures.decoding, job(_A_CORE, cores=24))
     compare_with_plain("Decoding printf, re-send removal included", measure, aim=12, runs=5)
+
+
+def slower():
+    with python_alone():
+        compare_with_plain("Decoding printf, with no compiled loop", partial(measures.decoding, job(_A_CORE, cores=3)))
+    for kernel in "constant_lines", "training", "tile_loop":
+        compare_with_plain(f"Decoding a kernel that repeats itself: `{kernel}`", partial(measures.repeating, kernel))
 
 
 def printf(tapped=False):
@@ -166,7 +174,7 @@ def eight():
 
 
 MAIN = decoding, printf, tap, mixed, tensors, tail, answers, latency, idle, memory, small
-GROUPS = {it.__name__: it for it in (*MAIN, tiles, scale, eight, logs, index, ranks, golden)}
+GROUPS = {it.__name__: it for it in (*MAIN, slower, tiles, scale, eight, logs, index, ranks, golden)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

@@ -17,6 +17,9 @@ from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 from collector.wire import BytesView, Ending, detect
 from tests.support.processes import ASCDUMP, ROOT, ascdump, wait_until
+from tests.support.readings import judge
+from tests.support.streams import HONEST
+from tests.support.workloads import simulate
 
 POLL_S = 0.2
 _ANY_PORT = "127.0.0.1:0"
@@ -38,6 +41,18 @@ def decoding(work):
         spent_s += time.process_time() - started
         assert [record["text"] for batch in batches for record in batch.records] == stream.expected
     return work.records / spent_s
+
+
+def repeating(kernel):
+    """The same for one of the tests' hard kernels. Its repeats may be kept, but then with a notice."""
+    count = spent_s = 0
+    for seed in range(3):
+        stream, written = simulate(kernel, seed, resend=True, block_length=RING, laps=12)
+        view, started = BytesView(stream.data), time.process_time()
+        batches = list(detect(view, file_name(0)).read(view, Ending.FINAL))
+        count, spent_s = count + len(stream.delivered), spent_s + time.process_time() - started
+        assert judge([record for batch in batches for record in batch.records], written, stream.delivered) in HONEST
+    return count / spent_s
 
 
 def backlog(jobs, data=False):
