@@ -16,6 +16,7 @@ from benchmarks.report import RUNS, beside_release, compare, head, medians, show
 from benchmarks.rig import rig
 from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
+from benchmarks.year import costs as year_costs
 from tests.support.loops import python_alone
 
 _A_CORE = 8000
@@ -146,6 +147,13 @@ def small():
     beside_release("The daemon's start, until it is connected", "{:.2f} s", measures.start_up, runs=5)
 
 
+def year():
+    sizes = (600, 4), (3650, 4)
+    for (runs, cores), (start_s, peak_mb, idle, store_mb) in zip(sizes, year_costs(*sizes), strict=True):
+        rest = f"peak memory {peak_mb:.0f} MB, idle {idle:.2f}% of a core, store {store_mb:.0f} MB"
+        show(f"A start among {runs:,} finished runs of {cores} files", f"{start_s:.2f} CPU s", rest)
+
+
 def index():
     for run_bytes in (1 << 20, 100 << 10):
         with full_store(run_bytes) as (runs, *routes):
@@ -174,7 +182,7 @@ def eight():
 
 
 MAIN = decoding, printf, tap, mixed, tensors, tail, answers, latency, idle, memory, small
-GROUPS = {it.__name__: it for it in (*MAIN, slower, tiles, scale, eight, logs, index, ranks, golden)}
+GROUPS = {it.__name__: it for it in (*MAIN, slower, tiles, scale, year, eight, logs, index, ranks, golden)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

@@ -8,6 +8,7 @@ from collector.model.cores import core_key
 from collector.model.messages import CoreStatus
 from collector.sources.base import MAX_ROWS
 from collector.sources.folder.follower import Follower
+from collector.sources.folder.known import Known
 
 
 class RecentCores:
@@ -16,8 +17,16 @@ class RecentCores:
         self._followers = OrderedDict.fromkeys(reversed(latest))
         self._rows: list[CoreStatus] | None = None
 
-    def __contains__(self, follower: object) -> bool:
-        return follower in self._followers
+    def folders(self, known: Known) -> set[str]:
+        """Those of the latest files, as far as they hold that many files in all."""
+        folders, room = set(), MAX_ROWS
+        for path in (follower.folder for follower in reversed(self._followers)):
+            if room <= 0:
+                break
+            if path not in folders and path in known.folders:
+                folders.add(path)
+                room -= max(1, len(known.folders[path].files))
+        return folders
 
     def note(self, follower: Follower) -> None:
         self._followers[follower] = self._rows = None

@@ -6,7 +6,7 @@ change, and the identity of its folder. A folder is either awake or shelved, and
 
 import math
 import os
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import blake2b
 from uuid import uuid4
 
@@ -14,6 +14,7 @@ from collector.sources.checkpoint import UNREADABLE, pack, restore, unpack
 from collector.sources.folder.catalog import Catalog
 from collector.sources.folder.follower import Follower
 from collector.sources.folder.near import Stamps
+from collector.sources.folder.recent import RecentCores
 from collector.sources.folder.state import RUN, Followed, Membership, Shelf
 from collector.store import Store
 from collector.store.tables import SHELVED, Tables
@@ -59,21 +60,23 @@ class Shelves:
 
         await self.wake(await self._store.look(marked))
 
-    async def put_away_quiet(self, now: float, is_busy: Callable[[Follower], bool], shown: Container[Follower]) -> bool:
-        """Whether it found any. Files that are `shown` stay, so that a restart still shows the cores of a hung job."""
+    async def put_away_quiet(self, now: float, is_busy: Callable[[Follower], bool], recent: RecentCores) -> bool:
+        """Whether it found any. The `recent` files stay, so that a restart still shows the cores of a hung job."""
         shelve_s, quiet = self._catalog.patience.shelve_s, list[str]()
         if 0 <= now - self._looked_at < min(1, shelve_s):
             return False
+        shown = None
         for path, folder in self._known.folders.items():
             # Written so that a clock that is set back holds nothing up.
             if not 0 < folder.tidied_until - now <= shelve_s:
                 folder.tidied_until = now + shelve_s
                 self._catalog.forget_old(folder, is_busy)
-            if 0 < folder.awake_until - now <= shelve_s:
+            if 0 < folder.awake_until - now <= shelve_s or any(map(is_busy, folder)):
                 continue
-            if any(it in shown for it in folder):
+            shown = recent.folders(self._known) if shown is None else shown
+            if path in shown:
                 folder.awake_until = now + shelve_s
-            elif not any(map(is_busy, folder)):
+            else:
                 self._catalog.forget_old(folder, is_busy)
                 quiet.append(path)
                 if len(quiet) == _SHELVED_AT_ONCE:

@@ -10,7 +10,6 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -126,11 +125,17 @@ class FolderSource:
     def _compare(self, folder: str, files: dict[str, os.stat_result]) -> bool:
         known = self._known.folders[folder].files
         # What has gone comes first, since that decides the run of what is new.
-        names = [name for name, it in known.items() if name not in files or not it.state.looks_like(files[name])]
+        names = [name for name, it in known.items() if name not in files or self._is_news(it, files[name])]
         names += sorted(files.keys() - known.keys())
         for name in names:
             self._suspect(join(folder, name), by_scan=True)
         return bool(names)
+
+    def _is_news(self, follower: Follower, status: os.stat_result) -> bool:
+        if self._turns.is_queued(follower):
+            seen = follower.state.inode, follower.size_seen, follower.mtime_seen
+            return seen != (status.st_ino, status.st_size, status.st_mtime_ns)
+        return not follower.state.looks_like(status)
 
     def _stir(self, folder: str, files: dict[str, os.stat_result] | None) -> None:
         self._note_work()
@@ -182,16 +187,14 @@ class FolderSource:
         if not suspects:
             return
         await self._shelves.wake(path.rpartition("/")[0] for path in suspects)
-        place_of_folder = cache(partial(place_of, self._root))
-        if newcomers := {path: it for path in suspects if (it := self._look_at(path, place_of_folder, None))}:
+        places: dict[str, Place] = {}
+        if newcomers := {path: it for path in suspects if (it := self._look_at(path, places, None))}:
             await self._shelves.recall(newcomers.values())
-            place_of_folder.cache_clear()
+            places.clear()
             for path, recalled in newcomers.items():
-                self._look_at(path, place_of_folder, recalled)
+                self._look_at(path, places, recalled)
 
-    def _look_at(
-        self, path: str, place_of_folder: Callable[[str], Place], recalled: tuple[int, int] | None
-    ) -> tuple[int, int] | None:
+    def _look_at(self, path: str, places: dict[str, Place], recalled: tuple[int, int] | None) -> tuple[int, int] | None:
         """Returns what to recall by, if the file is new and that is yet to be done. It is then still a suspect."""
         follower = self._known.at(path)
         try:
@@ -200,7 +203,8 @@ class FolderSource:
                     self._lose(follower, fd)
                     follower = None
                 if fd is not None and follower is None:
-                    place = place_of_folder(path.rpartition("/")[0])
+                    folder = path.rpartition("/")[0]
+                    place = places.get(folder) or places.setdefault(folder, place_of(self._root, folder))
                     if recalled is None or recalled[1] != place.folder_id:
                         return os.fstat(fd).st_mtime_ns, place.folder_id
                     follower = self._catalog.identify(path, fd, place)
