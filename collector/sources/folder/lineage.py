@@ -53,13 +53,21 @@ class Lineage:
             for other in self._known.by_name.get(other_form(follower.name), ())
             if _share_a_folder(follower, other) or follower.mtime_seen in _kept_times(other)
         ]
+        # It may have been packed and unpacked again while we did not look.
+        namesakes = self._known.by_name.get(follower.name, {}).keys() & self._known.folder(follower.folder).left.keys()
+        found += [
+            other
+            for other in namesakes - {follower}
+            if not other.state.is_overwritten
+            if _share_a_folder(follower, other) and (_is_packed(other) or follower.mtime_seen in _kept_times(other))
+        ]
         return sorted(found, key=lambda it: it.state.gone_at or float("inf"), reverse=True)
 
     def awaits_relative(self, follower: Follower) -> bool:
         """Whether one is still being read, so that what is left for this file is not yet known."""
         if follower.state.run:
             return False
-        elders = (it for it in self.relatives(follower) if it.state.run or follower.name.endswith(".gz"))
+        elders = (it for it in self.relatives(follower) if it.state.run or _is_packed(follower) > _is_packed(it))
         for elder in (it for it in elders if not it.is_provisional):
             with opening(self._root, elder.path) as at_path:
                 fd = elder.fd if at_path is None or not elder.state.is_open_as(at_path) else at_path
@@ -140,6 +148,10 @@ def run_of(follower: Follower) -> str:
 
 def other_form(name: str) -> str:
     return name.removesuffix(".gz") if name.endswith(".gz") else f"{name}.gz"
+
+
+def _is_packed(follower: Follower) -> bool:
+    return follower.name.endswith(".gz")
 
 
 def _run_of(follower: Follower) -> tuple[str, int]:

@@ -108,6 +108,15 @@ async def test_a_run_that_grew_and_was_packed_and_moved_while_we_were_down_goes_
     assert sorted(daemon.lines()) == runs
 
 
+async def test_a_run_that_was_unpacked_and_packed_again_unseen_is_not_read_again(daemon, root):
+    append(root / "run" / f"{STREAM_NAME}.gz", gzip.compress(stream("once")))
+    for _ in range(2):
+        async with daemon.running():
+            await rest(daemon, root)
+        subprocess.run("gunzip -r run && gzip -r run", shell=True, cwd=root, check=True)
+    assert daemon.lines() == [("run", "once")]
+
+
 async def test_the_same_bytes_packed_by_another_run_are_read(daemon, root):
     append(root / "run" / STREAM_NAME, stream("same"))
     async with daemon.running():
