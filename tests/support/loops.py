@@ -69,6 +69,10 @@ def questions(stream):
     return [Question(buf, old, Limits(*limits), resends) for buf, old, *limits, resends in calls]
 
 
+def _by_last_w(reading):
+    return repr(reading._replace(w=reading.w and reading.w[1]))
+
+
 def assert_searches_agree(question):
     """If the shortcut answers, it gives the whole search's readings, or waits where they do. Returns how many."""
     buf, old, limits, resends = question
@@ -80,7 +84,10 @@ def assert_searches_agree(question):
     except TooManyEndsError:
         wanted = []
     if quick[0].gaps.dropped:
-        assert sorted(map(repr, quick)) == sorted(map(repr, wanted))
+        # Of re-sends that leave the same bytes, the whole search asks only the last for its padding, and so may allow
+        # an earlier w than the C, which asks each.
+        assert sorted(map(_by_last_w, quick)) == sorted(map(_by_last_w, wanted))
+        assert min(it.w for it in quick) >= min(it.w for it in wanted)
     else:
         [(new_until, _)] = quick[0].gaps.doubted
         assert all(start >= new_until for it in wanted for start, _ in it.gaps.dropped + it.gaps.doubted)
