@@ -3,6 +3,7 @@
 With no group it runs the `MAIN` ones.
 """
 
+import compileall
 import os
 import platform
 import sys
@@ -18,6 +19,7 @@ from benchmarks.runs import full_store, listing
 from benchmarks.workloads import job
 from benchmarks.year import costs as year_costs
 from tests.support.loops import python_alone
+from tests.support.processes import ROOT
 
 _A_CORE = 8000
 _RATE = "/CPU s"
@@ -188,6 +190,7 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):
         sys.exit(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(GROUPS)}")
     print(f"{os.cpu_count()} CPUs, {platform.machine()}, Python {platform.python_version()}\n")
+    compileall.compile_dir(ROOT / "collector", quiet=1)  # as pip has done for the release
     head()
     for group in [GROUPS[name] for name in sys.argv[1:]] or MAIN:
         group()
