@@ -29,6 +29,7 @@ class Job:
     #: By core.
     lines: dict[int, list[str]] = field(default_factory=dict)
     is_packed: bool = False
+    repackings: int = 0
     #: It writes no more, once its files were unpacked or moved one by one.
     has_ended: bool = False
 
@@ -121,6 +122,8 @@ class World:
     async def move_files(self, job):
         """Nothing would tie the files to each other, or a packed one to its past, if we had not read them."""
         await self.catch_up()
+        if job.repackings > 1:  # unseen, the way there and back and then a move is just what `cp -p` and `rm` leave
+            await rest(self.daemon, self.root)
         (folder := self.new_folder()).mkdir(parents=True)
         for path in sorted(job.folder.iterdir()):
             path.rename(folder / path.name)
@@ -135,6 +138,7 @@ class World:
                 repack(path, f"{path.name}.gz", gzip.compress)
             await self.breathe()
         job.is_packed, job.has_ended = not job.is_packed, True
+        job.repackings += 1
 
     async def go_away(self, _):
         """A mount leaves its empty mount point behind."""
