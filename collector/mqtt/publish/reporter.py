@@ -38,6 +38,7 @@ class Reporter:
         self._cores, self._rings, self._sent = cores, rings, sent
         self.status_topic = topic_of(store.host, store.collector, "status")
         self._told_cores: dict[str, list[CoreStatus]] = {}
+        self._ring_offsets: dict[str, tuple[list[CoreStatus], list[RingOffsets]]] = {}
         self._told_status: Status | None = None
         self._told_at = 0.0
         self._is_wanted = asyncio.Event()
@@ -100,6 +101,11 @@ class Reporter:
     def _fits(self, window: SendWindow, topic: str, payload: bytes) -> bool:
         return window.fits(payload, topic) and len(payload) <= self._store.limits.max_message
 
+    def _offsets_of(self, ring: str, rows: list[CoreStatus]) -> list[RingOffsets]:
+        if ring not in self._ring_offsets or rows != self._ring_offsets[ring][0]:  # an idle host has hundreds
+            self._ring_offsets[ring] = rows, list(map(_offsets, rows))
+        return self._ring_offsets[ring][1]
+
     def _status(self, cores: Mapping[str, list[CoreStatus]]) -> Status:
         store = self._store
         records, data = (Extent(store.spans[t].oldest, store.spans[t].last, self._sent(t)) for t in TOPICS)
@@ -114,7 +120,7 @@ class Reporter:
             data=data,
             full=store.full,
             sources=list(cores),
-            rings={name: list(map(_offsets, rows)) for name, rows in cores.items() if name in self._rings},
+            rings={name: self._offsets_of(name, rows) for name, rows in cores.items() if name in self._rings},
             parent=store.parent or UNSET,
             namesake=self.has_namesake,
         )
