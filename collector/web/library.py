@@ -56,7 +56,11 @@ class _Open:
 
 
 class Library:
-    def __init__(self, labels: Labels, chosen: Filter, golden: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, labels: Labels, chosen: Filter, golden: Sequence[Path] = (), *, from_start: bool = False
+    ) -> None:
+        """`from_start` is for daemons that have no index."""
+        self._unindexed_start = Start(beginning=from_start, last_records=_UNINDEXED_RECORDS)
         self.labels, self.golden, self._chosen = labels, golden, chosen
         #: The newest first.
         self.entries: list[Entry] = []
@@ -132,16 +136,19 @@ class Library:
         for index in indexes:
             if index.is_known:
                 self._indexes[index.host, index.collector] = index
+                if before_its_upgrade := self._unindexed.pop(index.epoch, None):
+                    before_its_upgrade.closed.set()
             elif online.get((index.host, index.collector), [""])[0] == index.epoch:
-                self.warnings += [remark["text"] for remark in index.remarks]
-                if "keeps no index" in self.warnings[-1] and index.epoch not in self._unindexed:
+                self.warnings += (texts := [remark["text"] for remark in index.remarks])
+                if any("keeps no index" in text for text in texts) and index.epoch not in self._unindexed:
                     self._follow_unindexed(index)
 
     def _follow_unindexed(self, index: Index) -> None:
         assert self._stores_of
         recording = self.add_recording(index.epoch)
-        start = Start(last_records=_UNINDEXED_RECORDS)
-        reader = self._stores_of((index.host,)).reader(start, follow=True, data=True, collector=index.collector)  # type: ignore[call-arg]
+        reader = self._stores_of((index.host,)).reader(
+            self._unindexed_start, follow=True, data=True, collector=index.collector
+        )  # type: ignore[call-arg]
         recording.read(_following(recording, asyncio.get_running_loop(), reader))
 
     def list_jobs(self) -> None:

@@ -37,7 +37,7 @@ def fleet_panel(library: Library, query: Query) -> dict[str, object]:
         "warnings": library.warnings,
         "skipped": library.skipped,
         "collectors": [_collector(*name, it) for name, it in sorted(fleet.collectors.items())] if fleet else [],
-        "runs": [listed(entry) for entry in found[: min(query.listed, _MOST_LISTED)]],
+        "runs": [listed(library, entry) for entry in found[: min(query.listed, _MOST_LISTED)]],
         "found": len(found),
         "total": len(library.entries),
         "golden": list(map(str, library.golden)),
@@ -63,7 +63,7 @@ def _collector(host: str, name: str, collector: Collector) -> dict[str, object]:
     }
 
 
-def listed(entry: Entry) -> dict[str, object]:
+def listed(library: Library, entry: Entry) -> dict[str, object]:
     """A job goes by the id of its first run."""
     job, origin = entry.summary, next(run.origin for run in entry.job.runs if run.stored != "nothing")
     return {
@@ -71,6 +71,7 @@ def listed(entry: Entry) -> dict[str, object]:
         **{key: job.get(key) for key in ("began_us", "last_us", "hosts", "records", "asserts", "losses", "removed")},
         "id": run_of(origin),
         "job": job["job"] if len(job["runs"]) > 1 else origin["run"],
+        "within": origin.get("source", library.name),
         "ranks": len(job["runs"]),
         "nonfinite": max(job["nan"], job["inf"]),
         "rate": round(entry.rate),
@@ -87,11 +88,11 @@ def run_panel(scene: Scene) -> dict[str, object]:
     is_current = recording.caught_up.is_set() and not behind
     totals = sum(counts.values(), Counter[str]())
     return {
-        **listed(entry),
+        **(job := listed(scene.library, entry)),
         **run.origin,
         **{key: totals[key] for key in ("records", "doubts", "doubtful", *_PROBLEMS)},
         "id": run.id,
-        "listed_as": listed(entry)["id"],
+        "listed_as": job["id"],
         "all_records": recording.records,
         "collected": {key: entry.summary.get(key) for key in ("asserts", "nan")},
         "reading": recording.id,
@@ -99,6 +100,7 @@ def run_panel(scene: Scene) -> dict[str, object]:
         "progress": None if recording.caught_up.is_set() else recording.records / max(entry.summary["records"], 1),
         "behind": behind,
         "error": recording.error,
+        "partial": any(it.is_partial for it in scene.runs),
         "whole": recording.is_whole,
         "launches": (min(launches), max(launches)) if launches else None,
         "loss_reasons": dict(sum((scene.answers.loss_reasons[it] for it in counts), Counter[str]()).most_common(8)),

@@ -81,7 +81,7 @@ async def _timing(scene: Scene) -> Panel:
 async def _timeline(scene: Scene) -> Panel:
     recording, launch = scene.recording, scene.query.launch
     timeline = await recording.ask(
-        ("timeline", launch), [scene.run.id], lambda: Timeline(recording.labels, recording.filter(launch))
+        "timeline", [scene.run.id], lambda: Timeline(recording.labels, recording.filter(launch)), launch=launch
     )
     return timeline.panel(scene.cores, bool(scene.query.stamps))
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -54,10 +54,18 @@ class Run:
     heard: dict[Writer, float] = field(default_factory=dict)
     #: Each core's first tensor with a NaN or an infinity, which outlasts its batch: its `n`, and its key.
     findings: dict[Writer, tuple[int | None, int]] = field(default_factory=dict)
+    #: Whether a daemon's history was joined after the run's start.
+    is_partial: bool = False
 
     @property
     def id(self) -> str:
         return run_id(self.origin)
+
+
+class _Shelved(NamedTuple):
+    run: str
+    #: From its lowest to its highest. None if it has a loss or a notice, which may be about any.
+    launches: range | None
 
 
 @dataclass
@@ -65,8 +73,15 @@ class _Question:
     consumer: Consumer
     runs: Collection[str]
     shares_batches: bool
+    #: The only one that it is about.
+    launch: int | None
     next_key: int = 0
     asked_at: float = 0
+
+    def wants(self, batch: _Shelved) -> bool:
+        return batch.run in self.runs and (
+            self.launch is None or batch.launches is None or self.launch in batch.launches
+        )
 
 
 class Turns:
@@ -94,7 +109,7 @@ class Recording:
         self.error: str | None = None
         self.records, self.heard_at = 0, -QUIET_S
         self._batches, self._findings = Shelf(_BATCH_BYTES), Shelf(_FINDING_BYTES)
-        self._owners: deque[str] = deque()
+        self._shelved: deque[_Shelved] = deque()
         self._questions: dict[object, _Question] = {}
 
     @property
@@ -145,9 +160,15 @@ class Recording:
         name, now = run_id(batch.origin), time.monotonic()
         run = self.runs.get(name) or self.runs.setdefault(name, Run(batch.origin, Places(self._batches)))
         key = self._batches.put(msgspec.msgpack.encode(batch))
-        self._owners.append(name)
-        while len(self._owners) > self._batches.end - self._batches.first:
-            self._owners.popleft()
+        numbers = {record["launch"] for record in batch.records if "launch" in record}
+        launches = range(min(numbers, default=0), max(numbers, default=-1) + 1)
+        self._shelved.append(
+            shelved := _Shelved(name, launches if batch.kinds.isdisjoint(("loss", "notice")) else None)
+        )
+        while len(self._shelved) > self._batches.end - self._batches.first:
+            self._shelved.popleft()
+        if numbers:
+            run.launches = min(numbers.union(run.launches or ())), max(numbers.union(run.launches or ()))
         self.records += len(batch.records)
         run.places.add(batch, key)
         self.answers.add(batch)
@@ -157,7 +178,7 @@ class Recording:
         for question in self._questions.values():
             if question.next_key == key and question.shares_batches and now - question.asked_at < _WARM_S:
                 question.next_key += 1
-                if name in question.runs:
+                if question.wants(shelved):
                     question.consumer.add(batch)
 
     def _note(self, run: Run, batch: Batch, now: float) -> None:
@@ -166,10 +187,13 @@ class Recording:
             key = writer.key._replace(device=-1)
             if self.caught_up.is_set():
                 self.heard_at = run.heard[key] = now
-            first = next((it["launch"] for it in records if "launch" in it), None)
-            if first is not None:
-                last = next(it["launch"] for it in reversed(records) if "launch" in it)
-                run.launches = min(first, *run.launches or [first]), max(last, *run.launches or [last])
+            if (
+                writer.is_core
+                and "seq" in batch.origin
+                and key in cores
+                and cores[key].counts["records"] == len(records)
+            ):
+                run.is_partial |= records[0].get("n", 0) > 0
             if key in cores and cores[key].counts["nonfinite"] and key not in run.findings:
                 found = next((it for it in records if finding_in(it, self.labels)), None)
                 if found:
@@ -190,21 +214,27 @@ class Recording:
         )
 
     async def ask(
-        self, name: object, runs: Collection[str], make: Callable[[], Asked], *, shares: bool = True
+        self,
+        name: object,
+        runs: Collection[str],
+        make: Callable[[], Asked],
+        *,
+        shares: bool = True,
+        launch: int | None = None,
     ) -> Asked:
         """The question of this name about these `run_id`s, once it has had all their batches.
 
-        One that changes its records `shares` none with the others.
+        One that changes its records `shares` none with the others. One about a `launch` is spared the rest.
         """
-        key = name, *runs
-        question = self._questions.pop(key) if key in self._questions else _Question(make(), set(runs), shares)
+        key = name, launch, *runs
+        question = self._questions.pop(key) if key in self._questions else _Question(make(), set(runs), shares, launch)
         self._questions[key] = question
         if len(self._questions) > _MOST_QUESTIONS:
             del self._questions[next(iter(self._questions))]
         turns, batches = Turns(), self._batches
         while (at := max(question.next_key, batches.first)) < batches.end:
             question.next_key = at + 1
-            if self._owners[at - batches.first] in question.runs and (packed := batches.get(at)):
+            if question.wants(self._shelved[at - batches.first]) and (packed := batches.get(at)):
                 question.consumer.add(unpack(packed))
             await turns.take()
         question.asked_at = time.monotonic()
@@ -213,7 +243,7 @@ class Recording:
     async def answers_in(self, launch: int | None, runs: Collection[str]) -> Answers:
         if launch is None:
             return self.answers
-        return await self.ask(("answers", launch), runs, lambda: Answers(self.labels, self.filter(launch)))
+        return await self.ask("answers", runs, lambda: Answers(self.labels, self.filter(launch)), launch=launch)
 
     def filter(self, launch: int | None) -> Filter:
         return self.chosen if launch is None else replace(self.chosen, launches=(range(launch, launch + 1),))
@@ -221,7 +251,7 @@ class Recording:
     async def packed(self, runs: Collection[str]) -> AsyncIterator[bytes]:
         """The batches that it has now, for `unpack`."""
         turns = Turns()
-        for key, owner in enumerate(list(self._owners), self._batches.first):
+        for key, (owner, _) in enumerate(list(self._shelved), self._batches.first):
             if owner in runs and (packed := self._batches.get(key)):
                 yield packed
             await turns.take()

@@ -93,10 +93,12 @@ class HtmlReport:
         names = {name: ", ".join(told(rank=it.get("rank"), device=it.get("device"))) for name, it in own.items()}
         if len(own) > 1:
             ordered = sorted(own, key=lambda name: (own[name].get("rank", 0), own[name].get("device", 0)))
-            yield _map("Ranks", (_cell(names[it], totals[it], it == shown) for it in ordered))
+            yield _map("Ranks", (_cell(names[it], totals[it], it == shown, it != shown) for it in ordered))
         named = [core for core in cores[shown] if not core.writer.is_nobody][:_MOST_CELLS]
         title = f"Cores of {names[shown]}" if len(own) > 1 else "Cores"
-        yield _map(title, (_cell(core.writer.name, core.counts) for core in named))
+        device, firsts = own[shown].get("device", -1), [it["core"] for it in job["firsts"] if it["run"] == telling]
+        later = {it.writer: str(it.writer._replace(device=device)) not in firsts for it in named}
+        yield _map(title, (_cell(it.writer.name, it.counts, False, later[it.writer]) for it in named))
 
     def _first(self, first: First) -> Iterator[Element]:
         for (run, writer, kind), key in self._evidence.items():
@@ -144,7 +146,7 @@ def _overview(sheet: Sheet) -> Element:
                 cells = list(stretch)
                 strokes.append(f"M{cells[0]} {row}h{len(cells)}v1h-{len(cells)}z")
     drawing = _tag("svg", _tag("path", d="".join(strokes)), viewBox=f"0 0 {columns} {rows}", preserveAspectRatio="none")
-    return _tag("figure", drawing, _tag("figcaption", f"NaN and Inf in all {grid['height']} rows of {grid['width']}"))
+    return _tag("figure", drawing, _tag("figcaption", "Its NaN and Inf, in the whole tensor"))
 
 
 def _values(sheet: Sheet, window: Window) -> Element:
@@ -163,11 +165,13 @@ def _map(title: str, cells: Iterable[Element]) -> Element:
     return _tag("div.row", _tag("h3", title), _tag("div.cells", *cells))
 
 
-def _cell(name: str, counts: Counter[str], is_shown: bool = False) -> Element:
+def _cell(name: str, counts: Counter[str], is_shown: bool, is_later: bool) -> Element:
     mark, sign = next((it for what, it in _SIGNS.items() if counts[what]), (None, ""))
     words = ", ".join(f"{what} {counts[what]}" for what in ("records", *_SIGNS))
     state = {"data-state": "quiet", "data-mark": mark, "aria-current": "true" if is_shown else None}
-    return _tag("span.core", f"{name} {sign}".strip(), title=words, **state)
+    return _tag(
+        "span.core", f"{name} {sign}".strip(), title=words, **state, **{"data-later": "true" if is_later else None}
+    )
 
 
 def _card(title: str, *content: Element) -> Element:

@@ -1,17 +1,17 @@
 """`ascdump diff`"""
 
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from collector.cli.shared.hints import hint_options
+from collector.cli.shared.hints import coverage_option, hint_options
 from collector.cli.shared.options import filter_options, labels_option, layout_options
 from collector.cli.shared.report import answer, format_option
 from collector.cli.shared.sources import select, storage_options
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
-from collector.model.labels import Coverage, Labels
+from collector.model.labels import Labels
 from collector.reading.inputs import Storage
 
 
@@ -42,11 +42,7 @@ def _parse_share(_context: click.Context, _parameter: click.Parameter, text: str
     help="The share of a desc's values that may be out of tolerance, such as 0.1%.",
 )
 @hint_options
-@click.option(
-    "--coverage",
-    type=click.Choice(get_args(Coverage), case_sensitive=False),
-    help="Whether the kernel dumps the whole golden array or a part. By default the gaps tell.",
-)
+@coverage_option
 @layout_options
 @filter_options
 @storage_options

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from collector.cli.shared.hints import coverage_option, hint_options
 from collector.cli.shared.options import labels_option, no_host_lines_option
 from collector.cli.shared.report import tell
 from collector.cli.shared.sources import storage_options
@@ -45,11 +46,22 @@ if TYPE_CHECKING:
     multiple=True,
     help="Golden data to offer under Compare, as 'diff' takes it. May be repeated.",
 )
-@click.option("--from-start", is_flag=True, hidden=True, expose_value=False)  # as every job is, by now
+@click.option(
+    "--from-start", is_flag=True, help="Of a daemon that is too old to have an index, read all and not just the latest."
+)
+@hint_options
+@coverage_option
 @no_host_lines_option
 @labels_option
 def command(
-    sources: tuple[str, ...], storage: Storage, http: str, golden: tuple[Path, ...], no_host_lines: bool, labels: Labels
+    sources: tuple[str, ...],
+    storage: Storage,
+    http: str,
+    golden: tuple[Path, ...],
+    from_start: bool,
+    no_host_lines: bool,
+    labels: Labels,
+    **hints: object,
 ) -> None:
     """Serve a page of every job, rank and core, live or saved.
 
@@ -65,7 +77,8 @@ def command(
     golden += tuple(Path(source) for source in sources if is_golden(source))
     if sources and not (sources := tuple(source for source in sources if Path(source) not in golden)):
         raise click.UsageError("that is golden data; give a run too, or give it as --golden to compare stored runs")
-    library = Library(labels, Filter.parse(no_host_lines=no_host_lines, labels=labels), golden)
+    chosen = Filter.parse(no_host_lines=no_host_lines, labels=labels)
+    library = Library(labels.overridden(**hints), chosen, golden, from_start=from_start)
     with suppress(asyncio.CancelledError):
         asyncio.run(_serve(library, _filling(library, sources, storage), config.http_address(http)))
 

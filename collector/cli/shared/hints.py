@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from collector.cli.shared.options import Command, parse_shape
-from collector.model.labels import Tiling
+from collector.model.labels import Coverage, Tiling
 
 _OPTIONS = [
     click.option("--golden-shape", callback=parse_shape, metavar="N,N,...", help="The whole array's shape."),
@@ -27,6 +27,11 @@ _OPTIONS = [
         help="That tiles are row-major, and that blocks take a stretch each, or one each in turn.",
     ),
 ]
+coverage_option = click.option(
+    "--coverage",
+    type=click.Choice(get_args(Coverage), case_sensitive=False),
+    help="Whether the kernel dumps the whole golden array or a part. By default the gaps tell.",
+)
 
 
 def hint_options(command: Command) -> Command:

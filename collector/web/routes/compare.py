@@ -80,7 +80,8 @@ class CompareRoutes:
         if not compared:
             descs = () if terms.only is None else (range(terms.only, terms.only + 1),)
             chosen = replace(_chosen(scene), descs=descs)
-            compared = Compared(scene.recording.labels.overridden(rtol=terms.rtol, atol=terms.atol), chosen, a, b)
+            labels = scene.recording.labels
+            compared = Compared(labels.overridden(**labels.overrides, rtol=terms.rtol, atol=terms.atol), chosen, a, b)
         self._kept[key] = compared
         if len(self._kept) > _MOST_KEPT:
             self._kept.pop(next(iter(self._kept))).close()

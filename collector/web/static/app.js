@@ -17,14 +17,21 @@ import { TABS, choices, go, noteShownRun, pin, view, watchView } from "./view.js
 import { drawWhere } from "./where.js";
 
 const KINDS = { "": "All", printf: "printf", "assert,tensor": "Problems" };
-const PANELS = { tensors: drawTensors, where: drawWhere, timing: drawTiming, timeline: drawTimeline, compare: drawCompare };
+const PANELS = {
+  tensors: drawTensors,
+  where: drawWhere,
+  timing: drawTiming,
+  timeline: drawTimeline,
+  compare: drawCompare,
+};
 const FED = ["run", "job", "tab", "core", "launch", "kind", "search", "line", "desc", "record", "stamps"];
 
 const known = { socket: "opening", fleet: null, run: null, opening: null, refused: {} };
 let asked = "";
 // What the panels in `known` are about. Until it is what the URL asks for, they are not shown.
 let answered = "";
-const subject = () => JSON.stringify([view.run || (view.job ? [view.job] : known.run?.id), view.tab, view.core, view.launch]);
+const subject = () =>
+  JSON.stringify([view.run || (view.job ? [view.job] : known.run?.id), view.tab, view.core, view.launch]);
 
 function draw() {
   const live = known.socket === "open" && Boolean(known.fleet?.connected);

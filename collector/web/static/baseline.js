@@ -11,7 +11,8 @@ const VERDICTS = {
   removed: ["info", "removed"],
 };
 
-const percent = (share) => (share === null ? "" : share >= 100 ? ">+9999%" : `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}%`);
+const percent = (share) =>
+  share === null ? "" : share >= 100 ? ">+9999%" : `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}%`;
 
 export function baseline(result, perUs) {
   if (!result) return h("p.note", null, "Comparing…");
@@ -20,20 +21,32 @@ export function baseline(result, perUs) {
   const reach = Math.max(0.05, ...changes.map((it) => 1.2 * Math.abs(Math.log1p(it.change ?? 0))));
   const head = [
     h("th", null, "Stage"),
-    ["Baseline, cycles", "This run", "Change", `${100 * result.confidence}% interval`].map((name) => h("th.number", null, name)),
+    ["Baseline, cycles", "This run", "Change", `${100 * result.confidence}% interval`].map((name) =>
+      h("th.number", null, name),
+    ),
     h("th.wide", null, "Faster · slower"),
     h("th", null, "Verdict"),
   ];
   const extent = (side) => counted(result[side].launches, "launch", "launches");
   return [
-    h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, changes.map((it) => row(it, perUs, reach)))),
+    h(
+      "table",
+      null,
+      h("thead", null, h("tr", null, head)),
+      h(
+        "tbody",
+        null,
+        changes.map((it) => row(it, perUs, reach)),
+      ),
+    ),
     h("p.note", null, `Means of ${extent("old")} in the baseline, and ${extent("new")} in this run.`),
     result.warnings.map((text) => h("p.warning", null, sentence(visible(text)))),
   ];
 }
 
 function row({ title, old, new: now, change, low, high, verdict }, perUs, reach) {
-  const time = (mean) => h("td.number", null, mean ? [whole(mean.cycles), h("small", null, `${(mean.cycles / perUs).toFixed(2)} µs`)] : "–");
+  const time = (mean) =>
+    h("td.number", null, mean ? [whole(mean.cycles), h("small", null, `${(mean.cycles / perUs).toFixed(2)} µs`)] : "–");
   const along = (share) => 50 + 50 * Math.max(-1, Math.min(1, Math.log1p(Math.max(share ?? change, -1)) / reach));
   const [mark, words] = VERDICTS[verdict] ?? [];
   const style = `--at: ${along(change)}%; --low: ${along(low)}%; --high: ${along(high)}%;`;

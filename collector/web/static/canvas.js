@@ -42,7 +42,10 @@ export const share = (value, low, high) => (high > low ? (value / 2 - low / 2) /
 /** A frame around a centre, which shows on any colour. */
 export function outline(pen, x, y, ...size) {
   const [width, height] = size.map((it) => Math.max(it, 10));
-  for (const [lineWidth, strokeStyle] of [[3, "black"], [1.5, "white"]]) {
+  for (const [lineWidth, strokeStyle] of [
+    [3, "black"],
+    [1.5, "white"],
+  ]) {
     Object.assign(pen, { lineWidth, strokeStyle }).strokeRect(x - width / 2, y - height / 2, width, height);
   }
 }
@@ -53,7 +56,8 @@ export function outline(pen, x, y, ...size) {
  */
 export function onDrag(parent, { hover, click, start, zoom }) {
   let drag = null;
-  const on = (name, listener) => parent.addEventListener(name, (event) => event.target.matches("canvas") && listener(event), { passive: false });
+  const on = (name, listener) =>
+    parent.addEventListener(name, (event) => event.target.matches("canvas") && listener(event), { passive: false });
   on("pointerdown", (event) => {
     if (event.button) return;
     drag = { x: event.clientX, y: event.clientY, move: null };

@@ -17,7 +17,8 @@ export function clockBar(run, hasBuiltIn) {
   return [
     h("div.segments", { role: "group", "aria-label": "Clock" }, choices("soc", CLOCKS, socOf(run))),
     view.soc !== socOf(run) && h("span.faint", { title: "The data does not name the chip." }, "a guess"),
-    (Boolean(view.stamps) || hasBuiltIn) && h("div.segments", { role: "group", "aria-label": "Stamps" }, choices("stamps", STAMPS)),
+    (Boolean(view.stamps) || hasBuiltIn) &&
+      h("div.segments", { role: "group", "aria-label": "Stamps" }, choices("stamps", STAMPS)),
     h("a.button.end", { href: trace, download: "", title: "Open it in Perfetto" }, "Download Perfetto trace"),
   ];
 }

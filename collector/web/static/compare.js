@@ -29,7 +29,10 @@ export function drawCompare(...known) {
 function draw() {
   const hasChoice = drawAgainst($("against"), run, fleet, { label: "Against", golden: true });
   const options = [{ desc: "", title: "all" }, ...panel.descs];
-  show($("only"), options.map(({ desc, title }) => h("option", { value: desc }, visible(title))));
+  show(
+    $("only"),
+    options.map(({ desc, title }) => h("option", { value: desc }, visible(title))),
+  );
   if ($("only").value !== view.only) $("only").value = view.only;
   $("terms").hidden = !view.against;
   const result = view.against ? results.about(terms()) : null;
@@ -37,10 +40,14 @@ function draw() {
   $("no-comparison").hidden = Boolean(result?.descs);
   show($("outdated"), result?.descs && result.records !== run.all_records && "The job has written more since.");
   if (!result?.descs) return show($("no-comparison"), emptiness(result, hasChoice));
-  board = result.descs.find((it) => String(it.desc) === view.desc) ?? result.descs.find((it) => it.desc === result.desc);
+  board =
+    result.descs.find((it) => String(it.desc) === view.desc) ?? result.descs.find((it) => it.desc === result.desc);
   const first = link("a", { desc: String(result.desc), tile: "" }, null, visible(result.headline));
   show($("verdict"), h(`h3.verdict.${result.equal ? "good" : "bad"}`, null, result.equal ? "✓ " : "✕ ", first));
-  show($("compare-warnings"), result.warnings.map((text) => h("p.warning", null, sentence(visible(text)))));
+  show(
+    $("compare-warnings"),
+    result.warnings.map((text) => h("p.warning", null, sentence(visible(text)))),
+  );
   show($("compared-descs"), result.descs.map(entry));
   const which = { ...terms(), desc: board.desc, tile: view.tile || board.first };
   const tile = tiles.about(which, { ...zoomQuery(), of: result.made });
@@ -53,13 +60,29 @@ function emptiness(result, hasChoice) {
   if (result) return h("p.warning", null, sentence(visible(result.error)));
   if (view.against) return h("p", null, "Comparing…");
   return [
-    h("p", null, hasChoice ? "Choose a run that is known to be right, or golden data." : "There is nothing to compare this run with."),
-    h("p", null, "For golden data, start with ", code("ascdump web --golden y.npy"), ". For two folders, ", code("ascdump web GOOD BAD"), "."),
+    h(
+      "p",
+      null,
+      hasChoice
+        ? "Choose a run that is known to be right, or golden data."
+        : "There is nothing to compare this run with.",
+    ),
+    h(
+      "p",
+      null,
+      "For golden data, start with ",
+      code("ascdump web --golden y.npy"),
+      ". For two folders, ",
+      code("ascdump web GOOD BAD"),
+      ".",
+    ),
   ];
 }
 
 function entry(it) {
-  const state = it.different ? h("span.badge.assert", null, `✕ ${compact(it.different)}`) : h("span.badge.good", null, "✓");
+  const state = it.different
+    ? h("span.badge.assert", null, `✕ ${compact(it.different)}`)
+    : h("span.badge.good", null, "✓");
   return link(
     "a",
     { desc: String(it.desc), tile: "" },
@@ -75,7 +98,12 @@ function drawMap(tile) {
   show(
     $("board-title"),
     h("span.faint", null, visible(board.about), unplaced),
-    h("span.key.end", null, ["right", "wrong", "missing"].map(count), board.cells.includes(" ") && h("span", null, h("i.tile"), "not dumped")),
+    h(
+      "span.key.end",
+      null,
+      ["right", "wrong", "missing"].map(count),
+      board.cells.includes(" ") && h("span", null, h("i.tile"), "not dumped"),
+    ),
   );
   layout = drawBoard($("board"), board, tile?.cell ?? null);
 }
@@ -93,7 +121,12 @@ function drawTile(tile, which) {
       h("span.faint", null, rtol || atol ? `rtol ${rtol}, atol ${atol}` : "exact"),
     ],
   );
-  show($("tile-details"), tile?.details?.map(([topic, text]) => h("div", { "data-topic": topic }, h("dt", null, topic), h("dd", null, visible(text)))));
+  show(
+    $("tile-details"),
+    tile?.details?.map(([topic, text]) =>
+      h("div", { "data-topic": topic }, h("dt", null, topic), h("dd", null, visible(text))),
+    ),
+  );
   const sides = Object.keys(SIDES).filter((side) => tile?.grids?.[side]);
   $("sides").hidden = !sides.length;
   if (!sides.length) return;
@@ -114,13 +147,18 @@ async function open(at) {
   if (at === null || (board.cells[at] ?? " ") === " ") return;
   const [own, { desc }, before] = [++clicks, board, JSON.stringify(terms())];
   cell = at;
-  const found = await get("api/compare/tile", { ...terms(), desc, cell: at, row: 0, rows: 1, columns: 1 }).catch(() => null);
+  const found = await get("api/compare/tile", { ...terms(), desc, cell: at, row: 0, rows: 1, columns: 1 }).catch(
+    () => null,
+  );
   const isWanted = own === clicks && board.desc === desc && before === JSON.stringify(terms());
   if (found && isWanted) go({ desc: String(desc), tile: found.tile }, { replace: true });
 }
 
 $("again").addEventListener("click", () => draw(results.forget()));
-$("tile-title").addEventListener("click", ({ target }) => target.dataset.step && open(nextFault(board, cell ?? -1, Number(target.dataset.step))));
+$("tile-title").addEventListener(
+  "click",
+  ({ target }) => target.dataset.step && open(nextFault(board, cell ?? -1, Number(target.dataset.step))),
+);
 $("board").addEventListener("click", ({ offsetX, offsetY }) => open(layout.cellAt(offsetX, offsetY)));
 $("board").addEventListener("pointermove", ({ target, offsetX, offsetY }) => {
   const at = layout.cellAt(offsetX, offsetY);

@@ -11,7 +11,8 @@ export function startFields() {
   for (const field of fields) {
     const key = field.dataset.sets;
     const apply = () => field.value.trim() !== view[key] && go({ [key]: field.value.trim() });
-    if (key === "search") field.addEventListener("input", () => go({ search: field.value }, { replace: view.search !== "" }));
+    if (key === "search")
+      field.addEventListener("input", () => go({ search: field.value }, { replace: view.search !== "" }));
     else for (const event of ["change", "search"]) field.addEventListener(event, apply);
   }
   addEventListener("keydown", (event) => {

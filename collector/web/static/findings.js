@@ -18,14 +18,18 @@ export function drawFindings(run) {
   const isClean = !run.findings.length && run.caught_up;
   const scope = view.launch === "" ? "" : ` in launch ${view.launch}`;
   const none = run.records ? `No failed assert and no NaN${scope}${run.rate ? " so far" : ""}.` : `No records${scope}.`;
-  const partial = run.losses > 0 || run.removed ? " Some output is missing." : "";
+  const partial = run.losses > 0 || run.removed || run.partial ? " Some output is missing." : "";
   show($("findings"), run.findings.map(finding), isClean && h("li.none", null, none, partial));
 }
 
 function finding(it) {
   const [mark, name, tab] = KINDS[it.kind];
   const numbers = ["rank", "launch"].filter((key) => (it[key] ?? null) !== null).map((key) => `${key} ${it[key]}`);
-  const target = { ...(it.run && { run: it.run }), core: tab ? "" : coreFilter(it.core), ...(tab ? { tab } : recordView(it)) };
+  const target = {
+    ...(it.run && { run: it.run }),
+    core: tab ? "" : coreFilter(it.core),
+    ...(tab ? { tab } : recordView(it)),
+  };
   const share = it.count !== undefined && `, ${whole(it.values)} of ${counted(it.count, "value")}`;
   const others = it.others > 0 && `and ${whole(it.others)} more`;
   return h(

@@ -31,7 +31,8 @@ export function drawHeat(canvas, grid, scale, cursor) {
   }
   pen.textAlign = "center";
   const centre = (index) => [x(index % columns), y(Math.floor(index / columns))];
-  if (grid.texts && cell.width >= LEGIBLE.width - 4 && cell.height >= LEGIBLE.height - 2) writeValues(pen, grid, scale, centre);
+  if (grid.texts && cell.width >= LEGIBLE.width - 4 && cell.height >= LEGIBLE.height - 2)
+    writeValues(pen, grid, scale, centre);
   drawMarks(pen, grid, cell, centre);
   const at = cursor && cellOf(grid, cursor);
   if (at) outline(pen, x(at[1]), y(at[0]), cell.width, cell.height);
@@ -41,7 +42,9 @@ export function drawHeat(canvas, grid, scale, cursor) {
 /** The row and column of the grid that hold a place, if any does. */
 export function cellOf({ corner, extent, step }, place) {
   const within = place.map((at, axis) => at - corner[axis]);
-  return within.every((at, axis) => at >= 0 && at < extent[axis]) ? within.map((at, axis) => Math.floor(at / step[axis])) : null;
+  return within.every((at, axis) => at >= 0 && at < extent[axis])
+    ? within.map((at, axis) => Math.floor(at / step[axis]))
+    : null;
 }
 
 function writeValues(pen, { values, texts, marks }, scale, centre) {
@@ -71,7 +74,8 @@ function drawMarks(pen, { marks, wrong }, cell, centre) {
 function imageOf({ rows, columns, values, marks }, scale) {
   const pixels = new ImageData(columns, rows);
   values.forEach((value, index) => {
-    if (marks[index] || value !== null) pixels.data.set([...(SPECIALS[marks[index]]?.channels ?? scale.of(value)), 255], index * 4);
+    if (marks[index] || value !== null)
+      pixels.data.set([...(SPECIALS[marks[index]]?.channels ?? scale.of(value)), 255], index * 4);
   });
   const image = new OffscreenCanvas(columns, rows);
   image.getContext("2d").putImageData(pixels, 0, 0);

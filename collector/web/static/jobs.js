@@ -16,7 +16,9 @@ const listing = { jobs: "", listed: PAGE };
 
 export function startJobs(ask) {
   const setOpen = (open) => $("menu").setAttribute("aria-expanded", open);
-  $("find-job").addEventListener("input", ({ target }) => ask(Object.assign(listing, { jobs: target.value, listed: PAGE })));
+  $("find-job").addEventListener("input", ({ target }) =>
+    ask(Object.assign(listing, { jobs: target.value, listed: PAGE })),
+  );
   $("menu").addEventListener("click", () => setOpen($("menu").ariaExpanded !== "true"));
   $("jobs").addEventListener("click", ({ target }) => {
     if (target.closest("a")) setOpen(false);
@@ -28,7 +30,10 @@ export function drawJobs(fleet, shown, live) {
   const note = (text, title) => h("p.note", { title }, text);
   const unlisted = fleet.found - fleet.runs.length;
   const hosts = new Set(fleet.runs.flatMap((it) => it.hosts)).size;
-  show($("collectors"), fleet.collectors.map((it) => collector(it, live)));
+  show(
+    $("collectors"),
+    fleet.collectors.map((it) => collector(it, live)),
+  );
   show(
     $("jobs"),
     fleet.runs.map((job) => entry(job, shown, live, hosts > 1)),
@@ -38,9 +43,13 @@ export function drawJobs(fleet, shown, live) {
         : note(`Search to find ${counted(unlisted, "older job")}.`)),
     fleet.total > 0 && !fleet.found && note(`None of ${counted(fleet.total, "job")} matches.`),
     fleet.skipped > 0 &&
-      note(`${counted(fleet.skipped, "message")} skipped`, "Something else publishes malformed messages on our topics."),
+      note(
+        `${counted(fleet.skipped, "message")} skipped`,
+        "Something else publishes malformed messages on our topics.",
+      ),
   );
-  const newest = view.run || view.job ? link("a", { job: "" }, null, "Follow the newest job") : "Following the newest job";
+  const newest =
+    view.run || view.job ? link("a", { job: "" }, null, "Follow the newest job") : "Following the newest job";
   show($("following"), fleet.source !== "files" && fleet.total > 0 && newest);
 }
 
@@ -61,8 +70,9 @@ function collector({ host, collector, online, backlog }, live) {
 /** The `printf/<time>` or `tap/<time>` that ends a path tells one start of a program from another. */
 export function nameOf(job) {
   const [, path, stamp] = /^(?:(.+)\/)?(?:printf|tap)\/(\d{14}[^/]*)$/s.exec(job.job) ?? [null, job.job];
-  const name = path?.replace(/\/?rank-\*$/, "") || job.job;
-  const began = stamp?.replace(/^(....)(..)(..)(..)(..)(..)/, "$1-$2-$3 $4:$5:$6") ?? (job.began_us ? date(job.began_us) : "");
+  const name = path?.replace(/\/?rank-\*$/, "") || job.within;
+  const began =
+    stamp?.replace(/^(....)(..)(..)(..)(..)(..)/, "$1-$2-$3 $4:$5:$6") ?? (job.began_us ? date(job.began_us) : "");
   return { name: visible(name), began: visible(began) };
 }
 
@@ -74,7 +84,12 @@ function entry(job, shown, live, withHosts) {
     "a.run",
     { job: job.id },
     { "data-key": job.id, "aria-current": job.id === shown?.listed_as && "true", title: visible(job.job) },
-    h("span.name", null, h("span", null, name), PROBLEMS.map(([key, mark]) => job[key] > 0 && badge(mark, compact(job[key])))),
+    h(
+      "span.name",
+      null,
+      h("span", null, name),
+      PROBLEMS.map(([key, mark]) => job[key] > 0 && badge(mark, compact(job[key]))),
+    ),
     h("span.about", null, began),
     h("span.about", null, about.filter(Boolean).join(" · "), job.removed && " · part removed"),
   );

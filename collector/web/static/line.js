@@ -27,7 +27,8 @@ export async function readOn(button, run, reading) {
   const which = { run: run.id, reading, number: button.closest(".line").number, start: button.dataset.start };
   button.disabled = true;
   const piece = await get("api/line", which).catch(() => null);
-  if (piece) button.replaceWith(h("span", null, highlighted(visible(piece.text)), piece.cut > 0 && more(piece.cut, piece.end)));
+  if (piece)
+    button.replaceWith(h("span", null, highlighted(visible(piece.text)), piece.cut > 0 && more(piece.cut, piece.end)));
   button.disabled = false;
 }
 

@@ -26,7 +26,10 @@ export function startLog(ask) {
   $("first-line").addEventListener("click", toStart);
   $("earlier").addEventListener("click", () => extend("more"));
   $("later").addEventListener("click", () => extend("later"));
-  lines.addEventListener("click", ({ target }) => target.matches("button") && pause("reader") && readOn(target, run, reading));
+  lines.addEventListener(
+    "click",
+    ({ target }) => target.matches("button") && pause("reader") && readOn(target, run, reading),
+  );
   scroller.addEventListener("scroll", onScroll);
   scroller.addEventListener("keydown", (event) => {
     const action = { Home: toStart, End: resume }[event.key];
@@ -39,7 +42,8 @@ export function startLog(ask) {
 
 export function takeLines(page, ofRun) {
   run = ofRun;
-  const isNew = subject !== (subject = JSON.stringify([run.id, view.core, view.launch, view.kind, view.search, view.line]));
+  const isNew =
+    subject !== (subject = JSON.stringify([run.id, view.core, view.launch, view.kind, view.search, view.line]));
   const isRenumbered = reading !== (reading = page.reading);
   if (isNew) {
     request = null;
@@ -56,7 +60,8 @@ function follow(page, isNew) {
   if (page.more && !page.fresh) sampledAt = performance.now();
   const last = isNew ? undefined : lines.lastChild?.number;
   // A fresh page that meets the lines on screen goes on from them, which keeps a selection and the focus.
-  const goesOn = last !== undefined && (page.fresh ? page.rows.some(([number]) => number === last) : !page.more && !page.forgotten);
+  const goesOn =
+    last !== undefined && (page.fresh ? page.rows.some(([number]) => number === last) : !page.more && !page.forgotten);
   if (goesOn) lines.append(...elementsOf(page).filter((it) => it.number > last));
   else replaceAll(page);
   beyond.later = false;
@@ -66,7 +71,10 @@ function follow(page, isNew) {
 }
 
 function elementsOf(page) {
-  const longest = Math.max(0, ...page.about.map(([who, block]) => who.length + (block === null ? 0 : 7 + String(block).length)));
+  const longest = Math.max(
+    0,
+    ...page.about.map(([who, block]) => who.length + (block === null ? 0 : 7 + String(block).length)),
+  );
   lines.style.setProperty("--who", Math.max(longest, Number(lines.style.getPropertyValue("--who"))));
   return page.rows.map((row, index) => line(row, page.about[index]));
 }
@@ -88,7 +96,9 @@ function trim(most, end) {
 /** Null if it failed, or if other lines have been asked for since. */
 async function fetchPage(which) {
   const own = (request = {});
-  const page = await get("api/lines", { ...about(run, "core", "launch", "kind", "search"), ...which }).catch(() => null);
+  const page = await get("api/lines", { ...about(run, "core", "launch", "kind", "search"), ...which }).catch(
+    () => null,
+  );
   if (request !== own) return null;
   request = null;
   return page;

@@ -50,9 +50,18 @@ export function drawMaps(run, live) {
   $("map").dataset.slots = slotsOf(run);
   $("rank-row").hidden = !run.ranks.length;
   show($("rank-title"), new Set(run.ranks.map((it) => it.rank)).size > 1 ? "Ranks" : "Devices");
-  show($("ranks"), run.ranks.map((rank) => rankCell(rank, run, ofRanks)));
-  show($("map"), cores.map((core, index) => coreCell(core, index, index >= slots, ofCores)));
-  show($("modes"), choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key));
+  show(
+    $("ranks"),
+    run.ranks.map((rank) => rankCell(rank, run, ofRanks)),
+  );
+  show(
+    $("map"),
+    cores.map((core, index) => coreCell(core, run, index, index >= slots, ofCores)),
+  );
+  show(
+    $("modes"),
+    choices("colour", Object.fromEntries(Object.entries(MODES).map(([key, it]) => [key, it.name])), key),
+  );
   show($("legend"), cores.length ? legend(run, key, ofCores.most) : "No record names its core or block.");
   const chosen = view.core ? run.cores.filter((core) => core.chosen) : [];
   show($("ring"), chosen.length === 1 && chosen[0].ring && `${chosen[0].name}: ${ringWords(chosen[0].ring)}`);
@@ -79,42 +88,60 @@ function cell(it, label, aside, { mode, most, live }, { selector = "button.core"
   );
 }
 
+/** Trouble spreads, so where it came first stands out from where it came after. */
+function isLater(it, run, isHere) {
+  const kinds = { assert: ["assert"], nan: ["nan", "inf"] }[marksOf(it)[0]] ?? [];
+  const firsts = run.findings.filter((first) => ["assert", "nan", "inf"].includes(first.kind));
+  return firsts.some((first) => kinds.includes(first.kind)) && !firsts.some(isHere) && "";
+}
+
 function rankCell(rank, run, style) {
   const shared = run.ranks.filter((it) => it.rank === rank.rank).length > 1;
   const name = ["rank", "device"].filter((key) => (rank[key] ?? null) !== null).map((key) => `${key} ${rank[key]}`);
   const host = rank.host ? ` on ${visible(rank.host)}` : "";
   const label = [rank.rank, shared ? rank.device : null].filter((it) => it !== null).join(":");
   return cell(rank, label, null, style, {
-    words: [`${name.join(", ")}${host}: ${rank.records ? counted(rank.records, "record") : "no output"}`, ...(rank.first ? ["It has the first finding."] : [])],
+    words: [
+      `${name.join(", ")}${host}: ${rank.records ? counted(rank.records, "record") : "no output"}`,
+      ...(rank.first ? ["It has the first finding."] : []),
+    ],
     tabindex: rank.id === run.id ? 0 : -1,
     "aria-disabled": !rank.id && "true",
     "aria-pressed": String(rank.id === run.id),
     "data-go": Boolean(rank.id) && JSON.stringify({ run: rank.id }),
-    "data-later": !rank.first && run.ranks.some((it) => it.first) && ["assert", "nan"].includes(marksOf(rank)[0]) && "",
+    "data-later": isLater(rank, run, (first) => first.run === rank.id),
   });
 }
 
-function coreCell(core, index, extra, style) {
+function coreCell(core, run, index, extra, style) {
   const last = core.last_us ? `, the last ${ago(core.last_us)}` : "";
   const words = [
     `${nameOf(core)}: ${core.records ? counted(core.records, "record") + last : "no output"}`,
     core.doubtful > 0 && `${whole(core.doubtful)} doubtful`,
     core.ring && ringWords(core.ring),
   ];
-  return cell(core, extra ? nameOf(core) : String(core.id), !extra && core.type === "aic" && core.records > 0 && "aic", style, {
-    selector: extra ? "button.core.extra" : "button.core",
-    words: words.filter(Boolean),
-    tabindex: index === focused ? 0 : -1,
-    "aria-disabled": !core.records && "true",
-    "aria-pressed": String(Boolean(view.core && core.chosen)),
-    "data-core": core.records > 0 && coreFilter(core.name),
-    "data-dimmed": Boolean(view.core) && !core.chosen && "",
-  });
+  return cell(
+    core,
+    extra ? nameOf(core) : String(core.id),
+    !extra && core.type === "aic" && core.records > 0 && "aic",
+    style,
+    {
+      selector: extra ? "button.core.extra" : "button.core",
+      words: words.filter(Boolean),
+      tabindex: index === focused ? 0 : -1,
+      "aria-disabled": !core.records && "true",
+      "aria-pressed": String(Boolean(view.core && core.chosen)),
+      "data-core": core.records > 0 && coreFilter(core.name),
+      "data-later": isLater(core, run, (first) => first.run === run.id && first.core === core.name),
+      "data-dimmed": Boolean(view.core) && !core.chosen && "",
+    },
+  );
 }
 
 /** A stream file has no packIdx, and its offsets are those of the file. */
 function ringWords({ read_offset: read, write_offset: written, pack_idx: packIdx, ring_length: length, fill, laps }) {
-  if (packIdx === undefined) return `${whole(read)} of ${counted(written, "byte")} of its file read, ${counted(laps, "lap")}`;
+  if (packIdx === undefined)
+    return `${whole(read)} of ${counted(written, "byte")} of its file read, ${counted(laps, "lap")}`;
   const full = fill === undefined ? "" : ` was ${percent(fill)}% full`;
   const size = length === undefined ? "" : ` of ${counted(length, "byte")}`;
   return `its ring${size}${full}; read offset ${whole(read)}, write offset ${whole(written)}, packIdx ${whole(packIdx)}, ${counted(laps, "lap")}`;
@@ -127,7 +154,9 @@ function legend(run, key, most) {
   const states = Object.entries({ active: "writing", quiet: "quiet", unused: "no output" });
   return [
     states.map(([state, name]) => h("span", null, h("i.core", { "data-state": state }), name)),
-    Object.entries(MARKS).map(([mark, { sign, name }]) => h("span", null, h("i.core", { "data-mark": mark }, sign), name)),
+    Object.entries(MARKS).map(([mark, { sign, name }]) =>
+      h("span", null, h("i.core", { "data-mark": mark }, sign), name),
+    ),
   ];
 }
 

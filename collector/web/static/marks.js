@@ -10,4 +10,5 @@ export const MARKS = {
   slow: { sign: "◔", name: "slow" },
 };
 
-export const badge = (mark, text = "") => h(`span.badge.${mark}`, { title: MARKS[mark].name }, `${MARKS[mark].sign} ${text}`.trim());
+export const badge = (mark, text = "") =>
+  h(`span.badge.${mark}`, { title: MARKS[mark].name }, `${MARKS[mark].sign} ${text}`.trim());

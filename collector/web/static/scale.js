@@ -4,8 +4,21 @@ import { box, colour, label, prepare, share } from "./canvas.js";
 import { h } from "./dom.js";
 import { short, whole } from "./format.js";
 
-const VIRIDIS = [[68, 1, 84], [65, 68, 135], [42, 120, 142], [34, 168, 132], [122, 209, 81], [253, 231, 37]];
-const DIVERGING = [[33, 102, 172], [146, 197, 222], [247, 247, 247], [253, 184, 99], [179, 88, 6]];
+const VIRIDIS = [
+  [68, 1, 84],
+  [65, 68, 135],
+  [42, 120, 142],
+  [34, 168, 132],
+  [122, 209, 81],
+  [253, 231, 37],
+];
+const DIVERGING = [
+  [33, 102, 172],
+  [146, 197, 222],
+  [247, 247, 247],
+  [253, 184, 99],
+  [179, 88, 6],
+];
 /** By the server's codes. */
 export const SPECIALS = [
   null,
@@ -19,7 +32,9 @@ export const rgb = (channels) => `rgb(${channels.map(Math.round)})`;
 /** One scale for all these histograms. Values of both signs, or `centred` ones, get zero in its middle. */
 export function scaleOf(histograms, centred = false) {
   const known = histograms.filter(Boolean);
-  const [low, high] = known.length ? [Math.min(...known.map((it) => it.low)), Math.max(...known.map((it) => it.high))] : [0, 0];
+  const [low, high] = known.length
+    ? [Math.min(...known.map((it) => it.low)), Math.max(...known.map((it) => it.high))]
+    : [0, 0];
   const reach = Math.max(-low, high);
   const [stops, from, to] = centred || (low < 0 && high > 0) ? [DIVERGING, -reach, reach] : [VIRIDIS, low, high];
   const of = (value) => {

@@ -24,7 +24,7 @@ export function drawSeries(canvas, dumps, at) {
 
   for (const value of new Set(finite.length ? [low, high] : [])) {
     box(pen, "rule", LEFT, Math.round(y(value)), width - LEFT - RIGHT, 1);
-    label(pen, short(Number(value.toPrecision(3)) + 0, 3), LEFT - 8, y(value), "right");
+    label(pen, Math.abs(value) < 1e7 ? short(value, 3) : Number(value).toExponential(2), LEFT - 8, y(value), "right");
   }
   const bar = step > 5 ? Math.min(step - 2, 14) : Math.max(step, 1);
   const means = new Path2D();

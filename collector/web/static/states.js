@@ -42,13 +42,23 @@ function connection(socket, fleet) {
 
 function aboutFleet(fleet, run) {
   const own = fleet.connected ? fleet.collectors.filter((it) => !run || run.hosts.includes(it.host)) : [];
-  const ailing = own.filter((it) => !it.online || it.full).slice(0, 3).map(({ host, collector, online }) => {
-    const name = visible(`${host}/${collector}`);
-    if (online) return banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost.");
-    return banner("warn", `${name} is offline.`, "Newer output will follow when it is back. Run ", code("ascdump status"), " on that host.");
-  });
+  const ailing = own
+    .filter((it) => !it.online || it.full)
+    .slice(0, 3)
+    .map(({ host, collector, online }) => {
+      const name = visible(`${host}/${collector}`);
+      if (online)
+        return banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost.");
+      return banner(
+        "warn",
+        `${name} is offline.`,
+        "Newer output will follow when it is back. Run ",
+        code("ascdump status"),
+        " on that host.",
+      );
+    });
   const warnings = fleet.connected && fleet.total ? fleet.warnings.slice(0, 3) : [];
-  return [ailing, warnings.map((text) => banner("warn", "The list of jobs may be incomplete.", sentence(visible(text))))];
+  return [ailing, warnings.map((text) => banner("warn", "The list of jobs may be incomplete:", `${visible(text)}.`))];
 }
 
 function aboutRun(run, refused) {
@@ -63,15 +73,39 @@ function aboutRun(run, refused) {
   const commands = "The maps and findings count them, and the commands read them all.";
   return [
     refused.kind && banner("warn", "The filter is not applied.", `${visible(refused.kind)}.`),
-    !run.caught_up && banner("info", `Reading this job${percent(run.progress)}.`, "The answers are of what has been read so far."),
+    !run.caught_up &&
+      banner("info", `Reading this job${percent(run.progress)}.`, "The answers are of what has been read so far."),
     run.behind && banner("info", "This page is behind the job.", "Nothing is lost while the collector still holds it."),
     run.error && banner("bad", "Not all of it could be read.", sentence(visible(run.error))),
     run.removed && banner("warn", `Retention has removed ${run.removed}.`, had, REMEDIES.retention),
-    run.losses > 0 && !(run.removed && reasons.length === 1) && banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
+    run.losses > 0 &&
+      !(run.removed && reasons.length === 1) &&
+      banner("warn", `${lost} (${causes}).`, remedy && `${remedy} `, losses),
     run.doubtful > 0 &&
-      banner("info", `${counted(run.doubtful, "record is", "records are")} doubtful.`, "They may be the runtime's copies, so they are marked, and make no finding. ", code("ascdump exec --tap"), " leaves no doubt."),
+      banner(
+        "info",
+        `${counted(run.doubtful, "record is", "records are")} doubtful.`,
+        "They may be the runtime's copies, so they are marked, and make no finding. ",
+        code("ascdump exec --tap"),
+        " leaves no doubt.",
+      ),
+    run.partial &&
+      !run.removed &&
+      !run.losses &&
+      banner(
+        "warn",
+        "The start of this run was not read.",
+        "For all that the collector holds, start with ",
+        code("ascdump web --from-start"),
+        ".",
+      ),
     !run.whole && banner("info", "The job's earliest records are no longer kept here.", commands),
-    run.unmapped > 0 && banner("info", `${counted(run.unmapped, "more core or block", "more cores or blocks")} than the map holds.`, "The Cores field can choose them."),
+    run.unmapped > 0 &&
+      banner(
+        "info",
+        `${counted(run.unmapped, "more core or block", "more cores or blocks")} than the map holds.`,
+        "The Cores field can choose them.",
+      ),
   ];
 }
 
@@ -82,19 +116,31 @@ function emptiness(fleet, opening) {
   const offline = fleet.collectors.filter((it) => !it.online);
   const named = view.run || view.job;
   const store = ["On its host, ", code("ascdump web --state-dir DIR"), " reads what it has stored."];
-  if (!fleet.connected) return say("Waiting for the broker", ["To use another, give ", code("ascdump web --broker URL")]);
+  if (!fleet.connected)
+    return say("Waiting for the broker", ["To use another, give ", code("ascdump web --broker URL")]);
   if (!fleet.caught_up) return say(`Reading${percent(fleet.progress)}…`, visible(fleet.name));
-  if (opening && !opening.caught_up) return say("Reading this job…", offline.length ? store : `${counted(opening.records, "record")} so far.`);
-  if (opening?.error) return say("This job cannot be read", sentence(visible(opening.error)), offline.length > 0 && store);
+  if (opening && !opening.caught_up)
+    return say("Reading this job…", offline.length ? store : `${counted(opening.records, "record")} so far.`);
+  if (opening?.error)
+    return say("This job cannot be read", sentence(visible(opening.error)), offline.length > 0 && store);
   if (offline.length) {
-    const title = fleet.collectors.length > 1 ? `${counted(offline.length, "collector is", "collectors are")} offline` : "The collector is offline";
+    const title =
+      fleet.collectors.length > 1
+        ? `${counted(offline.length, "collector is", "collectors are")} offline`
+        : "The collector is offline";
     return say(title, "Its runs cannot be listed or read until it is back.", store);
   }
   if (named) {
     const newest = link("a", { job: "" }, null, "Show the newest job");
-    return say("This run is not here", code(visible(named)), fleet.source !== "files" && "Retention may have removed it.", newest);
+    return say(
+      "This run is not here",
+      code(visible(named)),
+      fleet.source !== "files" && "Retention may have removed it.",
+      newest,
+    );
   }
-  if (fleet.warnings.length) return say("Nothing could be read", ...fleet.warnings.map((text) => sentence(visible(text))));
+  if (fleet.warnings.length)
+    return say("Nothing could be read", ...fleet.warnings.map((text) => sentence(visible(text))));
   if (fleet.source === "broker" && !fleet.collectors.length) {
     return say(
       "No collector yet",

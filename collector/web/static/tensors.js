@@ -24,7 +24,11 @@ export function drawTensors(latest, ofRun) {
   const isEmpty = !descs.length && !view.record;
   $("descs").hidden = $("tensor-view").hidden = isEmpty;
   $("no-tensors").hidden = !isEmpty;
-  show($("descs"), descs.map(entry), unlisted > 0 && h("p.note", null, `${counted(unlisted, "dump")} of further descs`));
+  show(
+    $("descs"),
+    descs.map(entry),
+    unlisted > 0 && h("p.note", null, `${counted(unlisted, "dump")} of further descs`),
+  );
   const none = `No tensors ${view.core || view.launch ? "match these filters" : "so far"}. A kernel writes one with `;
   show($("no-tensors"), h("p", null, none, h("code", null, "DumpTensor"), "."));
   if (isEmpty) return;
@@ -32,7 +36,12 @@ export function drawTensors(latest, ofRun) {
   const some = dumps.length < total ? `${whole(start + 1)} to ${whole(start + dumps.length)} of ` : "";
   const extent = `${some}${partial ? "the latest " : ""}${counted(total, "dump")}, in the order collected`;
   const title = descs.find((it) => it.desc === desc)?.title;
-  show($("series-title"), title && h("h3", null, visible(title)), h("span.faint", null, extent, panel.with_padding && ", any padding included"), key);
+  show(
+    $("series-title"),
+    title && h("h3", null, visible(title)),
+    h("span.faint", null, extent, panel.with_padding && ", any padding included"),
+    key,
+  );
   drawDump();
 }
 
@@ -71,10 +80,17 @@ function drawDump() {
   const isFollowing = !view.record && panel.is_latest && run.rate > 0;
   // Numbering a dump takes all those before it, which is too much to do for each that flits by.
   const place = (names && !isFollowing && places.about(names, { of: run.reading })) || {};
-  show($("tensor-title"), steps(), names ? title(tensor, place, isFollowing) : h("span.faint", null, !tensor && "Loading…"));
+  show(
+    $("tensor-title"),
+    steps(),
+    names ? title(tensor, place, isFollowing) : h("span.faint", null, !tensor && "Loading…"),
+  );
   const notes = [tensor?.error, ...(tensor?.caveats ?? []), ...(place.warnings ?? [])].filter(Boolean).map(sentence);
   const warnings = [tensor?.warning, tensor?.doubtful && DOUBT, ...notes].filter(Boolean);
-  show($("tensor-warning"), warnings.map((text) => h("p.warning", null, visible(text))));
+  show(
+    $("tensor-warning"),
+    warnings.map((text) => h("p.warning", null, visible(text))),
+  );
   show($("stats"), tensor?.stats && figures(tensor.stats));
   $("picture").classList.toggle("bare", !tensor?.grid);
   if (!tensor?.grid) return;
@@ -92,24 +108,43 @@ function steps() {
 function title(tensor, { occurrence }, isFollowing) {
   const { rate } = run;
   const { grid, core, record } = tensor;
-  const told = { block: core.includes("block") ? null : tensor.block_idx, launch: tensor.launch, occurrence, n: tensor.n };
-  const numbers = Object.entries(told).filter(([, it]) => (it ?? null) !== null).map((pair) => pair.join(" "));
+  const told = {
+    block: core.includes("block") ? null : tensor.block_idx,
+    launch: tensor.launch,
+    occurrence,
+    n: tensor.n,
+  };
+  const numbers = Object.entries(told)
+    .filter(([, it]) => (it ?? null) !== null)
+    .map((pair) => pair.join(" "));
   const form = `${tensor.dtype} [${(grid?.shape ?? tensor.shape ?? [tensor.count]).join(", ")}]`;
   const memory = [tensor.position, tensor.addr].filter(Boolean).join(" at ");
   const following = viewer.isInUse ? "Held while you look" : "Following the latest";
   return [
     h("h3", null, visible([tensor.title, core, tensor.op].filter(Boolean).join(" · "))),
     h("span", null, numbers.join(" · ")),
-    h("span.faint", null, visible([form + (tensor.layout ? ` from ${tensor.layout}` : ""), memory].filter(Boolean).join(" · "))),
+    h(
+      "span.faint",
+      null,
+      visible([form + (tensor.layout ? ` from ${tensor.layout}` : ""), memory].filter(Boolean).join(" · ")),
+    ),
     h("span.end"),
-    isFollowing && h("button.live", { "data-go": JSON.stringify({ record }), title: "Click to stay on this dump" }, following),
-    Boolean(view.record) && panel.can_follow && rate > 0 && link("a", { desc: String(tensor.desc), record: "" }, null, "Follow the latest"),
-    tensor.has_bytes && h("a.button", { href: withQuery("api/tensor.npy", { run: tensor.run, record }), download: "" }, "Download .npy"),
+    isFollowing &&
+      h("button.live", { "data-go": JSON.stringify({ record }), title: "Click to stay on this dump" }, following),
+    Boolean(view.record) &&
+      panel.can_follow &&
+      rate > 0 &&
+      link("a", { desc: String(tensor.desc), record: "" }, null, "Follow the latest"),
+    tensor.has_bytes &&
+      h("a.button", { href: withQuery("api/tensor.npy", { run: tensor.run, record }), download: "" }, "Download .npy"),
   ];
 }
 
 function figures(stats) {
-  const counts = Object.entries({ NaN: stats.nan, Inf: stats.inf, zero: stats.zero }).map(([name, count]) => [name, whole(count)]);
+  const counts = Object.entries({ NaN: stats.nan, Inf: stats.inf, zero: stats.zero }).map(([name, count]) => [
+    name,
+    whole(count),
+  ]);
   const all = [...["min", "max", "mean"].map((name) => [name, short(stats[name], 7)]), ...counts];
   return all.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value)));
 }

@@ -18,25 +18,34 @@ let span = null;
 let pointed = null;
 
 const colourOf = (stage) => COLOURS[stage % COLOURS.length];
-const barsOf = (lane) => Array.from({ length: lane.bars.length / 3 }, (_, at) => lane.bars.slice(3 * at, 3 * at + 3).map(Number));
+const barsOf = (lane) =>
+  Array.from({ length: lane.bars.length / 3 }, (_, at) => lane.bars.slice(3 * at, 3 * at + 3).map(Number));
 const shown = () => span ?? padded(panel.bursts.at(-1));
 const padded = ([start, end]) => [start - (end - start) / 100 - 0.5, end + (end - start) / 100 + 0.5];
 
 export function drawTimeline(latest, ofRun) {
   const isNew = subject !== (subject = JSON.stringify([ofRun.id, view.launch]));
   // Cycles count from the panel's zero, which moves on as old stages go.
-  span = isNew || !span || !panel.lanes.length ? null : span.map((at) => at + Number(BigInt(panel.zero) - BigInt(latest.zero)));
+  span =
+    isNew || !span || !panel.lanes.length
+      ? null
+      : span.map((at) => at + Number(BigInt(panel.zero) - BigInt(latest.zero)));
   [panel, run] = [latest, ofRun];
   $("timeline-view").hidden = !panel.lanes.length;
   show($("no-timeline"), !panel.lanes.length && NO_STAMPS());
   if (!panel.lanes.length) return;
   panel.rows ??= panel.lanes.map(barsOf);
   panel.bursts ??= burstsOf(panel.rows.flat());
-  const latestOnly = panel.latest && `The latest ${whole(panel.latest)} stages of each core; choose a launch or fewer cores for others.`;
+  const latestOnly =
+    panel.latest && `The latest ${whole(panel.latest)} stages of each core; choose a launch or fewer cores for others.`;
   show($("timeline-clock"), clockBar(run, panel.has_built_in));
   show(
     $("stage-key"),
-    panel.stages.slice(0, 24).map((name, at) => h("span", null, h("i.tile", { style: `background: ${colourOf(at)};` }), visible(name).replace(" -> ", " → "))),
+    panel.stages
+      .slice(0, 24)
+      .map((name, at) =>
+        h("span", null, h("i.tile", { style: `background: ${colourOf(at)};` }), visible(name).replace(" -> ", " → ")),
+      ),
     h("span", null, latestOnly, panel.unlisted > 0 && ` ${whole(panel.unlisted)} more cores are left out.`),
   );
   paint();
@@ -57,7 +66,10 @@ function paint() {
   canvas.style.minHeight = `${TOP + panel.rows.length * LOWEST}px`;
   const [{ pen, width, height }, [from, to]] = [prepare(canvas), shown()];
   const left = Math.max(...panel.lanes.map((it) => pen.measureText(it.core).width)) + 22;
-  const [tall, perCycle] = [Math.min(TALLEST, (height - TOP) / panel.rows.length), (width - left - RIGHT) / (to - from)];
+  const [tall, perCycle] = [
+    Math.min(TALLEST, (height - TOP) / panel.rows.length),
+    (width - left - RIGHT) / (to - from),
+  ];
   const x = (cycle) => Math.max(left, Math.min(width - RIGHT, left + (cycle - from) * perCycle));
   layout = { left, tall, perCycle };
 
@@ -71,7 +83,8 @@ function paint() {
   }
   panel.rows.forEach((bars, lane) => {
     const y = TOP + lane * tall;
-    if (lane % Math.ceil(13 / tall) === 0) label(pen, panel.lanes[lane].core, left - 8, Math.min(y + tall / 2, height - 6), "right");
+    if (lane % Math.ceil(13 / tall) === 0)
+      label(pen, panel.lanes[lane].core, left - 8, Math.min(y + tall / 2, height - 6), "right");
     for (const bar of bars.filter(([, start, cycles]) => start < to && start + cycles > from)) {
       const [stage, start, cycles] = bar;
       pen.globalAlpha = pointed && pointed.lane !== lane ? 0.55 : 1;
@@ -84,9 +97,16 @@ function paint() {
 }
 
 function reading() {
-  if (!pointed || !panel.lanes[pointed.lane]) return h("span.hint", null, "Point at a stage. Drag to pan, and click a core to choose it.");
-  const bar = panel.rows[pointed.lane].find(([, start, cycles]) => start <= pointed.cycle + 1 / layout.perCycle && pointed.cycle <= start + cycles);
-  const words = bar && [`: ${visible(panel.stages[bar[0]]).replace(" -> ", " → ")}, `, h("strong", null, `${whole(bar[2])} cycles`), `, ${(bar[2] / cyclesPerUs(run)).toFixed(2)} µs`];
+  if (!pointed || !panel.lanes[pointed.lane])
+    return h("span.hint", null, "Point at a stage. Drag to pan, and click a core to choose it.");
+  const bar = panel.rows[pointed.lane].find(
+    ([, start, cycles]) => start <= pointed.cycle + 1 / layout.perCycle && pointed.cycle <= start + cycles,
+  );
+  const words = bar && [
+    `: ${visible(panel.stages[bar[0]]).replace(" -> ", " → ")}, `,
+    h("strong", null, `${whole(bar[2])} cycles`),
+    `, ${(bar[2] / cyclesPerUs(run)).toFixed(2)} µs`,
+  ];
   return [panel.lanes[pointed.lane].core, words];
 }
 
@@ -102,7 +122,10 @@ function zoom(factor, fixed = (shown()[0] + shown()[1]) / 2) {
 
 function act(name) {
   const [from, to] = shown();
-  const at = Math.max(0, panel.bursts.findLastIndex(([start]) => start <= (from + to) / 2));
+  const at = Math.max(
+    0,
+    panel.bursts.findLastIndex(([start]) => start <= (from + to) / 2),
+  );
   const burst = (by) => setSpan(padded(panel.bursts[Math.max(0, Math.min(panel.bursts.length - 1, at + by))]));
   const pan = (by) => setSpan([from, to].map((it) => it + (by * (to - from)) / 8));
   const actions = {
@@ -138,5 +161,8 @@ onDrag(canvas.parentElement, {
   zoom: (factor, event) => zoom(factor, cycleAt(event)),
 });
 canvas.addEventListener("pointerleave", () => paint((pointed = null)));
-canvas.addEventListener("keydown", (event) => !(event.altKey || event.ctrlKey || event.metaKey) && act(event.key) && event.preventDefault());
+canvas.addEventListener(
+  "keydown",
+  (event) => !(event.altKey || event.ctrlKey || event.metaKey) && act(event.key) && event.preventDefault(),
+);
 $("timeline-tools").addEventListener("click", ({ target }) => act(target.dataset.act));

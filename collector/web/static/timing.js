@@ -28,11 +28,13 @@ export function drawTiming(...known) {
   show($("timing-clock"), clockBar(run, panel.passed_over.length > 0));
   const terms = about(run, "core", "launch", "stamps", "against", "scope");
   const compares = view.against && !isGolden();
+  // A job that is running is compared again every few seconds, and not with each frame.
+  const version = run.rate ? Math.floor(Date.now() / 5000) : run.all_records;
   const whose = panel.of_job.length > 0 ? ` of rank ${run.rank}` : "";
   charts = [];
   show(
     $("stages"),
-    compares ? h("section.baseline", null, baseline(changes.about(terms, { of: run.all_records }), cyclesPerUs(run))) : null,
+    compares ? h("section.baseline", null, baseline(changes.about(terms, { of: version }), cyclesPerUs(run))) : null,
     warnings,
     panel.of_job.length > 0 && table("Stage, over all ranks", "Mean on each rank", panel.of_job.map(rowOfJob), false),
     table(`Stage${whose}`, "Mean on each core", panel.stages.map(rowOfRun), Boolean(view.core)),
@@ -42,22 +44,41 @@ export function drawTiming(...known) {
 
 function table(first, chart, rows, narrowed) {
   const figures = narrowed ? ["Count", "Mean cycles", "Max", "All cores, p50"] : ["Count", "Cycles, p50", "p99", "Max"];
-  const head = [h("th", null, first), figures.map((name) => h("th.number", null, name)), h("th.wide", null, chart), h("th", null, "Slowest")];
+  const head = [
+    h("th", null, first),
+    figures.map((name) => h("th.number", null, name)),
+    h("th.wide", null, chart),
+    h("th", null, "Slowest"),
+  ];
   return h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows));
 }
 
 function time(value, rounded) {
   if (value === undefined) return h("td.number", null, "–");
-  return h("td.number", null, `${rounded ? "~" : ""}${whole(value)}`, h("small", null, `${(value / cyclesPerUs(run)).toFixed(2)} µs`));
+  return h(
+    "td.number",
+    null,
+    `${rounded ? "~" : ""}${whole(value)}`,
+    h("small", null, `${(value / cyclesPerUs(run)).toFixed(2)} µs`),
+  );
 }
 
-const percentiles = ({ count, cycles, exact }) => [h("td.number", null, whole(count)), time(cycles.p50, !exact), time(cycles.p99, !exact), time(cycles.max)];
+const percentiles = ({ count, cycles, exact }) => [
+  h("td.number", null, whole(count)),
+  time(cycles.p50, !exact),
+  time(cycles.p99, !exact),
+  time(cycles.max),
+];
 
 function rowOfJob(stage) {
   const slow = stage.ranks.filter((it) => stage.slow_ranks.includes(it.core));
   const bars = stage.ranks
     .toSorted((one, other) => one.core.localeCompare(other.core, "en", { numeric: true }))
-    .map((it) => [it.core, it.mean_cycles, slow.includes(it) ? "slow" : it.core === `rank ${run.rank}` ? "accent" : "band"]);
+    .map((it) => [
+      it.core,
+      it.mean_cycles,
+      slow.includes(it) ? "slow" : it.core === `rank ${run.rank}` ? "accent" : "band",
+    ]);
   const outliers = slow.length ? slow : stage.outliers;
   return row(stage, percentiles(stage), bars, outliers[0] ?? stage.ranks[0], outliers);
 }
@@ -66,8 +87,15 @@ function rowOfRun(stage) {
   const [chosen, slow] = [new Set(panel.chosen), new Set(stage.outliers.map((it) => it.core))];
   const own = stage.cores.filter((it) => chosen.has(it.core));
   const sum = (key) => own.reduce((total, it) => total + Number(it[key]), 0);
-  const [mean, max] = own.length ? [sum("total_cycles") / sum("count"), Math.max(...own.map((it) => it.max_cycles))] : [];
-  const narrowed = [h("td.number", null, whole(sum("count"))), time(mean), time(max), time(stage.cycles.p50, !stage.exact)];
+  const [mean, max] = own.length
+    ? [sum("total_cycles") / sum("count"), Math.max(...own.map((it) => it.max_cycles))]
+    : [];
+  const narrowed = [
+    h("td.number", null, whole(sum("count"))),
+    time(mean),
+    time(max),
+    time(stage.cycles.p50, !stage.exact),
+  ];
   const shade = (core) => (slow.has(core) ? "slow" : view.core && chosen.has(core) ? "accent" : "band");
   const bars = stage.cores.map((it) => [it.core, it.total_cycles / it.count, shade(it.core)]);
   return row(stage, view.core ? narrowed : percentiles(stage), bars, stage.slowest, stage.outliers);
@@ -75,7 +103,9 @@ function rowOfRun(stage) {
 
 function row({ title }, figures, bars, slowest, outliers) {
   const ratio = slowest.ratio && `${slowest.ratio.toFixed(1)}×`;
-  const remark = outliers.length ? badge("slow", outliers.length > 1 ? `${outliers.length} slow` : ratio) : h("span.faint", null, ratio);
+  const remark = outliers.length
+    ? badge("slow", outliers.length > 1 ? `${outliers.length} slow` : ratio)
+    : h("span.faint", null, ratio);
   return h(
     "tr",
     null,

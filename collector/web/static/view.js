@@ -33,7 +33,13 @@ const ENDS = {
   stamps: [],
 };
 const COUNT = /^(0|[1-9]\d{0,14})$/;
-const FORMS = { launch: COUNT, desc: COUNT, only: COUNT, zoom: /^\d{1,9},\d{1,9}(,[1-9]\d{0,8}){2}$/, stamps: /^built-in$/ };
+const FORMS = {
+  launch: COUNT,
+  desc: COUNT,
+  only: COUNT,
+  zoom: /^\d{1,9},\d{1,9}(,[1-9]\d{0,8}){2}$/,
+  stamps: /^built-in$/,
+};
 const WRITE_EVERY_MS = 350; // browsers limit how often the address may change
 
 export const view = {};

@@ -40,13 +40,26 @@ export class Viewer {
    * `marks` says what to step through: its name, and `next`, which asks the server.
    */
   show({ names, sheets, axes, marks }) {
-    if (this.#subject !== (this.#subject = JSON.stringify(names))) [this.#cursor, this.#remark, this.#stepped] = [null, "", -1];
+    if (this.#subject !== (this.#subject = JSON.stringify(names)))
+      [this.#cursor, this.#remark, this.#stepped] = [null, "", -1];
     Object.assign(this, { names, sheets, axes, marks, grid: sheets[0].grid });
     const button = (act, text, title) => h("button", { "data-act": act, title, "aria-label": title }, text);
     show(
       this.tools,
-      marks && h("span.segments", null, button("N", "‹", `Previous ${marks.name}`), button("n", `${marks.name} ›`, `Next ${marks.name}`)),
-      h("span.segments", null, button("-", "−", "Zoom out"), button("+", "+", "Zoom in"), button("0", "All", "Show all")),
+      marks &&
+        h(
+          "span.segments",
+          null,
+          button("N", "‹", `Previous ${marks.name}`),
+          button("n", `${marks.name} ›`, `Next ${marks.name}`),
+        ),
+      h(
+        "span.segments",
+        null,
+        button("-", "−", "Zoom out"),
+        button("+", "+", "Zoom in"),
+        button("0", "All", "Show all"),
+      ),
     );
     show(
       this.figures,
@@ -54,7 +67,11 @@ export class Viewer {
         h(
           "figure",
           null,
-          h("canvas", { tabindex: index ? -1 : 0, role: "img", "aria-label": `Heat map${name ? ` of ${name}` : ""}. Arrow keys read its values.` }),
+          h("canvas", {
+            tabindex: index ? -1 : 0,
+            role: "img",
+            "aria-label": `Heat map${name ? ` of ${name}` : ""}. Arrow keys read its values.`,
+          }),
           h("figcaption", null, name && h("strong", null, name), caption, h("span.scale", null, key(scale, grid))),
         ),
       ),
@@ -76,7 +93,12 @@ export class Viewer {
     const { step, shape, size, width, corner, texts } = this.grid;
     const cell = this.#cursor && cellOf(this.grid, this.#cursor);
     let flat = cell ? (corner[0] + cell[0] * step[0]) * width + corner[1] + cell[1] * step[1] : size;
-    if (flat >= size) return h("span.hint", null, texts ? "Point at a value" : `A cell is the extreme of ${step.join(" × ")} values. Click to zoom.`);
+    if (flat >= size)
+      return h(
+        "span.hint",
+        null,
+        texts ? "Point at a value" : `A cell is the extreme of ${step.join(" × ")} values. Click to zoom.`,
+      );
     const index = [];
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       index.unshift(`${this.axes ? `${this.axes[axis]}=` : ""}${flat % shape[axis]}`);
@@ -90,7 +112,10 @@ export class Viewer {
       h("strong", null, grid.texts?.[at] ?? SPECIALS[grid.marks[at]]?.name ?? short(grid.values[at] ?? undefined)),
     ]);
     const place = `[${index.join(", ")}]`;
-    return [texts ? `${place}${alike[0].name ? ":" : " ="} ` : `${step.join(" × ")} values from ${place} reach `, values];
+    return [
+      texts ? `${place}${alike[0].name ? ":" : " ="} ` : `${step.join(" × ")} values from ${place} reach `,
+      values,
+    ];
   }
 
   /** The corner and the extent that were asked for last, which the grid may not show yet. */
@@ -105,7 +130,9 @@ export class Viewer {
   }
 
   get #legible() {
-    return [this.#layout.height / LEGIBLE.height, this.#layout.width / LEGIBLE.width].map((it) => Math.max(2, Math.floor(it)));
+    return [this.#layout.height / LEGIBLE.height, this.#layout.width / LEGIBLE.width].map((it) =>
+      Math.max(2, Math.floor(it)),
+    );
   }
 
   #setWindow(corner, wanted) {
@@ -116,7 +143,10 @@ export class Viewer {
   }
 
   #centreOn(place, extent = this.#legible) {
-    this.#setWindow(place.map((at, axis) => at + 0.5 - extent[axis] / 2), extent);
+    this.#setWindow(
+      place.map((at, axis) => at + 0.5 - extent[axis] / 2),
+      extent,
+    );
   }
 
   /** An axis that is legible already waits for the other. */
@@ -125,7 +155,10 @@ export class Viewer {
     const fixed = corner.map((at, axis) => (this.#cursor ? this.#cursor[axis] + 0.5 : at + extent[axis] / 2));
     const next = extent.map((it, axis) => clamp(it * factor, Math.min(it, this.#legible[axis]), this.#size[axis]));
     const rounded = next.map(factor > 1 ? Math.ceil : Math.floor);
-    this.#setWindow(fixed.map((at, axis) => at - ((at - corner[axis]) * rounded[axis]) / extent[axis]), rounded);
+    this.#setWindow(
+      fixed.map((at, axis) => at - ((at - corner[axis]) * rounded[axis]) / extent[axis]),
+      rounded,
+    );
   }
 
   #point(place, remark = "") {
@@ -148,7 +181,10 @@ export class Viewer {
   }
 
   async #step(backwards) {
-    const found = await this.#nextMark(this.#cursor ? this.#cursor[0] * this.grid.width + this.#cursor[1] : this.#stepped, backwards);
+    const found = await this.#nextMark(
+      this.#cursor ? this.#cursor[0] * this.grid.width + this.#cursor[1] : this.#stepped,
+      backwards,
+    );
     if (!found) return;
     this.#stepped = found.place[0] * this.grid.width + found.place[1];
     this.#reveal(found.place, found.remark);
@@ -166,7 +202,10 @@ export class Viewer {
       this.#centreOn(found.place);
       return this.#point(found.place, found.remark);
     }
-    this.#centreOn(start.map((at, axis) => at + (step[axis] - 1) / 2), this.#legible.map((it, axis) => Math.max(it, step[axis] + 2)));
+    this.#centreOn(
+      start.map((at, axis) => at + (step[axis] - 1) / 2),
+      this.#legible.map((it, axis) => Math.max(it, step[axis] + 2)),
+    );
   }
 
   #move(by) {
@@ -181,7 +220,8 @@ export class Viewer {
   #goToIndex() {
     const { shape, width } = this.grid;
     const index = this.target.value.match(/-?\d+/g)?.map(Number) ?? [];
-    const fits = index.length > 0 && index.length <= shape.length && index.every((at, axis) => at >= 0 && at < shape[axis]);
+    const fits =
+      index.length > 0 && index.length <= shape.length && index.every((at, axis) => at >= 0 && at < shape[axis]);
     if (!fits) return this.#point(null, `That is no index of [${shape.join(", ")}].`);
     const flat = shape.reduce((sum, size, axis) => sum * size + (index[axis] ?? 0), 0);
     this.figures.querySelector("canvas").focus();
@@ -223,11 +263,17 @@ export class Viewer {
       start: () => {
         const [{ corner, extent }, { cell }, { step }] = [this.#window, this.#layout, this.grid];
         return (across, down) =>
-          this.#setWindow([corner[0] - (down / cell.height) * step[0], corner[1] - (across / cell.width) * step[1]], extent);
+          this.#setWindow(
+            [corner[0] - (down / cell.height) * step[0], corner[1] - (across / cell.width) * step[1]],
+            extent,
+          );
       },
       zoom: (factor) => this.#zoom(factor),
     });
-    figures.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && !figures.matches(":focus-within") && this.#point(null));
+    figures.addEventListener(
+      "pointerleave",
+      (event) => event.pointerType === "mouse" && !figures.matches(":focus-within") && this.#point(null),
+    );
     figures.addEventListener("keydown", (event) => {
       if (!(event.altKey || event.ctrlKey || event.metaKey) && this.#act(event.key)) event.preventDefault();
     });

@@ -25,8 +25,14 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, 
     $("where"),
     warnings.map((text) => h("p.warning", null, sentence(visible(text)))),
     silent.map((blocks) => h("p.warning", null, `Nothing came from ${blocks}.`)),
-    ranks.length > 0 && [h("h3", null, "Where each rank was last seen"), ranks.map((it) => fold(it, ranks))],
-    spread.reduce((cores, wave) => cores + wave.cores, 0) > 1 && [h("h3", null, "How it spread"), spread.slice(0, MOST_ROWS).map(wave)],
+    ranks.length > 0 && [
+      h("h3", null, "Where each rank was last seen"),
+      ranks.map((it) => fold(it, ranks, run.findings[0])),
+    ],
+    spread.reduce((cores, wave) => cores + wave.cores, 0) > 1 && [
+      h("h3", null, "How it spread"),
+      spread.slice(0, MOST_ROWS).map(wave),
+    ],
     sightings(`Failed asserts${ofRank}`, "assert", asserts),
     sightings(`First NaN or Inf${ofRank}`, "nan", nonfinite),
     h("h3", null, `Where each core${ofRank} was last seen`),
@@ -37,20 +43,33 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, 
       null,
       groups.length
         ? "A core that stopped elsewhere than the rest may be stuck, but silence alone does not prove it."
-        : total ? "These cores have written nothing." : "No record names its core or block.",
+        : total
+          ? "These cores have written nothing."
+          : "No record names its core or block.",
     ),
   );
 }
 
 const nameRanks = (ranks) => `rank${ranks.length > 1 ? "s" : ""} ${ranges(ranks)}`;
 
-function fold({ ranks, run, odd, launch, records, varies, place }, all) {
+function fold({ ranks, run, odd, launch, records, varies, place }, all, first) {
+  const mark = (first?.rank === ranks[0] && { assert: "assert", nan: "nan", inf: "nan" }[first.kind]) || "odd";
   const share = ranks.length / all.flatMap((it) => it.ranks).length;
-  const about = [launch !== null && `in launch ${launch}`, counted(records, "record"), varies && "numbers differ between ranks"];
+  const about = [
+    launch !== null && `in launch ${launch}`,
+    counted(records, "record"),
+    varies && "numbers differ between ranks",
+  ];
   return h(
     "div.place",
     { "data-odd": odd && "" },
-    h("div", null, odd && [badge("odd"), " "], link("a", { run }, null, nameRanks(ranks)), h("i.share", { style: `--share: ${share};` })),
+    h(
+      "div",
+      null,
+      odd && [badge(mark), " "],
+      link("a", { run }, null, nameRanks(ranks)),
+      h("i.share", { style: `--share: ${share};` }),
+    ),
     h(
       "div",
       null,
@@ -63,7 +82,12 @@ function fold({ ranks, run, odd, launch, records, varies, place }, all) {
 function wave({ launch, ranks, cores, tensors }) {
   const when = launch === null ? "launch unknown" : link("a", { launch: String(launch) }, null, `launch ${launch}`);
   const reach = `${counted(cores, "core")}${ranks.length ? ` of ${nameRanks(ranks)}` : ""}`;
-  return h("div.place", null, h("div", null, when), h("div", null, `${reach}, in ${visible(tensors.slice(0, 3).join(", "))}`));
+  return h(
+    "div.place",
+    null,
+    h("div", null, when),
+    h("div", null, `${reach}, in ${visible(tensors.slice(0, 3).join(", "))}`),
+  );
 }
 
 function sightings(title, mark, list) {
@@ -104,19 +128,15 @@ function place(group, total) {
       "div",
       null,
       odd && [badge("odd"), " "],
-      alone ? who(members[0]) : h("strong", null, counted(members.length, group.cores.includes("block") ? "block" : "core")),
+      alone
+        ? who(members[0])
+        : h("strong", null, counted(members.length, group.cores.includes("block") ? "block" : "core")),
       h("i.share", { style: `--share: ${count / total};`, title: `${count} of ${total} cores` }),
     ),
     h(
       "div",
       null,
-      h(
-        "div",
-        null,
-        `last ${VERBS[group.kind]} `,
-        quote(text),
-        !alone && group.varies && " (numbers vary)",
-      ),
+      h("div", null, `last ${VERBS[group.kind]} `, quote(text), !alone && group.varies && " (numbers vary)"),
       printed && h("div.faint", null, "after printing ", quote(printed)),
       !alone && exceptions.map(exception),
       !alone && h("div.faint", null, group.cores),

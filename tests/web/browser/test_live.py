@@ -297,6 +297,23 @@ def test_what_is_live_says_so_and_takes_nothing_away(page, dump, start_web):
     expect(texts(page)).to_have_text(["of the newer job"])
 
 
+def test_a_running_job_gains_a_rank_with_no_broker(page, broker, scratch, serve):
+    def of_rank(rank):
+        return {"run": f"train/rank-{rank}/printf/20260114093012", "rank": rank}
+
+    with Collector(scratch, broker.url) as daemon:
+        daemon.commit(numbered([0]), **of_rank(0))
+        page.goto(serve("--state-dir", scratch / "node").url)
+        expect(texts(page)).to_have_text(["line 0"])
+        page.locator("#scroller").click()
+        daemon.commit([printf("failed", n=0) | {"kind": "assert"}], **of_rank(1)).commit(numbered([1]), **of_rank(0))
+        expect(page.locator("#ranks button")).to_have_text(["0", "1✕"])
+        expect(page.locator("#jobs a")).to_have_count(1)
+        expect(texts(page)).to_have_text(["line 0", "line 1"])
+        page.locator("#findings a").first.click()
+        expect(page.locator(".line[aria-current] .words")).to_have_text("failed")
+
+
 def test_a_tapped_core_shows_its_ring(page, dump, start_web):
     (dump / "job").mkdir()
     (dump / "job" / "asc_tap_3.bin").write_bytes(b"".join(entries([["one\n", "two\n"]], device=3, core=7)))
