@@ -10,7 +10,7 @@ import sys
 from functools import partial
 from statistics import median
 
-from benchmarks import baselines, console, measures, readers
+from benchmarks import baselines, console, measures, page, readers
 from benchmarks.golden import diff
 from benchmarks.jobs import questions
 from benchmarks.report import RUNS, beside_release, compare, head, medians, show, verdict
@@ -37,6 +37,22 @@ def daemon_rate(work, data=False):
 def decoding():
     measure = partial(measures.decoding, job(_A_CORE, cores=24))
     compare_with_plain("Decoding printf, re-send removal included", measure, aim=12, runs=5)
+
+
+def web():
+    work, rates, peaks = page.mixed_job(seconds=4), [], []
+
+    def rate(tab):
+        figure, peak_mb = page.following(work, tab)
+        rates.append(figure)
+        peaks.append(peak_mb)
+        return figure
+
+    for tab in ("log", "tensors"):
+        compare_with_plain(f"The page's server on a live mixed job: {tab}", partial(rate, tab))
+    cores = page.RATE / median(rates)
+    figure, memory = f"{cores:.1f} cores", f"peak memory {max(peaks):.0f} MB"
+    show(f"    for {page.RATE:,} records a second", figure, memory, verdict("0.5", cores <= 0.5))
 
 
 def slower():
@@ -184,7 +200,7 @@ def eight():
 
 
 MAIN = decoding, printf, tap, mixed, tensors, tail, answers, latency, idle, memory, small
-GROUPS = {it.__name__: it for it in (*MAIN, slower, tiles, scale, year, eight, logs, index, ranks, golden)}
+GROUPS = {it.__name__: it for it in (*MAIN, slower, tiles, scale, year, eight, web, logs, index, ranks, golden)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

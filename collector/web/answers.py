@@ -21,7 +21,7 @@ from collector.web.query import run_id
 T = TypeVar("T")
 
 _RENEW_EVERY_S = 0.5
-_RENEW_SHARE = 0.03  # of the server's time, at most
+_RENEW_SHARE = 0.015  # of the server's time, at most
 
 
 @dataclass(slots=True)
