@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import subprocess
@@ -20,6 +21,18 @@ def test_the_demo_shows_the_fault_serves_the_dashboard_and_leaves_nothing(start_
     [address] = re.findall(r"Dashboard: (http://127\.0\.0\.1:\S+)", live)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as page:
         assert b"ascdump" in page.read()
+    pasted = "\n".join(re.findall(r"^  (.*)", summary.split("paste:")[1], re.MULTILINE))
+    answers = subprocess.run(["/bin/sh", "-c", pasted], env={"PATH": os.defpath}, capture_output=True, text=True)
+    assert answers.stderr == ""
+    for answer in (
+        "train/rank-*",
+        "nan 32",
+        "First difference: desc 2 (y)",
+        "First NaN: rank 13, launch 7",
+        "last printed `tile 5: before CopyOut`",
+        "Compute -> CopyOut is slow on aiv 17",
+    ):
+        assert answer in answers.stdout
     demo.signal(signal.SIGINT)
     assert demo.wait() == 0
     assert (demo.stderr, list(tmp_path.iterdir())) == ("", [])

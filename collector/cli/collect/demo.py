@@ -1,12 +1,15 @@
 """`ascdump demo`: the real daemon, broker, dashboard and tail, around a simulated device."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -19,10 +22,20 @@ from collector.common.errors import AscdumpError
 
 _PACE_S = 0.35
 _PATIENCE_S = 30
+_SHOWN = ("printf", "assert", "tensor")
 _LABELS = """\
-tensors = { 1 = "x", 2 = "y" }
+tensors = { 1 = "x", 2 = "y", 3 = "grads" }
 timestamps = { 0x10001 = "CopyIn", 0x10002 = "Compute", 0x10003 = "CopyOut", 0x10004 = "TileDone" }
 """
+#: The kernel's jobs that ran before the live one, with their scenarios. Each has its own seed, as real runs differ.
+_EARLIER = {"good": "clean", "wrong": "stale-tile", "stuck": "stuck", "slow": "slow"}
+_QUESTIONS = {
+    "Which values are NaN?": "show live --first-nan --slice 2:5,0:6",
+    "Where is it wrong?": "diff wrong good",
+    "Which rank broke first?": "where train",
+    "Where is it stuck?": "where stuck",
+    "Where is it slow?": "timing slow --soc a2",
+}
 
 
 @click.command("demo")
@@ -46,42 +59,59 @@ class _Demo:
         self._port = _free_port()
         self._broker = f"mqtt://127.0.0.1:{self._port}"
         (self._folder / "ascdump.toml").touch()
-        (self._folder / "labels.toml").write_text(_LABELS)
+        (self._dumps / "labels.toml").write_text(_LABELS)
         # The user's own settings, and a service manager above us, have no part in this.
         self._environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(("ASCDUMP_", "NOTIFY_"))},
             "ASCDUMP_CONFIG": str(self._folder / "ascdump.toml"),
-            "ASCDUMP_LABELS": str(self._folder / "labels.toml"),
+            "ASCDUMP_LABELS": str(self._dumps / "labels.toml"),
         }
 
     def show(self, once: bool) -> None:
         from collector.sim.job import SCENARIOS, run_job
+        from collector.sim.training import Training
 
         _say("The device is SIMULATED. The daemon, the broker, the dashboard and tail are the real ones.")
+        for seed, (name, scenario) in enumerate(_EARLIER.items()):
+            run_job(self._dumps / name, scenario, launches=1, seed=seed)
+        Training("nan", cores=6, steps=10, faulty_step=7).run(self._dumps / "train", time.strftime("%Y%m%d%H%M%S"))
+
         flags: tuple[object, ...] = ("--watch", self._dumps, "--state-dir", self._folder / "state", "--http", "off")
         daemon = self._start("run", *flags, "--embedded-port", self._port, stderr=subprocess.PIPE)
         _wait_for(daemon.stderr, "connected to the broker")
         web = self._start("web", "--broker", self._broker, "--http", "127.0.0.1:0", stdout=subprocess.PIPE)
+        # Waits until the earlier jobs are stored, so that the page, which follows the newest, shows the live one.
+        flags = ("--broker", self._broker, "--no-follow", "-n", 1)
+        self._start("tail", *flags, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait()
         flags = ("--broker", self._broker, "--from-start", "--color", "always" if wants_colour() else "never")
-        tail = self._start("tail", *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        tail = self._start(
+            "tail", "--run", "live", "--kind", ",".join(_SHOWN), *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
         shown = _relay(tail.stdout)
         _wait_for(tail.stderr, "connected to the broker")
         dashboard = _wait_for(web.stdout, "http://")
         _say(f"Dashboard: {dashboard}")
         _say(f"A kernel normalises rows on {SCENARIOS['demo'].cores} cores, and one of them will go wrong.\n")
 
-        run_job(self._dumps, "demo", pace=_PACE_S)
-        for _ in collector.read(self._dumps):  # each record is one line
-            if not shown.acquire(timeout=_PATIENCE_S):
+        run_job(self._dumps / "live", "demo", pace=_PACE_S)
+        for record in collector.read(self._dumps / "live"):  # each record is one line
+            if record["kind"] in _SHOWN and not shown.acquire(timeout=_PATIENCE_S):
                 raise AscdumpError("tail did not show all of the simulated job; please report this")
         _say("\nThe job has ended. 'ascdump where' sums it up:\n")
-        self._start("where", self._dumps).wait()
+        self._start("where", self._dumps / "live").wait()
         if not once:
-            _say(f"\nLook around at {dashboard} or, in another terminal, try:")
-            click.echo(f"  {_ascdump()} tail --broker {self._broker} --from-start --core aiv:2 --data values")
-            click.echo(f"  {_ascdump()} timing {self._dumps}")
-            _say("Ctrl-C ends the demo.")
+            self._suggest(dashboard)
             daemon.wait()
+
+    def _suggest(self, dashboard: str) -> None:
+        _say(f"\nEarlier jobs have other faults. Look around at {dashboard} or, in another terminal, paste:")
+        click.echo(f"  cd {shlex.quote(str(self._dumps))} && PATH={shlex.quote(_scripts())}:$PATH")
+        _say("What ran, and what failed?")
+        click.echo(f"  ascdump runs --broker {self._broker}")
+        for question, command in _QUESTIONS.items():
+            _say(question)
+            click.echo(f"  ascdump {command} --labels labels.toml")
+        _say("\nCtrl-C ends the demo, and removes its files.")
 
     def _start(self, *arguments: object, **streams: Any) -> "subprocess.Popen[str]":
         command = [sys.executable, "-m", "collector", *map(str, arguments)]
@@ -128,9 +158,10 @@ def _free_port() -> int:
         return int(server.getsockname()[1])
 
 
-def _ascdump() -> str:
-    """As the user would call it, since the environment may not be active in another terminal."""
-    return sys.argv[0] if Path(sys.argv[0]).name == "ascdump" else f"{sys.executable} -m collector"
+def _scripts() -> str:
+    """The folder of the `ascdump` command, since the environment may not be active in another terminal."""
+    called = Path(sys.argv[0])
+    return str(called.absolute().parent) if called.name == "ascdump" else sysconfig.get_path("scripts")
 
 
 def _say(text: str) -> None:
