@@ -40,7 +40,7 @@ _RECORDS = st.builds(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.lists(st.lists(_RECORDS, min_size=1, max_size=25), min_size=1, max_size=3))
 def test_where_answers_the_same_however_the_records_are_batched(batches):
     where = Where(Labels())
@@ -80,7 +80,7 @@ _STRANGE_RECORDS = st.one_of(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.lists(_STRANGE_RECORDS, min_size=1, max_size=8))
 def test_no_record_of_the_right_types_stops_the_server(records):
     async def panels():

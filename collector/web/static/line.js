@@ -8,7 +8,9 @@ import { link, view } from "./view.js";
 
 export function line([number, timeUs, , , kind, text], [who, block, record, doubtful, cut]) {
   const filter = who && JSON.stringify({ core: coreFilter(who) });
-  const action = (changes, name) => link("a.action", changes, { tabindex: -1 }, name);
+  const isFiltered = view.search || view.kind;
+  const action = (changes, name) =>
+    link(name === "Link" ? "a.action.minor" : "a.action", changes, { tabindex: name === "Link" && -1 }, name);
   const element = h(
     `div.line.${kind}`,
     { "aria-current": record === view.line && "true", "data-doubtful": doubtful && "" },
@@ -16,7 +18,7 @@ export function line([number, timeUs, , , kind, text], [who, block, record, doub
     h("span.who", { "data-go": filter || null }, who, block !== null && h("span.faint", null, ` block ${block}`)),
     h("span.words", null, highlighted(visible(text)), cut > 0 && more(cut, [...text].length)),
     record && kind === "tensor" && action({ tab: "tensors", desc: "", record }, "Open"),
-    record && action({ search: "", kind: "", line: record }, view.search || view.kind ? "In context" : "Link"),
+    record && action({ search: "", kind: "", line: record }, isFiltered ? "In context" : "Link"),
   );
   return Object.assign(element, { number, record });
 }

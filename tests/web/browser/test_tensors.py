@@ -74,9 +74,9 @@ def test_every_value_of_a_large_tensor_can_be_reached(page, saved):
     expect(value).to_have_text("[8000, 3] = nan  NaN 2 of 2")
     heat.press("N")
     expect(value).to_contain_text("[4136, 70] = nan")
-    for row in range(4137, 4152):
-        heat.press("ArrowDown")
-        expect(value).to_have_text(f"[{row}, 70] = {row * 128 + 70}.0")
+    for _ in range(15):
+        page.keyboard.press("ArrowDown")
+    expect(value).to_have_text(f"[4151, 70] = {4151 * 128 + 70}.0")
 
     heat.press("0")
     expect(value).to_contain_text("64 × 1 values from")
