@@ -96,6 +96,12 @@ def test_junit(cli):
     assert "cannot read missing" in ElementTree.parse("out/result.xml").find(".//error").text
 
 
+def test_both_reports_can_go_in_one_folder(cli, tmp_path):
+    write_job("job")
+    cli.text("check", "job", "--junit", tmp_path / "out/result.xml", "--html", tmp_path / "out/result.html")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["result.html", "result.xml"]
+
+
 def test_a_command_is_run_and_judged(cli):
     write_job("job", fault=ASSERT)
     done = ascdump("check", "--format", "json", "--keep", "kept", "--", *COPY)

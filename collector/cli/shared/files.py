@@ -1,6 +1,7 @@
 """Files that commands write."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from collector.common.errors import AscdumpError
 @contextmanager
 def replacing(path: Path, head: bytes, flag: str) -> Iterator[BinaryIO]:
     """The file appears whole or not at all. It replaces only one that begins with `head`, so never an input."""
-    part = path.parent / f".ascdump-{os.getpid()}.part"
+    part = path.parent / f".ascdump-{secrets.token_hex(8)}.part"  # a command may write several in one folder
     try:
         if os.path.lexists(path) and not _is_earlier(path, head):
             raise AscdumpError(f"{path} exists and is not a file of this kind; choose another {flag}")
