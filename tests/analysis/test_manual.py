@@ -1,4 +1,4 @@
-"""The walks through docs/debugging.md and docs/golden.md give the output that they show."""
+"""The walks through the manual give the output that they show."""
 
 import re
 import shlex
@@ -21,7 +21,13 @@ def ageless(output):
 
 @pytest.mark.parametrize(
     ("page", "commands"),
-    [("debugging.md", {"diff", "show", "export", "where", "timing", "check-sort"}), ("golden.md", {"diff", "export"})],
+    [
+        ("debugging.md", {"diff", "show", "export", "where"}),
+        ("golden.md", {"diff", "export"}),
+        ("labels.md", {"check-sort"}),
+        ("ranks.md", {"where"}),
+        ("timing.md", {"timing"}),
+    ],
 )
 def test_the_examples(cli, monkeypatch, page, commands):
     Path("config").symlink_to(ROOT / "config")
