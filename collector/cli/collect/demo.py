@@ -72,6 +72,7 @@ class _Demo:
         from collector.sim.training import Training
 
         _say("The device is SIMULATED. The daemon, the broker, the dashboard and tail are the real ones.")
+        _say("Collecting some earlier jobs first...")
         for seed, (name, scenario) in enumerate(_EARLIER.items()):
             run_job(self._dumps / name, scenario, launches=1, seed=seed)
         Training("nan", cores=6, steps=10, faulty_step=7).run(self._dumps / "train", time.strftime("%Y%m%d%H%M%S"))
