@@ -51,7 +51,7 @@ class BrokerReader(Reader, Subscriber):
         Reader.__init__(self, Daemons.name, Daemons.why_empty)
         # One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us.
         host = hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
-        Subscriber.__init__(self, broker, host=host, in_passages=not needs.each_line, **options)
+        Subscriber.__init__(self, broker, host=host, wanted=wanted, in_passages=not needs.each_line, **options)
         self._hosts, self._wanted, self.needs = Filter(hosts), wanted, needs
 
     def __aiter__(self) -> AsyncIterator[Event]:

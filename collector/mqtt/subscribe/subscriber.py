@@ -79,11 +79,11 @@ class Subscriber:
         mentioned. With `index`, no records are read, but `indexes` are. For `in_passages`, see model/passages.py.
         The batches of a run that is not `wanted` come empty, at little cost, so that its flood delays no other.
         """
-        self._broker, self._wait, self._wanted = broker, wait, wanted
+        self._broker, self._wait = broker, wait
         self._subscription = Subscription(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
         self._subscription.wait_s, self._subscription.wants_index = None if follow else backlog_s, index
         self._subscription.in_passages = in_passages
-        self._subscription.wanted = lambda origin: self._wanted(origin)  # a subclass may replace it
+        self._subscription.wanted = wanted
         self._router = Router(self._subscription, records, data)
         is_on = {"records": records and not index, "data": data, f"replay/{self._subscription.client}": records}
         is_on["cores/+"] = cores
