@@ -26,7 +26,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
-from collector.model.records import Record, is_told
+from collector.model.records import Record, is_told, with_origin
 
 _INDEX, _TIMESTAMPS = "index.csv", "timestamps.csv"
 _ORIGIN_COLUMNS = "run rank device core_type core_id block_idx n desc name"
@@ -83,7 +83,7 @@ class Export(Dumps):
 
     def add(self, batch: Batch) -> None:
         super().add(batch)
-        for record in batch.records:
+        for record in with_origin(*batch):
             if record["kind"] in ("loss", "notice") or ("doubtful" not in record and self.chosen.matches(record)):
                 self._counts[record["kind"]] += 1
                 if record["kind"] == "timestamp":

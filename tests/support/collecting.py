@@ -32,8 +32,8 @@ class Collecting:
 
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
-        while self._task.done() or not condition():
-            if self._task.done():
+        while (has_crashed := self._task.done() and not self._task.cancelled()) or not condition():
+            if has_crashed:
                 self._task.result()
             if time.monotonic() > deadline:
                 pytest.fail(f"still waiting, after {len(self.records)} records: {self.records[-5:]}")

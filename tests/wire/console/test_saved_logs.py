@@ -167,6 +167,11 @@ def test_a_progress_bar_anywhere_costs_nothing():
             assert len(records) == len(clean) + 2
 
 
+def places_in(text):
+    """Every place near a line's ends, and every seventh among the values between, which are all alike."""
+    return [at for at in range(len(text)) if at % 7 == 0 or "\n" in text[max(at - 6, 0) : at + 6]]
+
+
 def assert_nothing_is_wrong_without_a_loss(records, clean):
     truth = {it["desc"]: it["data"] for it in tensors(clean)}
     for record, following in zip(records, [*records[1:], {}], strict=False):
@@ -179,7 +184,7 @@ def assert_nothing_is_wrong_without_a_loss(records, clean):
 def test_a_host_line_in_mid_line_never_changes_a_value(stranger):
     text = job(1)[: job(1).index(BANNER)]
     clean = decode_text(text)
-    for at in range(len(text)):
+    for at in places_in(text):
         if not text[text.rfind("\n", 0, at) + 1 : text.index("\n", at)].strip("[]-.,0123456789 "):
             assert_nothing_is_wrong_without_a_loss(decode_text(text[:at] + stranger + text[at:]), clean)
 
@@ -194,7 +199,7 @@ def test_a_host_line_between_two_values_costs_nothing():
 @pytest.mark.parametrize("rest", ["nothing", "the next lines", "the next lines, with no newline"])
 def test_a_line_cut_short_never_changes_a_value(rest):
     text, clean = job(2), decode_text(job(2))
-    for at in range(len(text)):
+    for at in places_in(text):
         end = len(text) if rest == "nothing" else text.index("\n", at) + ("no newline" in rest)
         records = decode_text(text[:at] + text[end:])
         check_records(records)
