@@ -95,6 +95,7 @@ class FileReader:
         self._cores: defaultdict[str, list[CoreState]] = defaultdict(list)
         #: Snapshots that the user names are of one workspace, as are those of one folder.
         self._workspaces: dict[str | None, tuple[str, Decoder]] = {}
+        self._walked = {item.folder for item in inputs if not item.named}
         #: Which pack, archive or jsonl file each run came from first.
         self._holders: dict[str, Input] = {}
         #: When each core of a run last wrote, as far as the input has been read.
@@ -165,7 +166,8 @@ class FileReader:
             yield from _with_origins(run, Decoder(), [Decoded(cut), opened.damage()])
             return
         if decoder.spans_files:
-            run, decoder = self._workspaces.setdefault(None if item.named else item.folder, (item.name, decoder))
+            folder = item.folder if item.folder in self._walked else None
+            run, decoder = self._workspaces.setdefault(folder, (item.name, decoder))
             ending = Ending.SNAPSHOT
         elif is_jobs:
             number_on(decoder, self._cores[run])
@@ -297,12 +299,13 @@ def _is_part_of_a_run(name: str) -> bool:
 
 
 def _earlier_siblings_first(inputs: list[Input]) -> list[Input]:
-    by_path = {item.path: item for item in inputs}
+    """Each file comes once. One that is named stays so, though its folder is named too."""
+    by_path = {item.path: item for item in sorted(inputs, key=lambda it: it.named)}
     ordered: dict[Path, Input] = {}
     for item in inputs:
         if (name := names.earlier_name(item.path.name)) and (earlier := by_path.get(item.path.with_name(name))):
             ordered.setdefault(earlier.path, earlier)
-        ordered.setdefault(item.path, item)
+        ordered.setdefault(item.path, by_path[item.path])
     return list(ordered.values())
 
 

@@ -19,3 +19,10 @@ def test_an_unreadable_folder_does_not_hide_the_others(tmp_path, monkeypatch):
         inputs = list_inputs([tmp_path], errors.append)
     assert [item.name for item in inputs] == ["a/file", "z/file"]
     assert ["private (Permission denied)" in str(error) for error in errors] == [True]
+
+
+def test_a_named_file_stays_named_when_its_folder_is_named_too(tmp_path):
+    for name in ("bug.ascdump", "other.tar"):
+        (tmp_path / name).touch()
+    for paths in ([tmp_path, tmp_path / "bug.ascdump"], [tmp_path / "bug.ascdump", tmp_path]):
+        assert [(it.name, it.named) for it in list_inputs(paths)] == [("bug.ascdump", True), ("other.tar", False)]
