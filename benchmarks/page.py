@@ -34,7 +34,7 @@ async def _follow(web, tab, folder, work):
             await socket.send_str("")
 
     async with aiohttp.ClientSession() as client, client.ws_connect(f"{web.url}api/feed") as socket:
-        await socket.send_json({"serial": 1, "query": {"tab": tab}})
+        await socket.send_json({"serial": 1, "query": {"tab": tab}, "version": 2})
         _write(folder, [first], 0)
         await until(lambda run: run["caught_up"])
         before_s, before = cpu_s(web), shown["run"]["records"]

@@ -8,6 +8,7 @@ sees fewer frames, each up to date. A frame with nothing but the serial says tha
 import asyncio
 import time
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
 from aiohttp import WSMsgType, web
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from collector.analysis.arrange import plain_number
 from collector.common.backports import TaskGroup
 from collector.common.errors import AscdumpError
+from collector.web import version1
 from collector.web.library import Library
 from collector.web.log import as_page
 from collector.web.overview import fleet_panel, run_panel
@@ -36,6 +38,8 @@ class _Request(msgspec.Struct):
     #: Frames repeat it, so that the browser can tell those made for an earlier query.
     serial: int
     query: Query
+    #: Of the panels.
+    version: Literal[1, 2] = 1
 
 
 def to_json(value: object) -> bytes:
@@ -77,7 +81,7 @@ class Feed:
                     break
                 if showing:
                     showing.cancel()
-                self._serial, showing = request.serial, tasks.create_task(self._show(request.query))
+                self._serial, showing = request.serial, tasks.create_task(self._show(request))
             for task in filter(None, (beating, showing)):
                 task.cancel()
 
@@ -91,8 +95,8 @@ class Feed:
         with suppress(ConnectionError):
             await self._socket.send_str(msgspec.json.encode(parts).decode())
 
-    async def _show(self, query: Query) -> None:
-        frames = _Frames(self._library, query)
+    async def _show(self, request: _Request) -> None:
+        frames = _Frames(self._library, request.query, request.version)
         while True:
             await self._drawn.wait()
             if frame := await frames.next():
@@ -104,8 +108,8 @@ class Feed:
 class _Frames:
     """Those for one query."""
 
-    def __init__(self, library: Library, query: Query) -> None:
-        self._library, self._query, self._errors = library, query, dict[str, str]()
+    def __init__(self, library: Library, query: Query, version: int) -> None:
+        self._library, self._query, self._version, self._errors = library, query, version, dict[str, str]()
         for key in ("core", "kind"):  # one that is wrong leaves the other in force
             try:
                 Query(**{key: getattr(query, key)}).filter()
@@ -122,6 +126,8 @@ class _Frames:
         library, query = self._library, self._query
         entry = library.find(query.named)
         scene = entry and await Scene.of(library, entry, query)
+        if scene and self._version == 1:
+            scene = scene.or_newest_run()
         if (shown := (scene.recording.id, scene.run.id) if scene else None) != self._shown:
             self._shown, self._lines_to, self._panels_at = shown, None, 0
         frame = {}
@@ -133,6 +139,8 @@ class _Frames:
             panels["opening"] = _opening(library.open(entry.job)) if entry and not scene else None
             if scene and query.tab in TABS:
                 panels[query.tab] = await TABS[query.tab](scene) or None
+            if self._version == 1:
+                await version1.convert(panels, library, scene)
             frame = {name: part for name, it in panels.items() if self._sent.get(name) != (part := to_json(it))}
             self._sent |= frame
             pause = min(max(_PANELS_EVERY_S, (time.thread_time() - began) / _SHARE), _LONGEST_PAUSE_S)

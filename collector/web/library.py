@@ -16,6 +16,7 @@ from collector.model.cores import run_of
 from collector.model.filters import Filter
 from collector.model.index import JUST_AFTER_US, Index, Start
 from collector.model.labels import Labels
+from collector.model.records import Record
 from collector.mqtt.subscribe.subscriber import Subscriber
 from collector.reading.broker import BrokerReader, Daemons
 from collector.reading.listing import JobSummary, ListedJob, Listing, jobs_in
@@ -68,6 +69,8 @@ class Library:
         self.listed = asyncio.Event()
         #: Where the jobs are, and what keeps some from being listed.
         self.name, self.warnings = "", list[str]()
+        #: By host and collector, why it may hold more than is listed.
+        self.remarks: dict[tuple[str, str], list[Record]] = {}
         self.source: Literal["broker", "store", "files"] = "files"
         self.fleet: Fleet | None = None
         self.progress: Callable[[], tuple[int, int]] = lambda: (0, 0)
@@ -134,6 +137,7 @@ class Library:
         """A daemon that does not answer keeps the index that it gave last."""
         online = self.fleet.extents() if self.fleet else {}
         for index in indexes:
+            self.remarks[index.host, index.collector] = index.remarks
             if index.is_known:
                 self._indexes[index.host, index.collector] = index
                 if before_its_upgrade := self._unindexed.pop(index.epoch, None):
@@ -215,9 +219,9 @@ class Library:
                     await recording.caught_up.wait()
         return recording
 
-    def is_behind(self, entry: Entry, recording: Recording) -> bool:
+    def unread(self, entry: Entry, recording: Recording) -> dict[tuple[str, str], int]:
         source = next((it.source for it in self._open if it.recording is recording), None)
-        return bool(source and entry.earlier and entry.rate and source.is_behind(entry.earlier))
+        return source.unread(entry.earlier) if source and entry.earlier and entry.rate else {}
 
     def _is_outdated(self, opened: _Open, job: ListedJob, now: float) -> bool:
         return now - opened.opened_at > _RETRY_S if opened.recording.error else not opened.source.holds(job)

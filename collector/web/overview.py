@@ -83,7 +83,7 @@ def run_panel(scene: Scene) -> dict[str, object]:
     recording, entry, run = scene.recording, scene.entry, scene.run
     counts = {it.id: scene.counts(it) for it in scene.runs}
     launches = [launch for it in scene.runs for launch in it.launches or ()]
-    behind = scene.library.is_behind(entry, recording)
+    behind = bool(scene.library.unread(entry, recording))
     # Where a core or a rank was last seen says nothing while it is writing, or while we have more to read.
     is_current = recording.caught_up.is_set() and not behind
     totals = sum(counts.values(), Counter[str]())

@@ -93,11 +93,15 @@ class StoredJob(Reader):
     def skipped(self) -> int:
         return self._source.skipped if isinstance(self._source, Following) else 0
 
-    def is_behind(self, job: ListedJob) -> bool:
-        """Whether it has yet to read some of what `job` lists."""
+    def unread(self, job: ListedJob) -> dict[tuple[str, str], int]:
+        """By host and collector, how many messages it is short of the last that `job` lists."""
         if not isinstance(self._source, Following):
-            return False
-        return any(run.summary.last_seq > self._source.read_to.get(run.origin["epoch"], 0) for run in job.runs)
+            return {}
+        return {
+            (origin["host"], origin["collector"]): count
+            for origin, summary, _ in sorted(job.runs, key=lambda run: run.summary.last_seq)
+            if (count := summary.last_seq - self._source.read_to.get(origin["epoch"], 0)) > 0
+        }
 
 
 def _last_seqs(job: ListedJob) -> list[int]:

@@ -154,7 +154,7 @@ async def test_the_page_and_where_agree_about_a_hole(start_broker, scratch, serv
         [told] = json.loads(ascdump("where", "--broker", broker.url, "--format", "json").stdout)["runs"]
         url = serve("--broker", broker.url).url
         async with aiohttp.ClientSession() as client, client.ws_connect(f"{url}api/feed") as socket:
-            await socket.send_json({"serial": 1, "query": {"tab": "where"}})
+            await socket.send_json({"serial": 1, "query": {"tab": "where"}, "version": 2})
             shown = {}
             while not (shown.get("run") and shown["run"]["caught_up"]):
                 shown |= await socket.receive_json()

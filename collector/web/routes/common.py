@@ -47,7 +47,7 @@ async def scene_of(request: web.Request, query: Query | None = None) -> Scene:
     if entry := await library.wait_for(query.named, _LIST_PATIENCE_S):
         await library.read(entry.job)
         if scene := await Scene.of(library, entry, query):
-            return scene
+            return scene.or_newest_run()
     raise Absent(f"{query.named or 'the newest run'} is not here; choose another")
 
 

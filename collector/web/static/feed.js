@@ -17,7 +17,7 @@ export function openFeed({ onFrame, onState }) {
     const { run, job, tab, core, kind, search, record, stamps } = view;
     const numbers = ["desc", "launch"].map((key) => [key, view[key] === "" ? null : Number(view[key])]);
     const query = { run, job, tab, core, kind, search, record, stamps, ...Object.fromEntries(numbers), ...jobs };
-    socket.send(JSON.stringify({ serial, query }));
+    socket.send(JSON.stringify({ serial, query, version: 2 }));
   }
 
   function connect() {
