@@ -107,13 +107,14 @@ def tail():
 
 
 def answers():
-    work = job(_A_CORE, tensor_bytes=128, mixed=True)
-    with rig() as parts:
-        work.write(folder := parts.folder / "job")
-        asked = {
-            f"`{it.__name__}`, on mixed records": partial(it, work, folder) for it in (readers.where, readers.timing)
-        }
-        compare(asked, partial(daemon_rate, work, data=True), _RATE, "the daemon", aim=1, runs=2)
+    for kinds, work, commands in (
+        ("printf", job(_A_CORE), [readers.where]),
+        ("mixed records", job(_A_CORE // 2, tensor_bytes=128, mixed=True), [readers.where, readers.timing]),
+    ):
+        with rig() as parts:
+            work.write(folder := parts.folder / "job")
+            asked = {f"`{it.__name__}`, on {kinds}": partial(it, work, folder) for it in commands}
+            compare(asked, partial(daemon_rate, work, data=True), _RATE, "the daemon", aim=1, runs=2)
 
 
 def logs():

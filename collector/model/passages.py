@@ -4,13 +4,15 @@ In each stretch of printfs from one core and block, those between the first and 
 Its `text` is all of theirs, its `count` says how many they were, and its other fields are the earliest one's.
 """
 
+from collections.abc import Sequence
 from itertools import groupby, repeat
 from operator import attrgetter
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from collector.model.messages import decode_records
+from collector.model.messages import PackedList, decode_records
+from collector.model.packed import Item, Packed, unpack
 from collector.model.records import BLOCK_HEAD, HEAD_OPENINGS, CoreType, Record
 
 
@@ -33,6 +35,13 @@ def decode_in_passages(raw: Raw) -> list[Record]:
         return decode_records(raw)
     stretches = groupby(printfs, attrgetter("core_id", "block_idx", "core_type"))
     return [record for _, stretch in stretches for record in _joined(list(stretch))]
+
+
+def unpack_in_passages(items: Sequence[Item]) -> list[Record]:
+    printfs = [item for item in items if type(item) is Packed and item.printfs == item.count]
+    if len(printfs) < len(items):
+        return unpack(items)
+    return decode_in_passages(PackedList([it.records for it in printfs], sum(it.count for it in printfs)).raw())
 
 
 def _joined(printfs: list[_Printf]) -> list[Record]:

@@ -66,7 +66,7 @@ class Files(Reader):
     def __iter__(self) -> Iterator[Batch]:
         from collector.sources.offline import FileReader, list_inputs, stop
 
-        self._reader = FileReader(inputs := list_inputs(self.paths), stop)
+        self._reader = FileReader(inputs := list_inputs(self.paths), stop, in_passages=not self.needs.each_line)
         self._size = sum(item.size for item in inputs)
         batches = starmap(Batch, self._reader)
         return with_launches(batches) if self.needs.launches else batches

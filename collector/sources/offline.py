@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn
 
 from collector.common.errors import AscdumpError, NoOutput
 from collector.model.cores import Writer
+from collector.model.passages import unpack_in_passages
 from collector.model.records import Origin, Record, loss
 from collector.model.runs import origin_of
 from collector.sources.files import ARCHIVE, FileView, Shrank
@@ -85,8 +86,10 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
 class FileReader:
     """One pass over `inputs`. A file that cannot be read is passed to `on_error`, which may raise or go on."""
 
-    def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None]) -> None:
-        self._inputs, self._on_error = inputs, on_error
+    def __init__(
+        self, inputs: list[Input], on_error: Callable[[AscdumpError], None], in_passages: bool = False
+    ) -> None:
+        self._inputs, self._on_error, self._in_passages = inputs, on_error, in_passages
         self.recognised = 0
         self._is_in_archive = False
         self._bytes_before = 0
@@ -123,7 +126,13 @@ class FileReader:
                 self._on_error(error)
             self._bytes_before, self._reading = self._bytes_before + item.size, None
         for name, decoder in self._workspaces.values():
-            yield from _with_origins(name, decoder, decoder.finish())
+            yield from self._with_origins(name, decoder, decoder.finish())
+
+    def _with_origins(self, run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
+        for some in decoded:
+            if some.items:
+                records = unpack_in_passages(some.items) if self._in_passages else some.records
+                yield origin_of(run, decoder.generation, decoder.device, some.part), records
 
     def _read_stdin(self, item: Input) -> Batches:
         """It is read whatever it holds, since what is still to come cannot be known. Empty lists show that it idles."""
@@ -163,7 +172,7 @@ class FileReader:
         run, ending = item.folder if is_jobs else item.name, Ending.FINAL
         if decoder is None:
             cut = [loss("truncated", f"{item.path.name} ends within its head", size=size)] if size else []
-            yield from _with_origins(run, Decoder(), [Decoded(cut), opened.damage()])
+            yield from self._with_origins(run, Decoder(), [Decoded(cut), opened.damage()])
             return
         if decoder.spans_files:
             folder = item.folder if item.folder in self._walked else None
@@ -175,7 +184,7 @@ class FileReader:
         if isinstance(decoder, StreamDecoder):
             decoder.learn(size, self._resends_in(item.path.parent))
         self._reading = _Metered(opened.view_for(decoder), item.size)
-        yield from _with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
+        yield from self._with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
 
     def _as_collection(self, item: Input, content: FileView) -> Batches | None:
         """Its batches, if it is a file that holds whole runs."""
@@ -231,12 +240,6 @@ def _skim(path: Path) -> bool | None:
         if isinstance(decoder := opened.detect(), StreamDecoder):
             return decoder.skim(opened.view_for(decoder))
     return None
-
-
-def _with_origins(run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
-    for some in decoded:
-        if some.items:
-            yield origin_of(run, decoder.generation, decoder.device, some.part), some.records
 
 
 class _Metered:

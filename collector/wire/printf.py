@@ -8,6 +8,7 @@ A `%s` slot holds the distance from itself to its text.
 
 import re
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 from collector.wire.conversions import PATTERN, Conversion
@@ -47,7 +48,8 @@ def render(buf: bytes, field: int, end: int) -> Rendered:
         elif used + needed > count:
             continue
         else:
-            conversion = _conversion(match, list(slots[used : used + needed - 1]))
+            stars = slots[used : used + needed - 1]
+            conversion = _conversion(match[0], stars)
             used += needed
             if conversion.letter == "s":
                 start = field + 8 * used + slots[used - 1]
@@ -79,7 +81,10 @@ def to_text(raw: bytes) -> str:
     return text
 
 
-def _conversion(match: re.Match[bytes], stars: list[int]) -> Conversion:
+@lru_cache(maxsize=64)
+def _conversion(typed: bytes, star_slots: tuple[int, ...]) -> Conversion:
+    match, stars = PATTERN.match(typed), list(star_slots)
+    assert match
     flags, width = match[1].decode(), _amount(match[2] or b"", stars)
     precision = -1 if match[3] is None else _amount(match[3], stars)
     letter = match[5].decode()
