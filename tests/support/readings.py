@@ -9,7 +9,7 @@ from tests.support.decoding import agrees, from_kernel, reasons
 
 _TYPES = (tlv.PRINTF, tlv.TENSOR, tlv.SHAPE, tlv.ASSERT, tlv.TIMESTAMP)
 #: The search then gives up, and a gap counts as having left a trace.
-_MAX_DEAD_ENDS = 200
+_MAX_DEAD_ENDS = 5000
 
 
 def count_readings(data, most=2):
