@@ -41,7 +41,7 @@ class Drift(Stored):
             buf = view.read(start, window)
             is_last = start + len(buf) >= view.size
             walker = Walker(tlv.SCALAR, buf, length, ending > Ending.OPEN if is_last else window > length)
-            gaps, size, at_skip = self._scan(view, start, walker, holds_last=is_last and ending is Ending.OPEN)
+            gaps, size, at_skip = self._scan(view, start, walker, goes_on=not is_last or ending is Ending.OPEN)
             if size or is_last:
                 break
             window *= 4
@@ -59,7 +59,7 @@ class Drift(Stored):
             steps.insert(0, announce(notice("may_repeat", _NO_RING)))
         return steps, end, lap
 
-    def _scan(self, view: View, start: int, walker: Walker, *, holds_last: bool) -> tuple[Gaps, int, bool]:
+    def _scan(self, view: View, start: int, walker: Walker, *, goes_on: bool) -> tuple[Gaps, int, bool]:
         """The gaps in the walker's bytes up to their first SKIP, how far that is, and whether there was one."""
         buf, length = walker.buf, walker.ring_length
         look_back = min(start, 3 * length, _MAX_LOOK_BACK)
@@ -71,7 +71,8 @@ class Drift(Stored):
             bounds, resume = walker.damage(chain) if chain.stop is Stop.BROKEN else (chain.bounds, chain.reach)
             head = find_head(buf[: resume + HEAD_BYTES], bounds[-1]) if chain.stop is Stop.BROKEN else None
             last = bounds[-1]
-            is_stale = chain.stop is Stop.BROKEN and head is None and resume > last
+            is_damaged = chain.stop is Stop.BROKEN and head is None
+            is_stale = is_damaged and resume > last
             is_stale = is_stale and _is_left_over(buf[last:resume], earlier + buf[:last], length)
             previous = None
             for first, end in pairwise(bounds):
@@ -81,7 +82,13 @@ class Drift(Stored):
                     gaps.doubted.append((start + (first if previous is None else previous), start + end))
                 seen.add(record)
                 previous = first
-            if chain.stop is Stop.BROKEN and head is None and previous is not None and view.size > length:
+            if goes_on and previous is not None:
+                # Only what follows a record shows that it is torn, and the append that holds it is a ring long.
+                may_have_wrapped = view.size > length or start + last >= self.repeats_from
+                is_cut_off = may_have_wrapped and (chain.stop is Stop.END or resume == last)
+                if is_cut_off or (is_damaged and start + len(buf) == view.size <= length):
+                    return gaps, previous, False
+            if is_damaged and previous is not None and view.size > length:
                 is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
                 gaps.dropped += [(start + previous, start + last)] if is_torn else []
                 gaps.doubted.append((start + previous, start + last))

@@ -108,6 +108,17 @@ def test_no_record_is_invented(seed):
     assert case_of(seed).verdict(whole) == "announced"
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(175, id="a read ends just after it"),
+        pytest.param(1280, id="it opens the file, and a read ends within its append"),
+    ],
+)
+def test_a_torn_record_after_a_gap_waits_for_the_bytes_that_show_it(seed):
+    assert case_of(seed).verdict(cut_anywhere) == "announced"
+
+
 def test_a_doubt_that_lasts_for_many_laps_is_not_cut_within_a_record():
     assert case_of(6117).verdict(whole) == "announced"
 
