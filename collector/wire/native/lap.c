@@ -64,6 +64,7 @@ static void follow(Track *track, Span span, size_t at, size_t ring) {
     if (is_type(type_of(record)))
         track->stop = is_fragment(type) || is_type(type_of(record_at(span, track->reach))) ? STRANGE : BROKEN;
     else if (at == span.size || (is_type(type) && length < ring && track->reach > span.size)) track->stop = END;
+    else if (type == SKIP && at >= ring && word(span, at - ring) == word(span, at)) track->stop = STRANGE; /* old? */
     else track->stop = type == SKIP && length % 8 == 0 && length >= 8 && length < ring - 8 ? SKIPPED : BROKEN;
 }
 

@@ -211,7 +211,10 @@ class Lap:
         if track.stop is Stop.SKIP and self._is_left_over(track.last + 8, track.reach):
             if first <= track.reach <= last:
                 yield track.last, track.reach
-            last = min(last, track.reach - self._length)
+            # A newline in padding can pass for a SKIP, and the next lap's re-send can begin with it.
+            a_lap_before = track.last - self._length
+            if a_lap_before < 0 or self._view.read(a_lap_before, 8) != self._view.read(track.last, 8):
+                last = min(last, track.reach - self._length)
         ends_in_head = all(size_at(old, self._length - 8) for old in self._before[:1])
         for at in map(int, track.between(first - 8, last + 1)):
             if at >= first:
@@ -309,8 +312,21 @@ class Lap:
         if (at := self._track.before(max(equal_from, 1))) >= w:
             return True
         if at not in self._decodes:
-            self._decodes[at] = decodes(self._view, at)
+            self._decodes[at] = decodes(self._view, at) and not self._is_torn_tensor(at)
         return self._decodes[at]
+
+    def _is_torn_tensor(self, at: int) -> bool:
+        """Whether a tensor ends in the lap before's bytes, with a record's start among them, and comes again whole."""
+        start, size = self._view.read(at, 72), size_at(self._view, at)
+        if len(start) < 72 or start[0] != tlv.TENSOR or at + size > min(self._length, self._view.size):
+            return False
+        data_end = at + 72 + (tlv.U32.unpack_from(start, 68)[0] or size - 72)  # what follows is padding, and so old
+        bounds, old_from = self._old_bounds, max(at + 8, self._equal_from(at + size))
+        inside = bounds[(bounds >= old_from) & (bounds + 16 <= data_end)].tolist()
+        if not any(size_at(self._view, it) for it in inside):
+            return False
+        rs = bounds[(bounds > at + size) & (bounds <= self._view.size)]
+        return any(self._is_torn(at, r) for r in rs[self._each_equal_from(rs) <= at + size].tolist())
 
     def _is_record(self, at: int) -> bool:
         start = self._view.read(at, tlv.CHECKED_BYTES)

@@ -5,7 +5,7 @@ may have to allow that the kernel wrote those very bytes, but then it did so at 
 """
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from operator import eq
 
 from collector.wire import tlv
@@ -59,7 +59,10 @@ def _comes_again_whole(buf: bytes, at: int, size: int) -> bool:
     end, torn = at + size, buf[at + 8 : at + size]
     olds = _some(buf[it + 8 - len(torn) : it + 8] for it in _places(buf[:at], buf[end - 8 : end + 24], size))
     wholes = _some(buf[it + 8 : it + size] for it in _places(buf, buf[at : at + 8], end) if it + size <= len(buf))
-    likeliest = sorted(olds - {torn}, key=lambda old: (-sum(map(eq, old, torn)), old))[:_MAX_OLDS]
+    alike = sorted(olds - {torn}, key=lambda old: (-sum(map(eq, old, torn)), old))
+    # One that was nearly whole is most like the records of its own call site, and has only its end from the old one.
+    ending_alike = sorted(alike, key=lambda old: -sum(takewhile(bool, map(eq, old[::-1], torn[::-1]))))
+    likeliest = {*alike[:_MAX_OLDS], *ending_alike[:1]}
     return any(is_mix(torn, whole, [old]) for old in likeliest for whole in wholes - {torn})
 
 

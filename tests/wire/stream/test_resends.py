@@ -98,6 +98,7 @@ def test_the_compiled_search_finds_the_same_readings_in_damaged_laps_too():
         pytest.param(18, id="a torn record among too many readings"),
         pytest.param(853, id="a torn record with its format and none of its arguments"),
         pytest.param(1028, id="a torn record with half of its format"),
+        pytest.param(6934, id="a torn record that lacks only the end of its format"),
         pytest.param(1796, id="a torn record over a lap that the runtime skipped"),
         pytest.param(1904, id="a new record that is a mix of two readings of the lap before"),
         pytest.param(175, id="an old head after a dropped append"),
@@ -117,6 +118,15 @@ def test_no_record_is_invented(seed):
 )
 def test_a_torn_record_after_a_gap_waits_for_the_bytes_that_show_it(seed):
     assert case_of(seed).verdict(cut_anywhere) == "announced"
+
+
+@pytest.mark.parametrize("seed", [pytest.param(5254, id="in its data"), pytest.param(7850, id="in its head")])
+def test_a_tensor_with_the_start_of_an_old_record_is_torn(seed):
+    assert case_of(seed).verdict(whole) == "exact"
+
+
+def test_a_newline_that_opens_the_next_re_send_does_not_end_the_lap():
+    assert case_of(5235).verdict(whole) in ("exact", "announced")
 
 
 def test_a_doubt_that_lasts_for_many_laps_is_not_cut_within_a_record():
