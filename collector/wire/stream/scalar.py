@@ -74,6 +74,7 @@ class ScalarPlanner(Stored, tag="scalar"):
     #: By every reading, all from `offset` up to here is new records.
     plain_until: int = 0
     #: Records are in doubt, and a few more bytes seldom change that. We look again at this size, or at rest.
+    #: With all of the file planned, it says that the rest of an append has yet to come.
     next_look: int = 0
     #: What we have dropped of a lap that had not ended, and which its re-send must therefore cover.
     removed: Span | None = None
@@ -98,6 +99,9 @@ class ScalarPlanner(Stored, tag="scalar"):
         if view.size - self.seen_size == self.ring_length:
             self.crossings = [*self.crossings[-3:], view.size]
         self.seen_size = view.size
+        if ending is Ending.FINAL and self.offset == view.size < self.next_look:
+            self.next_look = 0
+            return [announce(loss("truncated", _CUT_SHORT))]
         while self.offset < view.size and (ending > Ending.OPEN or view.size >= self.next_look):
             before, self.next_look = (self.offset, self.paths), 0
             steps = self._plan_adrift(view, ending) if self.drift else self._plan_plain(view, ending)
@@ -244,6 +248,8 @@ class ScalarPlanner(Stored, tag="scalar"):
             self.unconfirmed = max(torn), self.removed[0]
         if ending is Ending.FINAL and is_cut_short and self.offset == size:
             steps.append(announce(loss("truncated", _CUT_SHORT)))
+        elif ending > Ending.OPEN and is_cut_short and self.offset == size:
+            self.next_look = size + 1
         if self.removed and len(self.paths) == 1 and self.removed[0] >= self.paths[0].start:
             self.resends = True
         if doubted := gaps.after(self.offset).doubted:

@@ -129,6 +129,10 @@ def test_a_newline_that_opens_the_next_re_send_does_not_end_the_lap():
     assert case_of(5235).verdict(whole) in ("exact", "announced")
 
 
+def test_a_file_that_ends_within_an_append_says_so_after_a_stall_too():
+    assert reasons(stalling(case_of(1379))) == ["truncated"]
+
+
 def test_a_doubt_that_lasts_for_many_laps_is_not_cut_within_a_record():
     assert case_of(6117).verdict(whole) == "announced"
 
