@@ -85,9 +85,10 @@ class Drift(Stored):
             if goes_on and previous is not None:
                 # Only what follows a record shows that it is torn, and the append that holds it is a ring long.
                 may_have_wrapped = view.size > length or start + last >= self.repeats_from
-                is_cut_off = may_have_wrapped and (chain.stop is Stop.END or resume == last)
-                if is_cut_off or (is_damaged and start + len(buf) == view.size <= length):
+                if may_have_wrapped and (chain.stop is Stop.END or resume == last):
                     return gaps, previous, False
+                if is_damaged and start + len(buf) == view.size <= length:
+                    return gaps, at, False  # with those before it, or the damage would first pass for a gap
             if is_damaged and previous is not None and view.size > length:
                 is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
                 gaps.dropped += [(start + previous, start + last)] if is_torn else []

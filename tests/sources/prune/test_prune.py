@@ -51,6 +51,8 @@ class Host:
             async with daemon.running():
                 source = daemon.source
                 await daemon.until(lambda: source.behind_since == float("inf") and not (shelve and source.awake()))
+                if shelve:  # they leave its memory before the commit
+                    await daemon.until(lambda: not Visitor(self.state).look(lambda tables: tables.cursors(source.name)))
                 if publish:
                     daemon.store.sent["records"] = daemon.store.spans["records"].last
 
