@@ -26,7 +26,7 @@ def is_shown_as(written, shown):
     return values.size == got.size and np.allclose(got, values, rtol=0, atol=1e-6, equal_nan=True)
 
 
-@pytest.mark.parametrize("console", CONSOLES, ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("console", CONSOLES, ids=[path.parent.name for path in CONSOLES])
 def test_all_that_the_console_shows_is_read_as_it_was_written(console):
     text = console.read_bytes()
     records = decode_text(text)
