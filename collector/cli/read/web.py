@@ -1,7 +1,6 @@
 """`ascdump web`"""
 
 import asyncio
-import gc
 import os
 import re
 import secrets
@@ -107,7 +106,6 @@ async def _serve(library: "Library", fill: Callable[[], Awaitable[None]], addres
 
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    gc.set_threshold(50_000)  # a message is thousands of objects without cycles; let it die before looking for any
     token = _given_token() or (None if is_loopback(address.host) else secrets.token_urlsafe(24))
     async with serving(library, address, token) as bound:
         if bound.host in ("0.0.0.0", "::"):
