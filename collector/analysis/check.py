@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from typing_extensions import TypedDict
 
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.analysis.nonfinite import finding_in
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
@@ -99,7 +99,7 @@ class Check:
     def __init__(self, labels: Labels, chosen: Filter, fail_on: Collection[Fault] = BY_DEFAULT) -> None:
         self._labels, self._chosen, self._fail_on = labels, chosen, fail_on
         self._runs: dict[str, _Checked] = {}
-        self._gaps = Gaps(chosen)
+        self._gaps = DataGaps(chosen)
         #: The descs with -inf, of which no label says whether they are masks.
         self._masks: set[int] = set()
 

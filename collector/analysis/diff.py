@@ -21,7 +21,7 @@ from collector.analysis.golden.comparison import Comparison
 from collector.analysis.golden.doubted import place_despite_doubt
 from collector.analysis.golden.placing import place
 from collector.analysis.golden.survey import LocatedDumps, open_references, surveys
-from collector.analysis.tally import DescSummary, Finding, Tally
+from collector.analysis.tally import DescSummary, DiffFinding, Tally
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels, TensorLabel
@@ -38,7 +38,7 @@ class Rounding(TypedDict):
 
 class DiffResult(TypedDict):
     equal: bool
-    first: Finding | None
+    first: DiffFinding | None
     descs: list[DescSummary]
     warnings: list[str]
     #: How each golden array was cut and shared, for the user to check.

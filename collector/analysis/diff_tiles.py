@@ -9,14 +9,14 @@ from collector.analysis.diff import Diff, DiffResult, pair_of
 from collector.analysis.dumps import Dump, Dumps, Place
 from collector.analysis.findings import Pair, Side, judge
 from collector.analysis.golden.comparison import MapTile
-from collector.analysis.tally import Finding
+from collector.analysis.tally import DiffFinding
 from collector.model.cores import Writer, writer_of
 from collector.tensors.compare import Tolerance
 
 State = Literal["right", "missing", "wrong"]
 
 
-class Tile(NamedTuple):
+class BarePair(NamedTuple):
     """A pair without its values."""
 
     place: Place
@@ -33,7 +33,7 @@ class Tile(NamedTuple):
 
 class TiledDiff(Diff):
     def result(self) -> DiffResult:
-        self._tiles = defaultdict[int, list[Tile]](list)
+        self._tiles = defaultdict[int, list[BarePair]](list)
         return super().result()
 
     def _count(self, pair: Pair) -> None:
@@ -43,9 +43,9 @@ class TiledDiff(Diff):
         bare = {name: dump._replace(record={"kind": "tensor"}) for name, dump in dumps.items()}
         comparison = self._comparisons.get(pair.place.desc)
         placed = comparison.map_tile(pair) if comparison else None
-        self._tiles[pair.place.desc].append(Tile(pair.place, pair.tile, pair.launch, record, bare, placed))
+        self._tiles[pair.place.desc].append(BarePair(pair.place, pair.tile, pair.launch, record, bare, placed))
 
-    def tiles(self, desc: int) -> list[tuple[Tile, State]]:
+    def tiles(self, desc: int) -> list[tuple[BarePair, State]]:
         """After `result`."""
         differing = self._tallies[desc].differing()
         return [
@@ -53,14 +53,14 @@ class TiledDiff(Diff):
             for it in self._tiles[desc]
         ]
 
-    def look_at(self, tile: Tile) -> tuple[Pair, Tolerance, Finding | None]:
+    def look_at(self, tile: BarePair) -> tuple[Pair, Tolerance, DiffFinding | None]:
         """The pair as it was judged, and how its sides differ."""
         tally = self._tallies[tile.place.desc]
         pair, tolerance = tally.as_judged(self._pair(tile))
         fault = judge(pair, tolerance)
         return pair, tolerance, tally.finding(pair, fault, tolerance) if fault else None
 
-    def _pair(self, tile: Tile) -> Pair:
+    def _pair(self, tile: BarePair) -> Pair:
         if not tile.dumps:
             return Pair(tile.place, 0, None, Side(np.empty(0)), tile.launch, tile.number)
         if comparison := self._comparisons.get(tile.place.desc):

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple, cast
 
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.analysis.hints import CubeDumps
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
@@ -140,7 +140,7 @@ class Dumps(ExitStack):
         self._untagged = False
         #: In a linear workspace, the slot of the first cube core.
         self._first_cube_slot = 0
-        self._gaps, self._descs = Gaps(EVERYTHING), Filter(descs=chosen.descs)
+        self._gaps, self._descs = DataGaps(EVERYTHING), Filter(descs=chosen.descs)
         #: Each core's latest launch: the cycle at which it began, and the block that the core ran.
         self._launches: dict[_Core, tuple[int, int]] = {}
         #: Each core's highest launch number, where it has no stamps.

@@ -66,7 +66,7 @@ class Pair(NamedTuple):
         return self._replace(a=Side(a_rows, a.dump, ["record", "field"]), b=Side(b_rows, b.dump))
 
 
-class Source(TypedDict):
+class DumpSource(TypedDict):
     core: str
     n: int | None
     #: Whether its bytes are those of the occurrence before, as when a buffer is read before it is refilled.
@@ -142,7 +142,7 @@ def rounding_of(records: list[Record]) -> Tolerance:
     )
 
 
-def source_of(side: Side | None) -> Source | None:
+def source_of(side: Side | None) -> DumpSource | None:
     if side is None or side.dump is None:
         return None
     record = side.dump.record

@@ -11,7 +11,7 @@ from collector.model.runs import name_ranks
 _LONGEST_CORE_LIST = 60
 
 
-class Gaps:
+class DataGaps:
     def __init__(self, chosen: Filter) -> None:
         self._chosen = chosen
         #: For each kind of gap, the ranks and the cores that have it.

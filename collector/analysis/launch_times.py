@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.analysis.intervals import BUILT_IN, MOST_STAGES, OWN, Intervals
 from collector.model.batch import Batch
 from collector.model.cores import Writer
@@ -74,7 +74,7 @@ class LaunchTimes:
     """Takes the records of one run. It keeps two numbers for each stage of each launch."""
 
     def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
-        self._intervals, self._gaps = Intervals(labels, chosen), Gaps(chosen)
+        self._intervals, self._gaps = Intervals(labels, chosen), DataGaps(chosen)
         self._devices = defaultdict[int, _Device](_Device)
         #: Each stage on each core, over all launches, in the order first seen.
         self.cores: dict[tuple[int, int, int], defaultdict[Writer, Total]] = {}

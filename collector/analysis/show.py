@@ -38,7 +38,7 @@ _MOST_CHOICES = 64
 _CODE_TYPES = {1: "uint1", 4: "int4", 8: "uint8", 16: "uint16", 32: "uint32", 64: "uint64"}
 
 
-class View(NamedTuple):
+class ShowOptions(NamedTuple):
     occurrence: int | None
     dtype: str | None
     #: A slice as in numpy, such as `0:4,7,::2`.
@@ -100,7 +100,7 @@ class Shown:
 class Show(Dumps):
     """`label_flags` go over the labels."""
 
-    def __init__(self, labels: Labels, chosen: Filter, view: View, **label_flags: object) -> None:
+    def __init__(self, labels: Labels, chosen: Filter, view: ShowOptions, **label_flags: object) -> None:
         super().__init__(labels, chosen)
         self._view, self._label_flags = view, label_flags
         self._each = EachRun(lambda: Where(labels.overridden(**label_flags), chosen))

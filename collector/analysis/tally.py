@@ -10,7 +10,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.arrange import rounding_words
 from collector.analysis.dumps import Place, form_of, name_place
-from collector.analysis.findings import Fault, Pair, Problem, Source, judge, rounding_of, source_of, tolerance_of
+from collector.analysis.findings import DumpSource, Fault, Pair, Problem, judge, rounding_of, source_of, tolerance_of
 from collector.analysis.golden.comparison import Comparison, Location, Placement
 from collector.analysis.golden.mistakes import mistake, reordering_error, within_a_tile
 from collector.model.cores import counted
@@ -26,7 +26,7 @@ class About(TypedDict):
     stand_ins: NotRequired[list[str]]
 
 
-class Finding(About, Location):
+class DiffFinding(About, Location):
     core_type: str
     #: None where the data names no block.
     block: int | None
@@ -35,8 +35,8 @@ class Finding(About, Location):
     device: NotRequired[int]
     launch: NotRequired[int]
     #: Which core wrote each side's dump; None for golden data, and for a dump that is missing.
-    a: Source | None
-    b: Source | None
+    a: DumpSource | None
+    b: DumpSource | None
     problem: Problem
 
 
@@ -46,7 +46,7 @@ class DescSummary(About):
     different: int
     #: The blocks that have a difference.
     blocks: list[int]
-    first: Finding | None
+    first: DiffFinding | None
     #: Where its dumps lie in the golden array, or in the one that the other run's make up.
     placement: NotRequired[Placement]
 
@@ -140,7 +140,7 @@ class Tally:
             summary["placement"] = comparison.placement({difference.tile for difference in differences})
         return order, cast(DescSummary, summary)
 
-    def finding(self, pair: Pair, fault: Fault, tolerance: Tolerance) -> Finding:
+    def finding(self, pair: Pair, fault: Fault, tolerance: Tolerance) -> DiffFinding:
         place, problem, comparison = pair.place, fault.explain(), self._comparison
         numbers = {"rank": place.rank, "device": place.device, "launch": -1 if pair.launch is None else pair.launch}
         finding = {
@@ -161,7 +161,7 @@ class Tally:
                 located["mistake"] = found
             elif _reordering_error(pair) is not None:
                 located["mistake"] = mistake("accumulation", "the errors are those of a sum taken in another order")
-        return cast(Finding, finding | located)
+        return cast(DiffFinding, finding | located)
 
     def warnings(self) -> Iterator[str]:
         title = self._labels.describe(self._about["desc"], "tensor", self._about)

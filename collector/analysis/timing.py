@@ -7,7 +7,7 @@ from statistics import fmean
 
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.analysis.histogram import Histogram
 from collector.analysis.intervals import BUILT_IN, MOST_STAGES, OWN, Intervals, stage_name, stage_title
 from collector.analysis.trace import Trace
@@ -128,7 +128,7 @@ class Timing:
         self, labels: Labels, chosen: Filter = EVERYTHING, hz: float | None = None, trace: Trace | None = None
     ) -> None:
         self._labels, self._hz, self._trace = labels, hz, trace
-        self._intervals, self._gaps = Intervals(labels, chosen), Gaps(chosen)
+        self._intervals, self._gaps = Intervals(labels, chosen), DataGaps(chosen)
         self._stages: dict[int, dict[tuple[int, int], StageTimes]] = {OWN: {}, BUILT_IN: {}}
         self._left_out: Counter[int] = Counter()
         #: Durations that are yet to be counted, which costs as much for one as for many.

@@ -54,7 +54,7 @@ class Change(TypedDict):
     over_limit: bool
 
 
-class Extent(TypedDict):
+class Measured(TypedDict):
     jobs: list[str]
     devices: int
     launches: int
@@ -62,8 +62,8 @@ class Extent(TypedDict):
 
 class ChangeResult(TypedDict):
     hz: float | None
-    old: Extent
-    new: Extent
+    old: Measured
+    new: Measured
     #: What the samples are.
     unit: Unit
     confidence: float
@@ -86,7 +86,7 @@ class _Side:
             for job, devices in enumerate(jobs.values())
             for together in zip_longest(*devices)
         ]
-        self.extent = Extent(jobs=list(jobs), devices=max(map(len, jobs.values()), default=0), launches=len(launches))
+        self.extent = Measured(jobs=list(jobs), devices=max(map(len, jobs.values()), default=0), launches=len(launches))
         self.samples = defaultdict[StageKey, defaultdict[int, Total]](lambda: defaultdict(Total))
         batches = max(_FEWEST_BATCHES, math.isqrt(len(launches)))
         for index, (job, together) in enumerate(launches):

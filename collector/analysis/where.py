@@ -10,7 +10,7 @@ from itertools import compress, groupby
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.culprit import Onset, Trouble
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.analysis.hints import CubeDumps
 from collector.analysis.nonfinite import Nonfinite, finding_in
 from collector.model.batch import Batch
@@ -84,7 +84,7 @@ class WhereResult(TypedDict):
     warnings: list[str]
 
 
-class Finding(TypedDict):
+class ListedFinding(TypedDict):
     """One line of a list of asserts or NaNs."""
 
     first: Sighting
@@ -180,7 +180,7 @@ class Where:
     def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
         self._labels, self._chosen = labels, chosen
         self._cores: dict[Writer, _CoreState] = {}
-        self._gaps, self._cube_dumps = Gaps(chosen), CubeDumps(labels)
+        self._gaps, self._cube_dumps = DataGaps(chosen), CubeDumps(labels)
         #: By core type: the blocks that wrote, and how many the latest line says were launched.
         self._blocks: defaultdict[str, set[int]] = defaultdict(set)
         self._launched: dict[str, int] = {}
@@ -325,13 +325,13 @@ class Where:
         return text
 
 
-def findings(sightings: Iterable[Sighting]) -> list[Finding]:
+def findings(sightings: Iterable[Sighting]) -> list[ListedFinding]:
     """The rarest first, as it is the likely cause of the rest. Asserts are alike only if their numbers are too."""
     places: defaultdict[object, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
     for it in sightings:
         text = it["text"] if it["kind"] == "assert" else ""
         places[it.get("desc"), it.get("file"), it.get("line"), NUMBER.sub("#", text)][text].append(it)
-    found: list[Finding] = []
+    found: list[ListedFinding] = []
     for by_text in sorted(places.values(), key=lambda by_text: sum(map(len, by_text.values()))):
         variants = sorted(by_text.values(), key=len)
         differing = [len(set(column)) > 1 for column in zip(*map(NUMBER.findall, by_text), strict=False)]

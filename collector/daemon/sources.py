@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from collector.common.backports import TaskGroup
 from collector.model.messages import CoreStatus
-from collector.settings.config import InputTable, Listen, Ring, Watch
+from collector.settings.config import InputTable, Listen, RingTable, Watch
 from collector.settings.watched import announce
 from collector.sources.base import Source
 from collector.store import Store
@@ -67,7 +67,7 @@ def _source(given: InputTable, store: Store) -> Source:
             from collector.sources.folder import FolderSource
 
             return FolderSource(given.name, given.path, store, logs=given.logs)
-        case Ring():
+        case RingTable():
             from collector.sources.ring import RingSource
 
             return RingSource(given.name, given.path, store, given.mode == "observe")

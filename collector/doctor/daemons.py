@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from collector.common.errors import AscdumpError
-from collector.doctor.files import PRIVATE, StreamFile, Survey
-from collector.doctor.finding import Finding
+from collector.doctor.diagnosis import Diagnosis
+from collector.doctor.files import PRIVATE, FolderContents, StreamFile
 from collector.model.index import namesakes
 from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.roster import Roster
@@ -20,7 +20,7 @@ _START = "start it with 'ascdump run --watch DIR', or 'systemctl start ascdump'"
 _REPORT_S = 5
 
 
-class Daemons:
+class HostDaemons:
     """What the broker says of this host's daemons."""
 
     def __init__(self, config: Config) -> None:
@@ -38,47 +38,47 @@ class Daemons:
     def has_records(self) -> bool:
         return any(core["records"] for rows in self._sources.values() for core in rows)
 
-    def check_broker(self) -> Finding:
+    def check_broker(self) -> Diagnosis:
         broker = self._config.broker
         if self._failure is None:
-            return Finding("ok", f"the broker at {' or '.join(map(str, broker.addresses))} answers")
+            return Diagnosis("ok", f"the broker at {' or '.join(map(str, broker.addresses))} answers")
         cause, _, remedy = self._failure.rpartition("; ")
         if "it refused" in cause or "was refused" in cause:
             remedy = "check username and password_file under [broker], and the broker's access list"
-        return Finding("problem", cause or remedy, remedy if cause else "check the settings under [broker]")
+        return Diagnosis("problem", cause or remedy, remedy if cause else "check the settings under [broker]")
 
-    def check_daemons(self) -> Iterator[Finding]:
+    def check_daemons(self) -> Iterator[Diagnosis]:
         for status in self._online:
             name = f"{status.host}/{status.collector}"
-            yield Finding("ok", f"the daemon {name} is running, and has stored {status.records.last} messages")
+            yield Diagnosis("ok", f"the daemon {name} is running, and has stored {status.records.last} messages")
             if status.full:
-                yield Finding("problem", f"the store of {name} is full", "free some space on its state folder's disk")
+                yield Diagnosis("problem", f"the store of {name} is full", "free some space on its state folder's disk")
             if status.namesake:
                 cause, _, remedy = namesakes(name)["text"].rpartition("; ")
-                yield Finding("problem", cause, remedy)
+                yield Diagnosis("problem", cause, remedy)
         if self._online:
             return
         state = self._config.state_folder
         if _is_locked(state / "lock"):
             remedy = "give it the same --broker as this command; its log says why it cannot connect or publish"
-            yield Finding("problem", f"a daemon is running in {state}, but is not heard on this broker", remedy)
+            yield Diagnosis("problem", f"a daemon is running in {state}, but is not heard on this broker", remedy)
         elif self._failure:
-            yield Finding("problem", f"the daemon is not running, at least not with the state folder {state}", _START)
+            yield Diagnosis("problem", f"the daemon is not running, at least not with the state folder {state}", _START)
         else:
-            yield Finding("problem", f"the daemon is not running: none of {self._config.host} is online", _START)
+            yield Diagnosis("problem", f"the daemon is not running: none of {self._config.host} is online", _START)
 
-    def check_reading(self, found: Survey) -> Iterator[Finding]:
+    def check_reading(self, found: FolderContents) -> Iterator[Diagnosis]:
         """Whether a running daemon has read the newest file. It may be another user than we are."""
         if not self._online:
             return
         if (watch := self._watch_of(found.folder)) is None:
             remedy = f"restart it with --watch {found.folder}, or name its configuration file with --config"
-            yield Finding("problem", f"the daemon does not watch {found.folder}", remedy)
+            yield Diagnosis("problem", f"the daemon does not watch {found.folder}", remedy)
         elif (file := _newest_with_records(found)) and file.modified < time.time() - _REPORT_S:
             rows = self._sources[watch.name]
             newest = found.folder / file.path
             if not (_has_run(rows, str(newest.parent.relative_to(watch.path))) or _has_renamed(rows, file)):
-                yield Finding("problem", f"the daemon has not read {newest}", f"{PRIVATE}; its log has the cause")
+                yield Diagnosis("problem", f"the daemon has not read {newest}", f"{PRIVATE}; its log has the cause")
 
     def _watch_of(self, folder: Path) -> Watch | None:
         """A source that was given no name is named after its path."""
@@ -86,7 +86,7 @@ class Daemons:
         return next((it for it in watches if it.name in self._sources and folder.is_relative_to(it.path)), None)
 
 
-def _newest_with_records(found: Survey) -> StreamFile | None:
+def _newest_with_records(found: FolderContents) -> StreamFile | None:
     """A tap that could not write, or that stepped aside at once, leaves a file that names no core."""
     return next((it for it in found.newest_first if not it.is_tapped or it.size > ENTRY.size + SEAL.size), None)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from collector.doctor.finding import Finding
+from collector.doctor.diagnosis import Diagnosis
 from collector.doctor.tap import check_tap_files, recommend_tap
 from collector.injob import console_file
 from collector.settings.watched import VARIABLE, dump_path, dump_variable
@@ -31,7 +31,7 @@ class StreamFile(NamedTuple):
     is_tapped: bool
 
 
-class Survey(NamedTuple):
+class FolderContents(NamedTuple):
     folder: Path
     newest_first: list[StreamFile]
     unreadable: list[str]
@@ -39,7 +39,7 @@ class Survey(NamedTuple):
     consoles: int
 
 
-def survey(folder: Path, logs: Sequence[str]) -> Survey:
+def survey(folder: Path, logs: Sequence[str]) -> FolderContents:
     files: list[StreamFile] = []
     errors: list[OSError] = []
     consoles = 0
@@ -60,45 +60,45 @@ def survey(folder: Path, logs: Sequence[str]) -> Survey:
             except OSError as error:
                 errors.append(error)
     unreadable = [str(error.filename) for error in errors if isinstance(error, PermissionError)]
-    return Survey(folder, sorted(files, reverse=True), unreadable, consoles)
+    return FolderContents(folder, sorted(files, reverse=True), unreadable, consoles)
 
 
-def check_variable(watched: list[Path], *, silent: bool) -> Finding:
+def check_variable(watched: list[Path], *, silent: bool) -> Diagnosis:
     """Unset, it is a problem only where nothing has come: `ascdump exec` sets it for the job alone."""
     if (path := dump_path()) is None:
         remedy = f"start the job with 'ascdump exec -- COMMAND', or export {VARIABLE} before it starts"
         text = f"{VARIABLE} is not set in this shell, nor is ASCEND_WORK_PATH"
-        return Finding("problem" if silent else "note", text, remedy)
+        return Diagnosis("problem" if silent else "note", text, remedy)
     if watched and not any(path.resolve().is_relative_to(folder.resolve()) for folder in watched):
         remedy = f"point {VARIABLE} at {watched[0]}, or start the job with 'ascdump exec -- COMMAND'"
-        return Finding("problem", f"{dump_variable()} is {path}, which is not in a watched folder", remedy)
-    return Finding("ok", f"{dump_variable()} is {path}")
+        return Diagnosis("problem", f"{dump_variable()} is {path}, which is not in a watched folder", remedy)
+    return Diagnosis("ok", f"{dump_variable()} is {path}")
 
 
-def check_files(found: Survey, *, silent: bool, expected: bool) -> Iterator[Finding]:
+def check_files(found: FolderContents, *, silent: bool, expected: bool) -> Iterator[Diagnosis]:
     """`expected` says whether there should be stream files."""
     folder, newest_first, unreadable, consoles = found
     files = [file for file in newest_first if not file.is_tapped]
     if unreadable:
         more = f" and {len(unreadable) - 1} more" if len(unreadable) > 1 else ""
-        yield Finding("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
+        yield Diagnosis("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
     if consoles:
-        yield Finding("ok", f"{folder} holds files of console text: {consoles}")
+        yield Diagnosis("ok", f"{folder} holds files of console text: {consoles}")
     if tapped := [file.path for file in newest_first if file.is_tapped]:
         yield from check_tap_files(folder, tapped)
     if files:
-        yield Finding("ok", f"{folder} holds stream files: {len(files)}, the newest {files[0].path}")
+        yield Diagnosis("ok", f"{folder} holds stream files: {len(files)}, the newest {files[0].path}")
         if not tapped:
             yield recommend_tap()
     elif expected and not (unreadable or tapped):
-        yield Finding(
+        yield Diagnosis(
             "problem" if silent else "note",
             f"there are no stream files in {folder} yet{'' if folder.is_dir() else ', nor is there such a folder'}",
             f"they appear when a kernel first prints; set {VARIABLE} before the job starts, and do not build the "
             "kernel with ASCENDC_DUMP=0",
         )
     if shared := next((file for file in files[:_FILES_SEARCHED] if _has_second_head(folder, file.path)), None):
-        yield Finding(
+        yield Diagnosis(
             "problem",
             f"several ranks or devices share files, such as {folder / shared.path}, so their records are mixed",
             "give each rank its own folder: put 'ascdump exec --' inside the launcher, as in "

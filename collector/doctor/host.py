@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from collector.doctor.finding import USE_THE_CONSOLE, Finding
+from collector.doctor.diagnosis import USE_THE_CONSOLE, Diagnosis
 from collector.wire import loop
 
 _HOME_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
@@ -55,36 +55,36 @@ def writes_files(cann: Cann | None) -> bool:
     return cann is None or cann.release >= _FIRST_WITH_FILES
 
 
-def check_cann(cann: Cann | None, *, silent: bool) -> Finding:
+def check_cann(cann: Cann | None, *, silent: bool) -> Diagnosis:
     if cann is None:
         text = "CANN's version was not found; stream files need 9.0 or later, and the console works with any"
-        return Finding("note", text, "source CANN's set_env.sh, which sets ASCEND_HOME_PATH, and ask again")
+        return Diagnosis("note", text, "source CANN's set_env.sh, which sets ASCEND_HOME_PATH, and ask again")
     if writes_files(cann):
-        return Finding("ok", f"CANN {cann.version} can write stream files")
+        return Diagnosis("ok", f"CANN {cann.version} can write stream files")
     text = f"CANN {cann.version} (from {cann.found_in}) is too old to write stream files; it has only the console"
-    return Finding("problem" if silent else "note", text, USE_THE_CONSOLE)
+    return Diagnosis("problem" if silent else "note", text, USE_THE_CONSOLE)
 
 
-def check_kernels(cann: Cann | None, *, silent: bool) -> Iterator[Finding]:
+def check_kernels(cann: Cann | None, *, silent: bool) -> Iterator[Diagnosis]:
     """Why a job may print and yet write no stream files. Only its author can tell which of these holds."""
     if variable := next((name for name in _CCE_PRINT_VARIABLES if os.environ.get(name, "0") not in ("", "0")), None):
-        yield Finding("note", f"{variable} prints through cce::printf, which writes no stream files", USE_THE_CONSOLE)
+        yield Diagnosis("note", f"{variable} prints through cce::printf, which writes no stream files", USE_THE_CONSOLE)
     elif silent:
         text = "cce::printf writes no stream files; PTO's TPRINT, Triton's device_print, tilelang and catlass use it"
-        yield Finding("note", text, USE_THE_CONSOLE)
+        yield Diagnosis("note", text, USE_THE_CONSOLE)
     if silent and (cann is None or cann.release < _FIRST_WITH_RINGS_IN_EVERY_BUILD):
         text = "on CANN 9.0.x, operator projects and the legacy CMake build use the linear workspace, so write no files"
-        yield Finding("note", text, f"rebuild with CANN 9.1 or later, or {USE_THE_CONSOLE}")
+        yield Diagnosis("note", text, f"rebuild with CANN 9.1 or later, or {USE_THE_CONSOLE}")
     if silent:
         text = "a worker that is forked after ACL has loaded writes no stream files"
-        yield Finding("note", text, "use 'ascdump exec --tap', or multiprocessing.set_start_method('spawn')")
+        yield Diagnosis("note", text, "use 'ascdump exec --tap', or multiprocessing.set_start_method('spawn')")
 
 
-def check_decoder() -> Finding:
-    return Finding("ok", "the decoder is compiled") if loop.compiled else Finding("note", loop.MISSING, loop.REMEDY)
+def check_decoder() -> Diagnosis:
+    return Diagnosis("ok", "the decoder is compiled") if loop.compiled else Diagnosis("note", loop.MISSING, loop.REMEDY)
 
 
-def check_memory(*, uses_files: bool) -> Finding:
+def check_memory(*, uses_files: bool) -> Diagnosis:
     """By the runtime's own rule, in which the page cache counts as used."""
     total, free = (os.sysconf(name) * os.sysconf("SC_PAGE_SIZE") for name in ("SC_PHYS_PAGES", "SC_AVPHYS_PAGES"))
     whose, used = "this host's", total - free
@@ -95,15 +95,15 @@ def check_memory(*, uses_files: bool) -> Finding:
                 whose, used, total = "this container's", cgroup_used, limit
     text = f"{used / total:.0%} of {whose} memory is in use, with the page cache"
     if used <= _DROPS_ABOVE * total:
-        return Finding("ok", text)
-    return Finding(
+        return Diagnosis("ok", text)
+    return Diagnosis(
         "problem" if uses_files else "note",
         f"{text}; above {_DROPS_ABOVE:.0%} the runtime drops output from stream files when many cores print at once",
         f"use 'ascdump exec --tap', free some memory or drop the page cache, or {USE_THE_CONSOLE}",
     )
 
 
-def check_disks(folders: Iterable[Path]) -> Iterator[Finding]:
+def check_disks(folders: Iterable[Path]) -> Iterator[Diagnosis]:
     """Each file system once. A folder that is not there yet is judged by the one that will hold it."""
     seen = set()
     for folder in folders:
@@ -114,8 +114,8 @@ def check_disks(folders: Iterable[Path]) -> Iterator[Finding]:
                 yield _judge_disk(folder, *shutil.disk_usage(existing)[::2])
 
 
-def _judge_disk(folder: Path, total: int, free: int) -> Finding:
+def _judge_disk(folder: Path, total: int, free: int) -> Diagnosis:
     if total and free < max(min(total // 20, 5 << 30), 64 << 20):
         remedy = "remove old runs with 'ascdump prune', or lower store.max_size"
-        return Finding("problem", f"the disk of {folder} is nearly full: {free >> 20} MiB are free", remedy)
-    return Finding("ok", f"the disk of {folder} has {free / (1 << 30):.1f} GiB free")
+        return Diagnosis("problem", f"the disk of {folder} is nearly full: {free >> 20} MiB are free", remedy)
+    return Diagnosis("ok", f"the disk of {folder} has {free / (1 << 30):.1f} GiB free")

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 from collector.model.cores import Writer, count_writers, name_writers
 from collector.model.records import BLOCK_HEAD
-from collector.output.lines import Line, Place, Style
+from collector.output.lines import Line, StableOrigin, Style
 
 #: Long enough for one poll of the runtime to bring every core's copy.
 _WINDOW_S = 0.5
@@ -32,7 +32,7 @@ class Collapser:
 
 
 def _groups(lines: list[Line]) -> Iterator[list[Line]]:
-    places: defaultdict[Place, list[Line]] = defaultdict(list)
+    places: defaultdict[StableOrigin, list[Line]] = defaultdict(list)
     for line in lines:
         places[line[0]].append(line)
     for of_place in places.values():

@@ -21,7 +21,7 @@ _HEX_PER_LINE = 32
 Style = Literal["printf", "passage", "assert", "loss", "notice", "tensor", "detail"]
 
 
-class Place(NamedTuple):
+class StableOrigin(NamedTuple):
     """An origin, without what changes from message to message."""
 
     host: str | None
@@ -32,13 +32,13 @@ class Place(NamedTuple):
     device: int | None
 
     @classmethod
-    def of(cls, origin: Origin) -> "Place":
+    def of(cls, origin: Origin) -> "StableOrigin":
         return cls._make(map(origin.get, cls._fields))
 
 
 #: Its place, writer, the block if neither writer nor text names it, style, and text without a newline. A plain
 #: tuple, since there are so many.
-Line = tuple[Place, Writer, int | None, Style, str]
+Line = tuple[StableOrigin, Writer, int | None, Style, str]
 
 
 class _Unfinished(NamedTuple):
@@ -55,12 +55,12 @@ class Lines:
 
     def __init__(self, data: Data, labels: Labels, *, in_bulk: bool = False) -> None:
         self._data, self._labels, self._in_bulk = data, labels, in_bulk
-        self._unfinished: dict[tuple[Place, Writer], _Unfinished] = {}
+        self._unfinished: dict[tuple[StableOrigin, Writer], _Unfinished] = {}
         #: The place and the `n` of the latest records without a core, as far back as none was left out.
-        self._unbroken: tuple[Place | None, range] = None, range(0)
+        self._unbroken: tuple[StableOrigin | None, range] = None, range(0)
 
     def add(self, batch: Batch, now: float) -> list[Line]:
-        place, unfinished = Place.of(batch.origin), self._unfinished
+        place, unfinished = StableOrigin.of(batch.origin), self._unfinished
         lines: list[Line] = []
         self._note_unbroken(place, batch.records)
         in_bulk = self._in_bulk and batch.kinds == {"printf"} and not (batch.doubtful or batch.having("thread"))
@@ -83,7 +83,7 @@ class Lines:
         due = [key for key, held in self._unfinished.items() if now is None or now - held.since >= IDLE_S]
         return [self._unfinished.pop(key).line for key in due]
 
-    def _note_unbroken(self, place: Place, records: list[Record]) -> None:
+    def _note_unbroken(self, place: StableOrigin, records: list[Record]) -> None:
         if records and "core_id" not in records[0] and "core_id" not in records[-1]:
             before, numbers = self._unbroken[1], range(records[0].get("n", 0), records[-1].get("n", 0) + 1)
             if numbers.stop - numbers.start == len(records):
@@ -96,7 +96,7 @@ class Lines:
         same_block = head in (held.head, "") and record.get("block_idx") == held.block
         return same_block and (record.get("n") == held.next_n or nothing_between)
 
-    def _add_doubtful(self, place: Place, writer: Writer, record: Record, now: float) -> Iterator[Line]:
+    def _add_doubtful(self, place: StableOrigin, writer: Writer, record: Record, now: float) -> Iterator[Line]:
         """It shares a line with no other record, and each of its lines is marked."""
         if held := self._unfinished.pop(key := (place, writer.key), None):
             yield held.line
@@ -105,7 +105,7 @@ class Lines:
             lines.append(held.line)
         yield from ((place, writer, block, style, f"{text}  (doubtful)") for _, _, block, style, text in lines)
 
-    def _add(self, place: Place, writer: Writer, record: Record, now: float) -> Iterator[Line]:
+    def _add(self, place: StableOrigin, writer: Writer, record: Record, now: float) -> Iterator[Line]:
         held = self._unfinished.pop(key := (place, writer.key), None)
         if record["kind"] not in ("printf", "assert"):
             if held:
@@ -146,7 +146,7 @@ class Lines:
             yield from (("printf", f"  {line}") for line in as_lines(record))
 
 
-def _as_one(place: Place, writer: Writer, printfs: list[Record]) -> Line | None:
+def _as_one(place: StableOrigin, writer: Writer, printfs: list[Record]) -> Line | None:
     """If each ends its line, and all need the same block in front."""
     texts = [record["text"] for record in printfs]
     if len(texts) < 2 or not all(map(str.endswith, texts, repeat("\n"))):

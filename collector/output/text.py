@@ -9,7 +9,7 @@ from collector.model.cores import NOBODY, Writer
 from collector.model.labels import Labels
 from collector.output.base import Data, Formatter
 from collector.output.collapse import Collapser
-from collector.output.lines import IDLE_S, Line, Lines, Place
+from collector.output.lines import IDLE_S, Line, Lines, StableOrigin
 
 _RESET = "\x1b[0m"
 _ALARM, _WARNING = "\x1b[1;31m", "\x1b[1;33m"
@@ -28,7 +28,7 @@ class Text(Formatter):
         self._colour, self.takes_passages = colour, not collapse
         self._first_host: str | None = None
         #: For each tag, the place that its last heading named.
-        self._headed: dict[str, Place] = {}
+        self._headed: dict[str, StableOrigin] = {}
         self._width = _CORE_WIDTH
         self._hints = _Hints(labels)
 
@@ -70,7 +70,7 @@ class Text(Formatter):
             self._width = _BLOCK_WIDTH
         return _margin(tag, writer, self._width, self._colour)
 
-    def _tag(self, place: Place) -> str:
+    def _tag(self, place: StableOrigin) -> str:
         """What tells apart places whose lines are meant to be interleaved."""
         self._first_host = self._first_host or place.host
         parts = [
@@ -80,7 +80,7 @@ class Text(Formatter):
         ]
         return "".join(f"{part} " for part in parts if part)
 
-    def _heading(self, tag: str, place: Place) -> list[str]:
+    def _heading(self, tag: str, place: StableOrigin) -> list[str]:
         if place.run is None or self._headed.get(tag, place._replace(run=".")) == place:
             return []
         self._headed[tag] = place
@@ -107,10 +107,10 @@ class _Hints:
 
     def __init__(self, labels: Labels) -> None:
         self._labels, self._heard_at = labels, 0.0
-        self._runs: dict[Place, tuple[CubeDumps, set[int]]] = {}
+        self._runs: dict[StableOrigin, tuple[CubeDumps, set[int]]] = {}
 
     def add(self, batch: Batch, now: float) -> None:
-        if (place := Place.of(batch.origin)) not in self._runs:
+        if (place := StableOrigin.of(batch.origin)) not in self._runs:
             self._runs[place] = CubeDumps(self._labels), set()
             if len(self._runs) > _MOST_RUNS:
                 del self._runs[next(iter(self._runs))]

@@ -7,14 +7,14 @@ from itertools import count
 from pathlib import Path
 
 from collector.common.errors import AscdumpError
-from collector.service.layout import Layout
+from collector.service.layout import Installation
 from collector.settings import config
 
 
 class ServiceFiles:
     """Works below `root`. `say` hears of each step once it is done."""
 
-    def __init__(self, layout: Layout, root: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, layout: Installation, root: Path, say: Callable[[str], None]) -> None:
         self._layout, self._root, self._say = layout, root, say
         self._config, self._watched = self._place(layout.config_file), self._place(layout.watched)
         self._systemd_files = {self._place(path): _signed(text) for path, text in layout.systemd_files.items()}

@@ -23,7 +23,7 @@ _SHARED_FOLDER = "/var/tmp/ascend-dump"
 _OWN_FOLDER = "~/ascend-dump"
 
 
-class Layout(NamedTuple):
+class Installation(NamedTuple):
     user: bool
     #: The `ascdump` that the units run.
     program: Path
@@ -41,12 +41,12 @@ class Layout(NamedTuple):
     link: Path | None = None
 
 
-def for_system() -> Layout:
+def for_system() -> Installation:
     program = _this_program()
     snippets = {
         Path(f"/etc/{kind}.d/ascdump.conf"): _read(f"systemd/ascdump.{kind}") for kind in ("sysusers", "tmpfiles")
     }
-    return Layout(
+    return Installation(
         user=False,
         program=program,
         systemd_files=_unit_files(_SYSTEM_UNITS, Path("/etc/systemd/system"), program) | snippets,
@@ -60,9 +60,9 @@ def for_system() -> Layout:
     )
 
 
-def for_user() -> Layout:
+def for_user() -> Installation:
     program, config_file = _this_program(), config.user_file()
-    return Layout(
+    return Installation(
         user=True,
         program=program,
         systemd_files=_unit_files(_USER_UNITS, config_file.parents[1] / "systemd/user", program),

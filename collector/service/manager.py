@@ -6,13 +6,13 @@ import subprocess
 from collections.abc import Callable
 
 from collector.common.errors import AscdumpError
-from collector.service.layout import Layout
+from collector.service.layout import Installation
 
 
 class Manager:
     """Making one changes nothing, and fails if systemd cannot be managed from here."""
 
-    def __init__(self, layout: Layout, say: Callable[[str], None]) -> None:
+    def __init__(self, layout: Installation, say: Callable[[str], None]) -> None:
         self._layout, self._say = layout, say
         self._scope = ["--user"] * layout.user
         if not layout.user and os.geteuid():

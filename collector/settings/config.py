@@ -147,7 +147,7 @@ class Watch(InputTable, frozen=True):
         return f"watching {self.path}" + (f", and the logs {', '.join(self.logs)} there" if self.logs else "")
 
 
-class Ring(InputTable, frozen=True):
+class RingTable(InputTable, frozen=True):
     file_type = stat.S_IFREG
     wrong_type = "is not a workspace file; name the file itself, or use --watch for a folder"
     polls_rings = True
@@ -184,7 +184,7 @@ _Choices = str | int | tuple[str | int, ...]
 _VIEW_LEVEL = r"(?:[A-Za-z0-9_.-]|\{(?:kind|core|desc)\})+"
 
 
-class View(_Table, frozen=True):
+class ViewTable(_Table, frozen=True):
     """Copies of the records that pass the filters of `tail`, on a topic below `view/`."""
 
     topic: Annotated[str, Meta(max_length=64)]
@@ -224,9 +224,9 @@ class Config(_Table, frozen=True):
     store: StoreLimits = StoreLimits()
     prune: Prune = Prune()
     watch: tuple[Watch, ...] = ()
-    ring: tuple[Ring, ...] = ()
+    ring: tuple[RingTable, ...] = ()
     listen: tuple[Listen, ...] = ()
-    view: tuple[View, ...] = ()
+    view: tuple[ViewTable, ...] = ()
 
     @property
     def inputs(self) -> tuple[InputTable, ...]:

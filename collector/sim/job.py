@@ -32,14 +32,16 @@ SCENARIOS = {
 }
 
 
-class Job(NamedTuple):
+class SimulatedJob(NamedTuple):
     #: Where the stream files are.
     folder: Path
     #: The logical block that each physical core ran.
     blocks: list[int]
 
 
-def run_job(folder: Path, scenario: str, *, pace: float = 0.0, launches: int | None = None, seed: int = 0) -> Job:
+def run_job(
+    folder: Path, scenario: str, *, pace: float = 0.0, launches: int | None = None, seed: int = 0
+) -> SimulatedJob:
     """Do what a job does under `ASCEND_DUMP_PATH=folder`. The fault strikes in the last launch; `slow` in all.
 
     `pace` is the seconds between stages. `seed` decides which core runs which block, and the jitter of the clock.
@@ -69,4 +71,4 @@ def run_job(folder: Path, scenario: str, *, pace: float = 0.0, launches: int | N
             time.sleep(pace)
     for ring in rings:
         files.poll(ring)
-    return Job(files.path, blocks)
+    return SimulatedJob(files.path, blocks)

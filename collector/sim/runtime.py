@@ -62,7 +62,7 @@ class StreamFolder:
             self.poll(ring)
 
 
-class Stream(NamedTuple):
+class RecordedStream(NamedTuple):
     data: bytes
     #: The file's size after its head, and after each poll that appended something.
     append_ends: list[int]
@@ -81,7 +81,7 @@ def record_stream(
     poll_after_wrap: Container[int] = (),
     poll_within: Mapping[int, int] | None = None,
     dropped: Container[int] = (),
-) -> Stream:
+) -> RecordedStream:
     """The stream file of AIV core 0 writing `tlvs`.
 
     The runtime polls whenever the device waits, at the end, and before the TLVs numbered in `poll_before`. Where one
@@ -121,4 +121,4 @@ def record_stream(
     collect()
     parts = [ring.head, *appends]
     ends = list(accumulate(map(len, parts)))
-    return Stream(b"".join(parts), ends, delivered, {ends[index] for index in torn})
+    return RecordedStream(b"".join(parts), ends, delivered, {ends[index] for index in torn})

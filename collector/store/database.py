@@ -23,7 +23,7 @@ _CURSORS_A_STATEMENT = 256
 _TIDY_INDEX_EVERY = 1024  # messages removed, since it reads the whole index
 
 
-class Entry(NamedTuple):
+class StoredMessage(NamedTuple):
     """What retention needs to know of a message."""
 
     time_us: int
@@ -54,7 +54,7 @@ class Database(Tables):
         time_us = self.note_clock()
         seq = {topic: span.last for topic, span in self.spans.items()}
         rows: dict[Topic, list[tuple[int, str | None, int, int, int, bytes]]] = {topic: [] for topic in TOPICS}
-        tally = index.Tally()
+        tally = index.IndexAdditions()
         for batch in delivery.batches:
             size = 0
             for topic, count, payload in batch.seal(seq["records"] + 1, seq["data"] + 1, time_us):
@@ -103,15 +103,15 @@ class Database(Tables):
         return space.give_back(self._sql, state_dir, used, wanted)
 
     @contextmanager
-    def oldest_first(self) -> Iterator[Iterator[Entry]]:
+    def oldest_first(self) -> Iterator[Iterator[StoredMessage]]:
         # Whatever a damaged row holds, this makes numbers of it.
         query = """SELECT ifnull(time_us | 0, 0), '{0}', seq, ifnull(count | 0, 0), ifnull(length(payload), 0)
                    FROM {0} ORDER BY seq"""
         with closing(self._sql.execute(query.format("records"))) as records:  # noqa: SIM117
             with closing(self._sql.execute(query.format("data"))) as data:
-                yield map(Entry._make, heapq.merge(records, data))
+                yield map(StoredMessage._make, heapq.merge(records, data))
 
-    def remove(self, entries: Sequence[Entry], sent: Mapping[Topic, int]) -> None:
+    def remove(self, entries: Sequence[StoredMessage], sent: Mapping[Topic, int]) -> None:
         """Removes the oldest messages, and in the same transaction counts those that were not sent."""
         spans = dict(self.spans)
         with self._transaction():

@@ -35,7 +35,7 @@ def by_statistics(batch: PackedBatch) -> Iterable[tuple[int, int]]:
     return map(nonfinite_counts, batch.problems)
 
 
-class Tally:
+class IndexAdditions:
     """What some messages add to the index."""
 
     def __init__(self) -> None:
@@ -77,9 +77,9 @@ class _Kind(msgspec.Struct, gc=False):
 _decode_kinds = msgspec.msgpack.Decoder(list[_Kind]).decode
 
 
-def from_messages(sql: sqlite3.Connection) -> Tally:
+def from_messages(sql: sqlite3.Connection) -> IndexAdditions:
     """For a store of schema 1, which has no index and does not know what retention took."""
-    tally, doubt_until_us = Tally(), None
+    tally, doubt_until_us = IndexAdditions(), None
     for seq, payload in sql.execute("SELECT seq, payload FROM records ORDER BY seq"):
         try:
             message = decode_envelope(payload)

@@ -10,7 +10,7 @@ _FORMAT = struct.Struct("<dd?")
 FILE = "lock"
 
 
-class Progress(NamedTuple):
+class IntakeProgress(NamedTuple):
     #: When it was noted, in seconds since the epoch.
     at: float = 0
     #: What reached the daemon's inputs more than so long before that is in the store.
@@ -18,13 +18,13 @@ class Progress(NamedTuple):
     running: bool = False
 
 
-def note(fd: int, progress: Progress) -> None:
+def note(fd: int, progress: IntakeProgress) -> None:
     with suppress(OSError):  # on a full disk, collecting matters more
         os.pwrite(fd, _FORMAT.pack(*progress), 0)
 
 
-def read(state_dir: Path) -> Progress:
+def read(state_dir: Path) -> IntakeProgress:
     try:
-        return Progress(*_FORMAT.unpack((state_dir / FILE).read_bytes()))
+        return IntakeProgress(*_FORMAT.unpack((state_dir / FILE).read_bytes()))
     except (OSError, struct.error):
-        return Progress()
+        return IntakeProgress()

@@ -22,7 +22,7 @@ from collector.model.messages import TOPICS, RunSummary, Topic
 from collector.model.records import Origin, Record
 from collector.settings.config import StoreLimits
 from collector.store import files, opening, progress, space, witness
-from collector.store.database import Database, Entry
+from collector.store.database import Database, StoredMessage
 from collector.store.delivery import Delivery
 from collector.store.files import StoreChanged, StoreDamaged, StoreFull
 from collector.store.in_place import InPlace
@@ -102,7 +102,7 @@ class Store:
         self._in_place.remove_stray_log()
         self._witness.close()
         with self._lock:
-            progress.note(self._lock.fileno(), progress.Progress(time.time(), self.behind_s(), running=False))
+            progress.note(self._lock.fileno(), progress.IntakeProgress(time.time(), self.behind_s(), running=False))
             if isinstance(self._end, StoreDamaged):
                 # With no room, the next start makes the new one.
                 with suppress(StoreFull), closing(self._open(self.testimony, self._end)) as new:
@@ -176,7 +176,7 @@ class Store:
     async def upkeep(self) -> None:
         """Saves how far the outbox is sent and the input is read, and applies retention."""
         await self._submit(self._in_place.check)
-        noted = progress.Progress(time.time(), self.behind_s(), running=True)
+        noted = progress.IntakeProgress(time.time(), self.behind_s(), running=True)
         await self._submit(partial(progress.note, self._lock.fileno(), noted))
         now = time.monotonic()
         self._sent_before.append((now, dict(self.sent)))
@@ -310,7 +310,7 @@ class Store:
         wanted = self._wanted and self._wanted - files.spare_bytes(self.state_dir) - self._reusable
         # By its time, a message from when the clock was behind seems older than it is.
         first_young = cache(lambda topic: self._database.locate(topic, int(before_us), None)[0])
-        chosen: list[Entry] = []
+        chosen: list[StoredMessage] = []
         freed = 0
         with self._database.oldest_first() as entries:
             for entry in islice(entries, _SWEEP_MESSAGES):

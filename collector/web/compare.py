@@ -20,7 +20,7 @@ from collector.output.reports.check import failed_asserts
 from collector.output.reports.diff import headline
 from collector.web.recording import Recording, unpack
 from collector.web.scene import Absent
-from collector.web.tiles import Board, TilePicture
+from collector.web.tiles import Mosaic, TilePicture
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Compared:
         self._labels, self._chosen, self._a, self._b = labels, chosen, a, b
         self._thread, self._resources = ThreadPoolExecutor(1), ExitStack()
         self._made_of = self._inputs()
-        self._boards: dict[int, Board] = {}
+        self._boards: dict[int, Mosaic] = {}
         self._latest: TilePicture | None = None
         self._is_closed = False
         #: The result, with a map for each desc.
@@ -104,7 +104,7 @@ class Compared:
         result = self._diff.result()
         if not result["descs"]:
             raise AscdumpError("; ".join(["there is no tensor to compare", *result["warnings"][:1]]))
-        self._boards = {it["desc"]: Board(it, self._diff.tiles(it["desc"])) for it in result["descs"]}
+        self._boards = {it["desc"]: Mosaic(it, self._diff.tiles(it["desc"])) for it in result["descs"]}
         return {
             "records": self._made_of[0],
             "made": secrets.token_hex(4),

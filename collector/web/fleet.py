@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from collector.model.messages import CoreStatus
 from collector.model.records import Origin
-from collector.mqtt.subscribe.subscriber import CaughtUp, Connection, Cores, Event, Status, Subscriber
+from collector.mqtt.subscribe.subscriber import BrokerState, CaughtUp, Cores, Event, Status, Subscriber
 
 _MOST_COLLECTORS = 1024
 
@@ -21,7 +21,7 @@ class Collector:
 
 class Fleet:
     def __init__(self) -> None:
-        self.connection = Connection(False, "connecting")
+        self.connection = BrokerState(False, "connecting")
         self.collectors: dict[tuple[str, str], Collector] = {}
         #: Whether every collector has had the time to be heard of.
         self.is_known = False
@@ -36,7 +36,7 @@ class Fleet:
         match event:
             case CaughtUp():
                 self.is_known = True
-            case Connection():
+            case BrokerState():
                 self.connection = event
             case Status():
                 collector = self._collector(event.host, event.collector)

@@ -37,7 +37,7 @@ _SEEN_WITHIN_S = _RETRY_S = 3.0
 _UNINDEXED_RECORDS = 100_000
 
 
-class Entry(NamedTuple):
+class LibraryJob(NamedTuple):
     job: ListedJob
     summary: JobSummary
     #: Records a second, of late.
@@ -64,7 +64,7 @@ class Library:
         self._unindexed_start = Start(beginning=from_start, last_records=_UNINDEXED_RECORDS)
         self.labels, self.golden, self._chosen = labels, golden, chosen
         #: The newest first.
-        self.entries: list[Entry] = []
+        self.entries: list[LibraryJob] = []
         #: Set once the list is known to be whole, as far as it can be.
         self.listed = asyncio.Event()
         #: Where the jobs are, and what keeps some from being listed.
@@ -74,7 +74,7 @@ class Library:
         self.source: Literal["broker", "store", "files"] = "files"
         self.fleet: Fleet | None = None
         self.progress: Callable[[], tuple[int, int]] = lambda: (0, 0)
-        self._by_run: dict[str, Entry] = {}
+        self._by_run: dict[str, LibraryJob] = {}
         self._indexes: dict[tuple[str, str], Index] = {}
         self._stores_of: Callable[[tuple[str, ...]], StateFolder | Daemons] | None = None
         #: The recordings that list their own jobs.
@@ -161,30 +161,30 @@ class Library:
         self.entries = [self._entry(job) for job in sorted(jobs, key=lambda job: job.began_us)][::-1]
         self._by_run = {run: entry for entry in self.entries for run in entry.summary["runs"]}
 
-    def _entry(self, job: ListedJob) -> Entry:
+    def _entry(self, job: ListedJob) -> LibraryJob:
         summary, now = job.summary(), time.monotonic()
         if not (before := next(filter(None, map(self._by_run.get, summary["runs"])), None)):
-            return Entry(job, summary, 0, (now, summary["records"]), None)
+            return LibraryJob(job, summary, 0, (now, summary["records"]), None)
         (then, records), new = before.counted, summary["records"] - before.counted[1]
         # A daemon's news come with its heartbeat, so a little while without any says nothing.
         if now - then < _RATE_OVER_S * (1 if new else 2):
             return before._replace(job=job, summary=summary)
         rate = max(summary["records"] - records, 0) / (now - then) if now - then < 4 * _SEEN_WITHIN_S else 0
-        return Entry(job, summary, rate, (now, summary["records"]), before.job)
+        return LibraryJob(job, summary, rate, (now, summary["records"]), before.job)
 
     @property
     def skipped(self) -> int:
         """Malformed and foreign messages. Each open job's reader sees the same ones."""
         return max([self.fleet.skipped if self.fleet else 0, *(it.source.skipped for it in self._open)])
 
-    def find(self, run: str) -> Entry | None:
+    def find(self, run: str) -> LibraryJob | None:
         """The job of a `run_id`, or with none the newest."""
         self._wanted_at = time.monotonic()
         if not run:
             return self.entries[0] if self.entries else None
         return self._by_run.get(run) or self._by_run.get(re.sub("@[0-9]+$", "", run))
 
-    async def wait_for(self, run: str, patience_s: float) -> Entry | None:
+    async def wait_for(self, run: str, patience_s: float) -> LibraryJob | None:
         """For a request that comes with no page open, when the list may be old."""
         if time.monotonic() - self._wanted_at > _SEEN_WITHIN_S and self._stores_of:
             self.listed.clear()
@@ -219,7 +219,7 @@ class Library:
                     await recording.caught_up.wait()
         return recording
 
-    def unread(self, entry: Entry, recording: Recording) -> dict[tuple[str, str], int]:
+    def unread(self, entry: LibraryJob, recording: Recording) -> dict[tuple[str, str], int]:
         source = next((it.source for it in self._open if it.recording is recording), None)
         return source.unread(entry.earlier) if source and entry.earlier and entry.rate else {}
 

@@ -17,7 +17,7 @@ from collector.model.labels import Labels
 from collector.model.records import Record
 from collector.output.lines import Line, Lines, Style
 from collector.web.query import Chosen, Query, RecordId, record_id
-from collector.web.recording import Turns
+from collector.web.recording import TimeSlice
 from collector.web.shelf import Places, Shelf, counter_of
 
 PAGE = 200
@@ -39,7 +39,7 @@ class Row(NamedTuple):
     kept: _Kept
 
 
-class Found(NamedTuple):
+class Excerpt(NamedTuple):
     rows: list[Row]
     #: Whether there are lines before these and after them, in the range that was asked for, which may match too.
     more: bool
@@ -48,7 +48,7 @@ class Found(NamedTuple):
     forgotten: bool
 
 
-def as_page(found: Found) -> dict[str, object]:
+def as_page(found: Excerpt) -> dict[str, object]:
     """For each row, `about` has its writer, block, record, whether that is doubtful, and how much text was cut."""
     rows, about = [], []
     for number, time_us, writer, (_, block, kind, text, n, _, doubtful) in found.rows:
@@ -144,7 +144,7 @@ class Log:
                 return rows[0].number
         return self.end
 
-    async def find(self, query: Query, cores: Chosen, start: int, stop: int, *, forwards: bool = False) -> Found:
+    async def find(self, query: Query, cores: Chosen, start: int, stop: int, *, forwards: bool = False) -> Excerpt:
         """Of the lines from `start` up to `stop` that match, the last ones, or `forwards` the first."""
         kinds, needle, launch = query.filter().kinds, query.search.lower(), query.launch
         chosen = {at for writer, at in self._writers.items() if not query.core or str(writer) in cores}
@@ -164,7 +164,7 @@ class Log:
                 break
         is_cut = len(found) > PAGE
         rows, forgotten = found[:PAGE] if forwards else found[-PAGE:], self._starts[self._shelf.first] > start
-        return Found(rows, is_cut and not forwards, is_cut and forwards, forgotten)
+        return Excerpt(rows, is_cut and not forwards, is_cut and forwards, forgotten)
 
     async def _matching(
         self, matches: Callable[[_Kept], bool], needle: str, start: int, stop: int, forwards: bool
@@ -173,7 +173,7 @@ class Log:
         keys = range(
             max(bisect_right(self._starts, start) - 1, self._shelf.first), bisect_right(self._starts, stop - 1)
         )
-        turns, writers, plain = Turns(), list(self._writers), needle.encode() if needle.isascii() else b""
+        turns, writers, plain = TimeSlice(), list(self._writers), needle.encode() if needle.isascii() else b""
         for key in keys if forwards else reversed(keys):
             packed = self._shelf.get(key)
             if packed and (not plain or plain in packed.lower() or b"LOSS" in packed):

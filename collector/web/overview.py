@@ -13,9 +13,9 @@ from collector.model.cores import NOBODY, Writer, run_of
 from collector.model.runs import name_ranks
 from collector.output.reports.where import oddities
 from collector.web.fleet import Collector
-from collector.web.library import Entry, Library
+from collector.web.library import Library, LibraryJob
 from collector.web.query import Query
-from collector.web.recording import QUIET_S, Run
+from collector.web.recording import QUIET_S, DeviceRun
 from collector.web.scene import Scene
 
 _MOST_CELLS, _MOST_LISTED, _LONGEST_NOTE = 512, 2000, 500
@@ -44,7 +44,7 @@ def fleet_panel(library: Library, query: Query) -> dict[str, object]:
     }
 
 
-def _words_of(entry: Entry) -> str:
+def _words_of(entry: LibraryJob) -> str:
     job = entry.summary
     began = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job["began_us"] // 10**6))
     states = [word for word, count in (("assert", "asserts"), ("nan", "nan"), ("loss", "losses")) if job.get(count)]
@@ -63,7 +63,7 @@ def _collector(host: str, name: str, collector: Collector) -> dict[str, object]:
     }
 
 
-def listed(library: Library, entry: Entry) -> dict[str, object]:
+def listed(library: Library, entry: LibraryJob) -> dict[str, object]:
     """A job goes by the id of its first run."""
     job, origin = entry.summary, next(run.origin for run in entry.job.runs if run.stored != "nothing")
     return {
@@ -111,7 +111,7 @@ def run_panel(scene: Scene) -> dict[str, object]:
     }
 
 
-def seen_in(scene: Scene, run: Run) -> RunResult | None:
+def seen_in(scene: Scene, run: DeviceRun) -> RunResult | None:
     """None while the answer is older than the run."""
     return next((it for it in scene.where["runs"] if it["run"] == run_of(run.origin)), None)
 

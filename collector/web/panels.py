@@ -10,7 +10,7 @@ from collector.model.cores import name_writers, run_of
 from collector.web.overview import seen_in
 from collector.web.query import Chosen
 from collector.web.scene import Scene
-from collector.web.timeline import Timeline
+from collector.web.timeline import TimelinePanel
 
 _MOST_STAGES = 100
 
@@ -81,7 +81,7 @@ async def _timing(scene: Scene) -> Panel:
 async def _timeline(scene: Scene) -> Panel:
     recording, launch = scene.recording, scene.query.launch
     timeline = await recording.ask(
-        "timeline", [scene.run.id], lambda: Timeline(recording.labels, recording.filter(launch)), launch=launch
+        "timeline", [scene.run.id], lambda: TimelinePanel(recording.labels, recording.filter(launch)), launch=launch
     )
     return timeline.panel(scene.cores, bool(scene.query.stamps))
 

@@ -25,7 +25,7 @@ MOST_VALUES = 1 << 24
 NAN, INF, NEGATIVE_INF = 1, 2, 3
 
 
-class Window(NamedTuple):
+class Viewport(NamedTuple):
     """One that reaches past an edge is moved inside."""
 
     top: int = 0
@@ -45,7 +45,7 @@ class Sheet:
         self._table = np.concatenate([flat, np.zeros(-self._size % width, flat.dtype)]).reshape(-1, width)
 
     @np.errstate(all="ignore")
-    def grid(self, window: Window) -> dict[str, Any]:
+    def grid(self, window: Viewport) -> dict[str, Any]:
         height, width = self._table.shape
         top, left = max(0, min(window.top, height - window.rows)), max(0, min(window.left, width - window.columns))
         table = self._table[top : top + window.rows, left : left + window.columns]
@@ -133,7 +133,7 @@ class Picture:
             marked = "NaN" if np.isnan(values).any() else "Inf" if np.isinf(values).any() else None
             about |= {"axes": axes, "histogram": histogram(counted), "marked": marked}
 
-    def within(self, window: Window) -> dict[str, object]:
+    def within(self, window: Viewport) -> dict[str, object]:
         return self.about | {"grid": self.sheet.grid(window)} if self.sheet else self.about
 
 

@@ -43,7 +43,7 @@ QUIET_S = 2.0
 
 
 @dataclass
-class Run:
+class DeviceRun:
     """One device of a run."""
 
     origin: Origin
@@ -84,7 +84,7 @@ class _Question:
         )
 
 
-class Turns:
+class TimeSlice:
     """Lets a long task give way to the others."""
 
     def __init__(self) -> None:
@@ -101,7 +101,7 @@ class Recording:
         self.labels, self.chosen, self.listing = labels, chosen, listing
         #: Tells it from another reading of the same runs.
         self.id = secrets.token_hex(6)
-        self.runs: dict[str, Run] = {}
+        self.runs: dict[str, DeviceRun] = {}
         self.answers = Answers(labels, chosen)
         #: Set once all that was there at first is read, or cannot be.
         self.caught_up, self.closed = asyncio.Event(), threading.Event()
@@ -158,7 +158,7 @@ class Recording:
         if not batch.records:
             return
         name, now = run_id(batch.origin), time.monotonic()
-        run = self.runs.get(name) or self.runs.setdefault(name, Run(batch.origin, Places(self._batches)))
+        run = self.runs.get(name) or self.runs.setdefault(name, DeviceRun(batch.origin, Places(self._batches)))
         key = self._batches.put(msgspec.msgpack.encode(batch))
         numbers = {record["launch"] for record in batch.records if "launch" in record}
         launches = range(min(numbers, default=0), max(numbers, default=-1) + 1)
@@ -181,7 +181,7 @@ class Recording:
                 if question.wants(shelved):
                     question.consumer.add(batch)
 
-    def _note(self, run: Run, batch: Batch, now: float) -> None:
+    def _note(self, run: DeviceRun, batch: Batch, now: float) -> None:
         cores = self.answers.cores[run.id]
         for writer, records in batch.by_writer.items():
             key = writer.key._replace(device=-1)
@@ -199,11 +199,11 @@ class Recording:
                 if found:
                     run.findings[key] = found.get("n"), self._findings.put(msgspec.msgpack.encode(found))
 
-    def runs_of(self, names: Collection[str]) -> list[Run]:
+    def runs_of(self, names: Collection[str]) -> list[DeviceRun]:
         """The devices of these runs."""
         return [run for run in self.runs.values() if run_of(run.origin) in names]
 
-    def record(self, run: Run, wanted: RecordId) -> Record | None:
+    def record(self, run: DeviceRun, wanted: RecordId) -> Record | None:
         key = run.places.find(*wanted)
         packed = None if key is None else self._batches.get(key)
         records: list[Record] = unpack(packed).records if packed else []
@@ -231,7 +231,7 @@ class Recording:
         self._questions[key] = question
         if len(self._questions) > _MOST_QUESTIONS:
             del self._questions[next(iter(self._questions))]
-        turns, batches = Turns(), self._batches
+        turns, batches = TimeSlice(), self._batches
         while (at := max(question.next_key, batches.first)) < batches.end:
             question.next_key = at + 1
             if question.wants(self._shelved[at - batches.first]) and (packed := batches.get(at)):
@@ -250,7 +250,7 @@ class Recording:
 
     async def packed(self, runs: Collection[str]) -> AsyncIterator[bytes]:
         """The batches that it has now, for `unpack`."""
-        turns = Turns()
+        turns = TimeSlice()
         for key, (owner, _) in enumerate(list(self._shelved), self._batches.first):
             if owner in runs and (packed := self._batches.get(key)):
                 yield packed

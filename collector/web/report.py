@@ -22,7 +22,7 @@ from collector.output.lines import Lines
 from collector.output.reports import check, job_where, timing
 from collector.output.reports.parts import Report, told
 from collector.web.answers import Answers
-from collector.web.picture import Picture, Sheet, Window
+from collector.web.picture import Picture, Sheet, Viewport
 from collector.web.query import run_id
 from collector.web.shelf import Shelf
 
@@ -129,16 +129,16 @@ def _is_named(key: Writer, name: str) -> bool:
 
 def _picture(picture: Picture) -> Iterator[Element]:
     about, sheet = picture.about, picture.sheet
-    shape = list(sheet.grid(Window(rows=1, columns=1))["shape"]) if sheet else [about["count"]]
+    shape = list(sheet.grid(Viewport(rows=1, columns=1))["shape"]) if sheet else [about["count"]]
     yield _tag("p", _tag("strong", str(about["title"])), f" {about['dtype']} {shape}")
     yield from (_tag("p.warning", text) for text in [about.get("warning"), *about.get("caveats", [])] if text)
     if sheet and (mark := sheet.next_mark(-1, backwards=False)):
-        near = Window(max(mark["row"] - _ROWS // 3, 0), max(mark["column"] - _COLUMNS // 3, 0), _ROWS, _COLUMNS)
+        near = Viewport(max(mark["row"] - _ROWS // 3, 0), max(mark["column"] - _COLUMNS // 3, 0), _ROWS, _COLUMNS)
         yield _tag("div.evidence", _overview(sheet), _values(sheet, near))
 
 
 def _overview(sheet: Sheet) -> Element:
-    grid, strokes = sheet.grid(Window()), []
+    grid, strokes = sheet.grid(Viewport()), []
     rows, columns = grid["rows"], grid["columns"]
     for row in range(rows):
         for is_marked, stretch in groupby(range(columns), lambda it: bool(grid["marks"][row * columns + it])):  # noqa: B023
@@ -149,7 +149,7 @@ def _overview(sheet: Sheet) -> Element:
     return _tag("figure", drawing, _tag("figcaption", "Its NaN and Inf, in the whole tensor"))
 
 
-def _values(sheet: Sheet, window: Window) -> Element:
+def _values(sheet: Sheet, window: Viewport) -> Element:
     grid = sheet.grid(window)
     (top, left), columns = grid["corner"], grid["columns"]
     rows = [_tag("tr", _tag("th"), *(_tag("th", str(left + column)) for column in range(columns)))]

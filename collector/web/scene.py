@@ -12,10 +12,10 @@ from collector.common.errors import AscdumpError
 from collector.model.cores import run_of
 from collector.model.records import Record
 from collector.web.answers import Answers
-from collector.web.library import Entry, Library
+from collector.web.library import Library, LibraryJob
 from collector.web.log import Log
 from collector.web.query import Chosen, Query, RecordId
-from collector.web.recording import Recording, Run
+from collector.web.recording import DeviceRun, Recording
 from collector.web.tensors import Tensors
 
 
@@ -23,14 +23,14 @@ from collector.web.tensors import Tensors
 class Scene:
     library: Library
     query: Query
-    entry: Entry
+    entry: LibraryJob
     recording: Recording
     #: Each device of each rank.
-    runs: list[Run]
+    runs: list[DeviceRun]
     answers: Answers
 
     @classmethod
-    async def of(cls, library: Library, entry: Entry, query: Query) -> "Scene | None":
+    async def of(cls, library: Library, entry: LibraryJob, query: Query) -> "Scene | None":
         """None until some of the run is read."""
         recording, order = library.open(entry.job), {run: at for at, run in enumerate(entry.summary["runs"])}
         runs = sorted(recording.runs_of(order), key=lambda it: (order[run_of(it.origin)], it.origin.get("device", -1)))
@@ -45,7 +45,7 @@ class Scene:
         return self if self.query.named else replace(self, query=structs.replace(self.query, run=newest.id))
 
     @cached_property
-    def run(self) -> Run:
+    def run(self) -> DeviceRun:
         """The one that is named, or else that of the first finding, or of the odd rank."""
         jobs = self.where["jobs"] if not self.query.run and len(self.runs) > 1 else []
         telling = [it["run"] for job in jobs for it in job["firsts"]]
@@ -73,7 +73,7 @@ class Scene:
                 chosen |= {str(it._replace(device=on)): core.writer for it in core.names for on in (-1, device)}
         return chosen
 
-    def counts(self, run: Run) -> Counter[str]:
+    def counts(self, run: DeviceRun) -> Counter[str]:
         return sum((core.counts for core in self.answers.cores[run.id].values()), Counter())
 
     async def log(self) -> Log:

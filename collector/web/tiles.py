@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.analysis.diff_tiles import State, Tile
+from collector.analysis.diff_tiles import BarePair, State
 from collector.analysis.findings import Pair
-from collector.analysis.tally import DescSummary, Finding
+from collector.analysis.tally import DescSummary, DiffFinding
 from collector.model.cores import writer_of
 from collector.output.reports.diff import details
 from collector.output.reports.parts import told
 from collector.output.reports.tile_map import cells_of, coverage
 from collector.tensors.compare import Tolerance, mismatches
 from collector.tensors.values import Array
-from collector.web.picture import MOST_VALUES, Sheet, Window, histogram
+from collector.web.picture import MOST_VALUES, Sheet, Viewport, histogram
 from collector.web.query import record_id
 
 #: Where several tiles share a cell, the last of these stands for it.
@@ -24,7 +24,7 @@ _MOST_CELLS = 1 << 22
 
 
 class OnBoard(NamedTuple):
-    tile: Tile
+    tile: BarePair
     state: State
     #: None for a dump that has no place in the array.
     cell: int | None
@@ -42,10 +42,10 @@ class OnBoard(NamedTuple):
         return "/".join([*(f"{what}:{it}" for what, it in (("rank", rank), ("device", device)) if it >= 0), own])
 
 
-class Board:
+class Mosaic:
     """The whole array, where the tiles have places in one. Otherwise blocks go across, and their occurrences down."""
 
-    def __init__(self, summary: DescSummary, tiles: list[tuple[Tile, State]]) -> None:
+    def __init__(self, summary: DescSummary, tiles: list[tuple[BarePair, State]]) -> None:
         self._summary, placement = summary, summary.get("placement")
         placed = [tile.placed for tile, _ in tiles if tile.placed and tile.placed["corner"] is not None]
         cells: list[int | None]
@@ -108,7 +108,7 @@ def _name_block(rank: int, device: int, core_type: str, block: int) -> str:
 
 
 class TilePicture:
-    def __init__(self, found: OnBoard, pair: Pair, tolerance: Tolerance, finding: Finding | None) -> None:
+    def __init__(self, found: OnBoard, pair: Pair, tolerance: Tolerance, finding: DiffFinding | None) -> None:
         self.tile, place = found.tile, pair.place
         sides = {name: side for name, side in (("a", pair.a), ("b", pair.b)) if side and side.values.size}
         values = {name: side.values for name, side in sides.items() if side.values.size <= MOST_VALUES}
@@ -131,7 +131,7 @@ class TilePicture:
             "cores": {name: writer_of(side.dump.record).name for name, side in sides.items() if side.dump},
         }
 
-    def within(self, window: Window) -> dict[str, object]:
+    def within(self, window: Viewport) -> dict[str, object]:
         grids = {name: sheet.grid(window) for name, sheet in self._sheets.items()}
         if self._wrong:
             grids["difference"]["wrong"] = self._wrong.grid(window)["marks"]

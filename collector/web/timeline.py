@@ -13,7 +13,7 @@ from collector.web.query import Chosen
 _MOST_A_CORE, _MOST_SHOWN, _MOST_LANES = 2048, 16_000, 512
 
 
-class Timeline:
+class TimelinePanel:
     """Takes the records of one run and device."""
 
     def __init__(self, labels: Labels, chosen: Filter) -> None:

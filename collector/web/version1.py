@@ -9,9 +9,9 @@ from typing import Any
 from collector.analysis.where import Sighting
 from collector.model.cores import run_of
 from collector.output.summary import summarise
-from collector.web.library import Entry, Library
+from collector.web.library import Library, LibraryJob
 from collector.web.overview import seen_in
-from collector.web.recording import Run
+from collector.web.recording import DeviceRun
 from collector.web.scene import Scene
 
 _MOST_RUNS, _MOST_REMARKS = 256, 3
@@ -52,7 +52,7 @@ def _fleet(panel: Panel, library: Library, scene: Scene | None) -> None:
     panel["forgotten_runs"] = max(sum(len(entry.job.runs) for entry in library.entries) - _MOST_RUNS, 0)
 
 
-def _runs(entry: Entry, scene: Scene | None) -> Iterator[Panel]:
+def _runs(entry: LibraryJob, scene: Scene | None) -> Iterator[Panel]:
     """An index does not tell devices apart, so only the runs that were read have theirs."""
     for origin, summary, stored in entry.job.runs:
         if scene and (read := scene.recording.runs_of([run_of(origin)])) and scene.entry is entry:
@@ -68,7 +68,7 @@ def _runs(entry: Entry, scene: Scene | None) -> Iterator[Panel]:
             }
 
 
-def _read_run(scene: Scene, run: Run) -> Panel:
+def _read_run(scene: Scene, run: DeviceRun) -> Panel:
     counts = scene.counts(run)
     return {
         **run.origin,
@@ -79,7 +79,7 @@ def _read_run(scene: Scene, run: Run) -> Panel:
     }
 
 
-def _rate(entry: Entry, records: int) -> int:
+def _rate(entry: LibraryJob, records: int) -> int:
     """A run's share of its job's."""
     return round(entry.rate * records / max(entry.summary["records"], records, 1))
 
@@ -113,7 +113,7 @@ def _stage(scene: Scene, stage: Panel) -> Panel:
     return stage | {"cores": sorted(cores, key=lambda it: (it["id"], it["type"]))}
 
 
-def _without_device(value: Any, run: Run, key: str = "") -> Any:
+def _without_device(value: Any, run: DeviceRun, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _without_device(it, run, name) for name, it in value.items()}
     if isinstance(value, list):

@@ -9,7 +9,7 @@ from collector.wire import tlv
 _ZEROS = re.compile(rb"\0*")
 
 
-class Slot(NamedTuple):
+class SlotItem(NamedTuple):
     """A record, finished or not, or a run of zeros. It can end past the bytes that we have."""
 
     start: int
@@ -17,7 +17,7 @@ class Slot(NamedTuple):
     finished: bool
 
 
-def slots_from(framing: tlv.Framing, buf: bytes, at: int, ring_length: int) -> Iterator[Slot]:
+def slots_from(framing: tlv.Framing, buf: bytes, at: int, ring_length: int) -> Iterator[SlotItem]:
     """Stops at the end of `buf`, or at bytes that are no slot."""
     while at + 8 <= len(buf):
         code, length = tlv.HEAD.unpack_from(buf, at)
@@ -29,5 +29,5 @@ def slots_from(framing: tlv.Framing, buf: bytes, at: int, ring_length: int) -> I
             end = at + 8 + length
         else:
             return
-        yield Slot(at, end, code in framing.types)
+        yield SlotItem(at, end, code in framing.types)
         at = end

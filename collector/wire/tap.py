@@ -1,6 +1,6 @@
 """Decodes the tap's files. Each is one device's, and holds entries that `injob/native/tap_file.c` writes:
 
-    0: "ASCTAP" 0 1 | 8: the fields of `Entry` | 88: `size` bytes of one core's whole records | u32 `size`, "DONE"
+    0: "ASCTAP" 0 1 | 8: the fields of `TapEntry` | 88: `size` bytes of one core's whole records | u32 `size`, "DONE"
 
 Nothing in them repeats, so there is nothing to decide. Each entry stands alone, and reading goes on at the next one
 after damage. Zeros stand where the disk had no room.
@@ -38,7 +38,7 @@ _CAUSES = {
 }
 
 
-class Entry(NamedTuple):
+class TapEntry(NamedTuple):
     size: int
     flag: int
     #: If not 0, the entry holds no records, and says why the tap has stepped aside.
@@ -67,11 +67,11 @@ class Entry(NamedTuple):
         return ENTRY.size + self.size + SEAL.size
 
 
-def entry_at(view: View, at: int) -> Entry | None:
+def entry_at(view: View, at: int) -> TapEntry | None:
     return _entry_in(view.read(at, ENTRY.size), 0)
 
 
-def _entry_in(buf: bytes, at: int) -> Entry | None:
+def _entry_in(buf: bytes, at: int) -> TapEntry | None:
     if at + ENTRY.size > len(buf) or not buf.startswith(MAGIC, at):
         return None
     fields = ENTRY.unpack_from(buf, at)
@@ -80,7 +80,9 @@ def _entry_in(buf: bytes, at: int) -> Entry | None:
     in_range = read <= write and (poll_us | write | pack_idx | first) < 1 << 63
     named = flag < len(CORE_TYPES) and core_id < MAX_BLOCKS
     return (
-        Entry._make(fields) if sized and in_range and named and (cause in _CAUSES if cause else ring_length) else None
+        TapEntry._make(fields)
+        if sized and in_range and named and (cause in _CAUSES if cause else ring_length)
+        else None
     )
 
 
@@ -178,7 +180,7 @@ class TapDecoder(Decoder, tag="tap"):
     def _take_ordinary(self, buf: bytes) -> list[Item]:
         """The entries at the start of `buf` that go on where their cores left off, and hold only ordinary records."""
         items: list[Item] = []
-        latest: dict[str, Entry] = {}
+        latest: dict[str, TapEntry] = {}
         at = 0
         while (entry := _entry_in(buf, at)) and not entry.cause and entry.life == self.life:
             core_type, end = CORE_TYPES[entry.flag], at + ENTRY.size + entry.size
@@ -194,7 +196,7 @@ class TapDecoder(Decoder, tag="tap"):
         self.offset, self.skipping = self.offset + at, self.skipping and not at
         return items
 
-    def _take(self, entry: Entry, data: bytes) -> Iterator[Sequence[Item]]:
+    def _take(self, entry: TapEntry, data: bytes) -> Iterator[Sequence[Item]]:
         if entry.cause:
             yield self._nobody.report(stepped_aside(entry))
             return
@@ -222,7 +224,7 @@ class TapDecoder(Decoder, tag="tap"):
         self.life, self.tapped, self.nobody = None, {}, None
         return self._nobody.report(notice("reset", "the device's rings were initialised again, so a new run begins"))
 
-    def _skip(self, view: View, entry: Entry | None) -> list[Record]:
+    def _skip(self, view: View, entry: TapEntry | None) -> list[Record]:
         """Moves towards the next entry. The hole of a write that failed may have begun within the fields."""
         start, reported, self.skipping = self.offset, self.skipping, True
         ahead = view.read(start + 1, BATCH_BYTES)
@@ -249,19 +251,19 @@ class TapDecoder(Decoder, tag="tap"):
         return last + self._nobody.report(loss("truncated", "the tap's file ends within an entry", size=left))
 
 
-def _is_arriving(view: View, at: int, entry: Entry | None) -> bool:
+def _is_arriving(view: View, at: int, entry: TapEntry | None) -> bool:
     """Whether the input ends within the entry at `at`. A damaged size must not hide the entries after it."""
     if entry is None:
         return view.size - at < ENTRY.size and MAGIC.startswith(view.read(at, len(MAGIC)))
     return at + entry.extent > view.size and b"DONE" + MAGIC not in view.read(at, min(entry.extent, 2 * BATCH_BYTES))
 
 
-def _offsets(entry: Entry) -> dict[str, int | float]:
+def _offsets(entry: TapEntry) -> dict[str, int | float]:
     pointers = {"read_offset": entry.read, "write_offset": entry.write, "pack_idx": entry.pack_idx}
     return {**pointers, "ring_length": entry.ring_length, "fill": entry.unread / entry.ring_length, "laps": entry.laps}
 
 
-def stepped_aside(entry: Entry) -> Record:
+def stepped_aside(entry: TapEntry) -> Record:
     why = f"the tap stepped aside, since {_CAUSES[entry.cause]}"
     if entry.forked:
         return loss("truncated", f"{why}; CANN writes no stream files for a forked process, so see its console")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from collector.analysis.job_where import JobWhere
-from collector.analysis.show import Show, View
+from collector.analysis.show import Show, ShowOptions
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.filters import EVERYTHING
@@ -170,7 +170,7 @@ def test_show_says_which_occurrences_still_have_their_bytes(cli):
     [batch] = Files([Path(write_run("a", [dump(ONES)] * 5))])
     for record in batch.records[:2]:
         del record["data"]
-    with Show(Labels(), EVERYTHING, View(0, None, None, False)) as question:
+    with Show(Labels(), EVERYTHING, ShowOptions(0, None, None, False)) as question:
         question.add(batch)
         with pytest.raises(AscdumpError, match="bytes of occurrence 0 are no longer stored; choose from 2 to 4"):
             question.result()

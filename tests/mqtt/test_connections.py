@@ -14,7 +14,7 @@ from collector.common.errors import AscdumpError
 from collector.mqtt import dialer, embedded
 from collector.mqtt.embedded import embedded_broker
 from collector.mqtt.link import LinkError
-from collector.mqtt.subscribe.subscriber import Connection
+from collector.mqtt.subscribe.subscriber import BrokerState
 from collector.settings.config import Broker, Config
 from tests.support.processes import free_port, is_listening, needs, wait_until
 from tests.support.publishing import history, numbered, printf, tensor
@@ -98,7 +98,7 @@ def test_both_ends_fail_over(start_broker, collector, reading):
     daemon.commit(numbered([1]), numbered([2]))
     assert reader.first(3) == numbered(range(3))
     assert daemon.publisher.address.port == second.port
-    assert [event.connected for event in reader.events if isinstance(event, Connection)] == [True, False, True]
+    assert [event.connected for event in reader.events if isinstance(event, BrokerState)] == [True, False, True]
 
 
 async def test_the_pause_grows_to_a_bound_with_jitter(monkeypatch):
@@ -143,7 +143,7 @@ async def test_the_embedded_broker_hangs_up_on_a_frozen_reader_who_misses_nothin
             daemon = collector(settings).commit(sent).wait_sent()
             whole = reader.first(len(sent)) == sent
             daemon.stop()
-        return whole, [event.connected for event in reader.events if isinstance(event, Connection)][:3]
+        return whole, [event.connected for event in reader.events if isinstance(event, BrokerState)][:3]
 
     async with embedded_broker(settings.embedded_port):
         assert await asyncio.to_thread(exchange) == (True, [True, False, True])

@@ -28,7 +28,7 @@ def test_values_have_units_and_paths_are_relative_to_the_file(write, tmp_path):
 
 
 def test_a_default_name_depends_on_the_path_alone():
-    assert config.Watch(Path("/data/my dumps")).name == config.Ring(Path("/data/my dumps")).name
+    assert config.Watch(Path("/data/my dumps")).name == config.RingTable(Path("/data/my dumps")).name
     assert re.fullmatch("my_dumps-[0-9a-f]{6}", config.Watch(Path("/data/my dumps")).name)
     assert config.Watch(Path("/a/dump")).name != config.Watch(Path("/b/dump")).name
 
@@ -104,7 +104,7 @@ def test_the_example_is_valid_with_every_line_uncommented_and_shows_the_defaults
 
 
 def test_the_manual_has_every_key():
-    tables = (Config, Broker, StoreLimits, config.Watch, config.Ring, config.Listen)
+    tables = (Config, Broker, StoreLimits, config.Watch, config.RingTable, config.Listen)
     manual = (ROOT / "docs/configuration.md").read_text()
     keys = {key for table in tables for key in table.__struct_encode_fields__}
     assert [key for key in keys if not re.search(rf"`\[*{key}\]*`", manual)] == []

@@ -20,9 +20,9 @@ from msgspec import inspect
 
 from collector.sources.folder import FolderSource
 from collector.sources.folder.access import birth_ns
-from collector.sources.folder.state import Followed, Membership, Shelf, Stamp
+from collector.sources.folder.state import Followed, Membership, ShelvedFolder, Stamp
 from collector.sources.ring import Polled
-from collector.sources.socket.senders import Workspace
+from collector.sources.socket.senders import SenderWorkspace
 from collector.sources.upgrades import VERSION
 from tests.sources.folder.helpers import append, stream
 from tests.support.collecting import Collecting
@@ -127,7 +127,7 @@ def structs_in(node, found):
 def test_the_stored_structs_are_those_that_the_version_stands_for():
     """If this fails, see `Stored`. Once the change is safe or has its upgrade, copy the new lines to the file."""
     structs = {}
-    for state in (Followed, Membership, Shelf, Stamp, Polled, Workspace):
+    for state in (Followed, Membership, ShelvedFolder, Stamp, Polled, SenderWorkspace):
         structs_in(inspect.type_info(state), structs)
     lines = [f"version {VERSION}"]
     for name, struct in sorted(structs.items()):

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from collector.sim import tlv
 from collector.sim.ring import SimtRing
-from collector.sim.runtime import Stream, poll
+from collector.sim.runtime import RecordedStream, poll
 
 SIMT_NAME = "asc_kernel_data_simt_0.bin"
 
@@ -67,4 +67,4 @@ def simulate_simt(name, seed, *, drops_append=False):
         del appends[rng.randrange(len(appends))]
     parts = [ring.head, *(appended for appended, _ in appends)]
     delivered = [record for _, released in appends for record in released]
-    return Stream(b"".join(parts), list(accumulate(map(len, parts))), delivered), written
+    return RecordedStream(b"".join(parts), list(accumulate(map(len, parts))), delivered), written

@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from collector.sim.runtime import Stream
+from collector.sim.runtime import RecordedStream
 from collector.sim.tlv import Tlv
 from collector.wire import Ending
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, reasons
@@ -19,7 +19,7 @@ HONEST = "exact", "announced", "torn", "no trace"
 class Case(NamedTuple):
     seed: int
     workload: str
-    stream: Stream
+    stream: RecordedStream
     written: list[Tlv]
     name: str = STREAM_NAME
     fault: str | None = None

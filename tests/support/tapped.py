@@ -1,7 +1,7 @@
 """Files as the tap writes them, without a job."""
 
 from collector.sim import tlv
-from collector.wire.tap import ENTRY, MAGIC, SEAL, Entry
+from collector.wire.tap import ENTRY, MAGIC, SEAL, TapEntry
 
 
 def entries(polls, device=0, core=0, poll_us=1000):
@@ -13,14 +13,14 @@ def entries(polls, device=0, core=0, poll_us=1000):
         write += len(data)
         place = {"core_id": core, "device": device, "life": 0, "ring_length": 1 << 20, "poll_us": poll_us + index}
         offsets = {"read": write, "write": write, "pack_idx": first + count, "laps": 0, "unread": len(data)}
-        entry = Entry(len(data), 1, 0, False, first=first, records=count, **place, **offsets)
+        entry = TapEntry(len(data), 1, 0, False, first=first, records=count, **place, **offsets)
         made.append(_pack(entry, data))
         first += count
     return made
 
 
 def stepped_aside():
-    return _pack(Entry._make([0] * len(Entry._fields))._replace(cause=1), b"")
+    return _pack(TapEntry._make([0] * len(TapEntry._fields))._replace(cause=1), b"")
 
 
 def _pack(entry, data):

@@ -10,7 +10,7 @@ from collector.tensors.dtypes import BY_NAME
 from collector.tensors.layouts import Layout
 from collector.tensors.stats import add_stats
 from collector.web.feed import to_json
-from collector.web.picture import Picture, Window, as_npy
+from collector.web.picture import Picture, Viewport, as_npy
 from tests.support.publishing import tensor
 
 
@@ -19,7 +19,7 @@ def array(values):
 
 
 def picture(record, label, *window):
-    return Picture(record, Labels(tensors={record["desc"]: label})).within(Window(*window))
+    return Picture(record, Labels(tensors={record["desc"]: label})).within(Viewport(*window))
 
 
 def test_a_label_gives_the_layout_and_a_wrong_one_gives_a_warning():

@@ -22,7 +22,7 @@ _SPARSEST, _SMALL = 256, 1 << 24
 _TRIED = 15
 
 
-class Assembly(NamedTuple):
+class Assembled(NamedTuple):
     #: With a first axis more where places were dumped several times, as by several launches.
     values: Array
     how: str
@@ -31,7 +31,7 @@ class Assembly(NamedTuple):
     layers: int
 
 
-def assemble(survey: Survey, golden: Reference | None = None, guess: bool = False) -> Assembly | None:
+def assemble(survey: Survey, golden: Reference | None = None, guess: bool = False) -> Assembled | None:
     """None if nothing places the tiles. With `guess`, they are then taken to be contiguous."""
     tiles, label, limits = survey.tiles, survey.label, None
     if golden:
@@ -56,7 +56,7 @@ def assemble(survey: Survey, golden: Reference | None = None, guess: bool = Fals
     return _fill(survey, board, origins, chosen, limits, how)
 
 
-def _fill(survey: Survey, board: Board, origins: Array, chosen: Array, limits: Array | None, how: str) -> Assembly:
+def _fill(survey: Survey, board: Board, origins: Array, chosen: Array, limits: Array | None, how: str) -> Assembled:
     tiles, form = board.tiles, board.form
     layers = int(times_each(origins[chosen]).max())
     _check_size(survey, layers * board.reference.size)
@@ -70,7 +70,7 @@ def _fill(survey: Survey, board: Board, origins: Array, chosen: Array, limits: A
             values[times[origin]][box], filled[times[origin]][box] = sides[0], True
         times[origin] += 1
     shape = (layers,) * (layers > 1) + board.reference.shape
-    return Assembly(values.reshape(shape), how, filled.size - int(np.count_nonzero(filled)), layers)
+    return Assembled(values.reshape(shape), how, filled.size - int(np.count_nonzero(filled)), layers)
 
 
 def _check_size(survey: Survey, size: int) -> None:
@@ -164,7 +164,7 @@ def place_in_other_run(a: Survey, b: Survey) -> Placed | None:
     return None
 
 
-def _guesses(a: Survey, b: Survey) -> Iterator[Assembly | None]:
+def _guesses(a: Survey, b: Survey) -> Iterator[Assembled | None]:
     """B's tiles may be contiguous, or else be found in the array that A's make up."""
     yield assemble(b, guess=True)
     mine = assemble(a) or assemble(a, guess=True)
@@ -174,7 +174,7 @@ def _guesses(a: Survey, b: Survey) -> Iterator[Assembly | None]:
             yield theirs._replace(how=f"as found among A's, {mine.how}")
 
 
-def _place_in(a: Survey, b: Survey, assembly: Assembly) -> Placed:
+def _place_in(a: Survey, b: Survey, assembly: Assembled) -> Placed:
     reference = Reference(f"B's tiles ({assembly.how})", b.largest["dtype"], assembly.values)
     is_printed = a.label.origin_printf and assembly.layers == 1
     label = replace(a.label, tiling=None, tile=None)

@@ -16,7 +16,7 @@ import numpy as np
 
 from collector.analysis.golden.gaps import holes, shortfalls
 from collector.analysis.golden.patterns import Pattern, known_orders, patterns
-from collector.analysis.golden.search import Found
+from collector.analysis.golden.search import Matches
 from collector.analysis.golden.tiles import NOWHERE, Board, times_each, usual_step
 from collector.tensors.values import Array
 
@@ -27,7 +27,7 @@ _PLAIN_ENOUGH = 2.5
 _SIMPLE, _DUMPS_A_COST = 1.6, 5
 
 
-def by_content(board: Board, found: Found) -> tuple[Array, str]:
+def by_content(board: Board, found: Matches) -> tuple[Array, str]:
     """The origins, and the pattern in words; none if there is none."""
     origins, pattern = _as_found(board, found)
     tiles, everything = board.tiles, np.arange(len(origins))
@@ -54,7 +54,7 @@ def _unswapped(origins: Array, owners: Array) -> Array | None:
     return shares[order].ravel() if is_swap else None
 
 
-def _as_found(board: Board, found: Found) -> tuple[Array, str]:
+def _as_found(board: Board, found: Matches) -> tuple[Array, str]:
     pattern, lost = _by_pattern(board, found), np.flatnonzero(found.origins < 0)
     if not pattern:
         return _by_elimination(board, found)
@@ -77,7 +77,7 @@ def _is_on_the_grid(board: Board, origins: Array) -> bool:
     return not (board.form.corners(origins) % board.form.box).any()
 
 
-def _by_pattern(board: Board, found: Found) -> Pattern | None:
+def _by_pattern(board: Board, found: Matches) -> Pattern | None:
     anchors = found.anchors
     vague = np.random.default_rng(0).permutation(np.flatnonzero((found.origins >= 0) & ~found.alone)).tolist()
     lost, likeness = np.flatnonzero(found.origins < 0)[:_MOST_LOST].tolist(), cache(board.likeness)
@@ -115,7 +115,7 @@ def _is_flush(board: Board, predicted: int, found: int) -> bool:
     return bool(np.all(np.minimum(board.corner(predicted), np.subtract(form.view, form.box)) == board.corner(found)))
 
 
-def _explains(board: Board, found: Found, origins: Array, moved: Array) -> bool:
+def _explains(board: Board, found: Matches, origins: Array, moved: Array) -> bool:
     """Whether the exceptions are the kernel's fault and not the pattern's."""
     tiles, follows = board.tiles, found.origins >= 0
     follows[moved] = False
@@ -137,7 +137,7 @@ def _explains(board: Board, found: Found, origins: Array, moved: Array) -> bool:
     return tiles.covered(board.form, origins) >= tiles.covered(board.form, as_found)
 
 
-def _without_lost_turns(board: Board, found: Found, origins: Array, moved: list[int]) -> Array:
+def _without_lost_turns(board: Board, found: Matches, origins: Array, moved: list[int]) -> Array:
     """Where a block lacks a dump, those after it are one turn further on, and not in the wrong place."""
     tiles = board.tiles
     for share in np.unique(tiles.share[moved]):
@@ -151,7 +151,7 @@ def _without_lost_turns(board: Board, found: Found, origins: Array, moved: list[
     return origins
 
 
-def nearest_order(board: Board, found: Found) -> Pattern | None:
+def nearest_order(board: Board, found: Matches) -> Pattern | None:
     """The usual order in which most tiles are, or are near, where they were found."""
     form = board.form
     corners = (form.corners(found.anchors) + np.array(form.box) // 2) // form.box * form.box
@@ -165,7 +165,7 @@ def nearest_order(board: Board, found: Found) -> Pattern | None:
     return max(known_orders(board), key=merit, default=None)
 
 
-def _by_elimination(board: Board, found: Found) -> tuple[Array, str]:
+def _by_elimination(board: Board, found: Matches) -> tuple[Array, str]:
     """With the order that the tiles are in, if they keep one."""
     tiles, origins = board.tiles, found.anchors
     step = usual_step(tiles, origins) or 0

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from collector.analysis.golden.arrays import Reference
-from collector.analysis.golden.gaps import Gaps
+from collector.analysis.golden.gaps import Uncovered
 from collector.analysis.golden.placing import Placed, padded_tails, place
 from collector.analysis.golden.survey import Survey
 from collector.tensors.values import Array
@@ -23,7 +23,7 @@ def place_despite_doubt(survey: Survey, reference: Reference, is_sure: Array) ->
     """`is_sure` tells the dumps that come before their block's first doubtful one."""
     label = structs.replace(survey.label, coverage="part")
     placed = place(survey.tiles, reference, label, survey.hinted(reference.shape))
-    placed.gaps = Gaps([], {}, "as they may be among the doubtful ones") if placed.by != "whole" else placed.gaps
+    placed.gaps = Uncovered([], {}, "as they may be among the doubtful ones") if placed.by != "whole" else placed.gaps
     if placed.by in ("whole", "address") or is_sure.all():
         return placed
     board, origins, found = placed.board, placed.origins.copy(), placed.found.origins

@@ -32,7 +32,7 @@ class Gap(NamedTuple):
     later: int
 
 
-class Gaps(NamedTuple):
+class Uncovered(NamedTuple):
     missing: list[Gap]
     #: For each dump that is too small, how many values were due.
     short: dict[int, int]
@@ -99,10 +99,10 @@ def shortfalls(tiles: Tiles, origins: Array) -> Array:
     return np.repeat(places, usual - totals)
 
 
-def find_gaps(board: Board, origins: Array, coverage: Coverage | None) -> Gaps:
+def find_gaps(board: Board, origins: Array, coverage: Coverage | None) -> Uncovered:
     tiles, form = board.tiles, board.form
     if coverage == "part":
-        return Gaps([], {}, "as the coverage is given as part")
+        return Uncovered([], {}, "as the coverage is given as part")
     due, has = spans(board, origins).prod(axis=1), tiles.extents(form, origins).prod(axis=1)
     is_short = (origins >= 0) & (np.minimum(has, tiles.size) < due)
     if coverage != "whole" and is_short.sum() > max(1, len(tiles) // 2):  # Then sizes vary on purpose.
@@ -114,7 +114,7 @@ def find_gaps(board: Board, origins: Array, coverage: Coverage | None) -> Gaps:
         empty, excuse = (unexcused, excuse) if len(unexcused) or not _lacks_a_block(tiles) else (empty, "")
     elif not len(empty) and _lacks_a_block(tiles):
         empty = holes(board, origins, abutting=True)
-    return Gaps(_owners(tiles, origins, empty, shortfalls(tiles, origins)), short, excuse)
+    return Uncovered(_owners(tiles, origins, empty, shortfalls(tiles, origins)), short, excuse)
 
 
 def _lacks_a_block(tiles: Tiles) -> bool:

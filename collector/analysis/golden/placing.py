@@ -10,9 +10,9 @@ from collector.analysis.golden.arrays import Reference
 from collector.analysis.golden.content import by_content, nearest_order
 from collector.analysis.golden.declared import by_tiling
 from collector.analysis.golden.forms import Form
-from collector.analysis.golden.gaps import Gaps, find_gaps, spans
+from collector.analysis.golden.gaps import Uncovered, find_gaps, spans
 from collector.analysis.golden.patterns import known_orders
-from collector.analysis.golden.search import Found, forms_to_try, probes_of, search
+from collector.analysis.golden.search import Matches, forms_to_try, probes_of, search
 from collector.analysis.golden.tiles import NOWHERE, Board, Tiles, commonest, times_each
 from collector.model.labels import TensorLabel
 from collector.tensors.values import Array
@@ -32,9 +32,9 @@ class Placed:
     origins: Array
     by: PlacedBy
     how: str
-    gaps: Gaps
+    gaps: Uncovered
     #: Where each dump's values are in the array, if anywhere.
-    found: Found
+    found: Matches
     #: For `assumption`: why nothing placed them.
     obstacle: str = ""
     #: How much of each dump counts, if tails are padded in the middle of the array.
@@ -70,12 +70,12 @@ def place(tiles: Tiles, reference: Reference, label: TensorLabel, hinted: Array 
     return _by_values(board, found, label)
 
 
-def _placed(board: Board, found: Found, label: TensorLabel, origins: Array, by: PlacedBy, how: str) -> Placed:
+def _placed(board: Board, found: Matches, label: TensorLabel, origins: Array, by: PlacedBy, how: str) -> Placed:
     gaps = find_gaps(board, origins, label.coverage)
     return Placed(board, origins, by, how, gaps, found, limits=padded_tails(board, origins))
 
 
-def _by_values(board: Board, found: Found, label: TensorLabel) -> Placed:
+def _by_values(board: Board, found: Matches, label: TensorLabel) -> Placed:
     origins, pattern = by_content(board, found)
     by: PlacedBy = "pattern" if pattern else "content"
     placed = _placed(board, found, label, origins, by, pattern or "in no order that is known")
@@ -94,7 +94,7 @@ def _by_values(board: Board, found: Found, label: TensorLabel) -> Placed:
     return replace(placed, by="assumption", obstacle=_STUCK) if _stand_still(board.tiles, origins) else placed
 
 
-def _as_assumed(tiles: Tiles, reference: Reference, found: Found, label: TensorLabel) -> Placed:
+def _as_assumed(tiles: Tiles, reference: Reference, found: Matches, label: TensorLabel) -> Placed:
     """Tiles that are all alike, in whichever usual form and order most are right in."""
     boards = [Board(tiles, reference, form) for form in forms_to_try(tiles, reference, label.tile, ())[:_MOST_TRIED]]
     probes = probes_of(tiles).tolist()
@@ -129,15 +129,15 @@ def _as_the_whole(tiles: Tiles, reference: Reference) -> Placed:
     short = dict.fromkeys(np.flatnonzero(tiles.size < reference.size).tolist(), reference.size)
     counts = np.unique(tiles.producer * (tiles.block.max() + 2) + tiles.block, return_counts=True)[1]
     how = f"; blocks have from {counts.min()} to {counts.max()} each" * int(counts.min() < counts.max())
-    nowhere = Found(np.full(len(tiles), NOWHERE), np.zeros(len(tiles), bool))
-    return Placed(boards[0], np.zeros(len(tiles), np.int64), "whole", how, Gaps([], short), nowhere)
+    nowhere = Matches(np.full(len(tiles), NOWHERE), np.zeros(len(tiles), bool))
+    return Placed(boards[0], np.zeros(len(tiles), np.int64), "whole", how, Uncovered([], short), nowhere)
 
 
-def _as_declared(board: Board, found: Found, label: TensorLabel) -> Placed:
+def _as_declared(board: Board, found: Matches, label: TensorLabel) -> Placed:
     origins, missing, how = by_tiling(board, label.tiling or "contiguous")
     due = spans(board, origins).prod(axis=1)
     short = {int(index): int(due[index]) for index in np.flatnonzero((origins >= 0) & (board.tiles.size < due))}
-    gaps = Gaps([], {}) if label.coverage == "part" else Gaps(missing, short)
+    gaps = Uncovered([], {}) if label.coverage == "part" else Uncovered(missing, short)
     placed = Placed(board, origins, "hint", how, gaps, found)
     return _alone(placed) if len(origins) == 1 and not label.coverage else placed
 
@@ -146,10 +146,10 @@ def _alone(placed: Placed) -> Placed:
     """The only dump, if it is much of the array from its start, should have been all of it."""
     size, whole = int(placed.board.tiles.size[0]), placed.board.reference.size
     is_cut = placed.origins[0] == 0 and placed.gaps.missing and (whole % size or placed.board.tiles.unfilled)
-    return replace(placed, gaps=Gaps([], {0: whole})) if is_cut else placed
+    return replace(placed, gaps=Uncovered([], {0: whole})) if is_cut else placed
 
 
-def _by_address(board: Board, found: Found) -> Array | None:
+def _by_address(board: Board, found: Matches) -> Array | None:
     """None if the addresses are not those of the array, as in a workspace."""
     tiles, addresses, size = board.tiles, board.tiles.addresses, board.reference.size
     if addresses is None or addresses.min() == addresses.max():
@@ -173,7 +173,7 @@ def _by_address(board: Board, found: Found) -> Array | None:
     return origins if inside.all() and are_apart and are_aligned and not are_samples else None
 
 
-def _fitness(board: Board, found: Found, mine: Array, origins: Array) -> tuple[bool, int, int]:
+def _fitness(board: Board, found: Matches, mine: Array, origins: Array) -> tuple[bool, int, int]:
     """Tiles that make up the array leave no choice. Otherwise the values decide."""
     inside = mine & (origins >= 0) & (origins < board.reference.size)
     is_full = board.tiles.covered(board.form, np.where(inside, origins, NOWHERE)) == board.reference.size

@@ -39,7 +39,7 @@ _PROBES, _MOST_SCANS = 12, 2048
 _MOST_SAMPLES, _MOST_SCANNED = 1 << 23, 1 << 29
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     origins: Array
     #: Whether no other place matches as well.
     alone: Array
@@ -49,7 +49,7 @@ class Found(NamedTuple):
         return np.where(self.alone, self.origins, NOWHERE)
 
 
-def search(tiles: Tiles, reference: Reference, tile: Sizes | None, strips: Sizes) -> tuple[Board, Found]:
+def search(tiles: Tiles, reference: Reference, tile: Sizes | None, strips: Sizes) -> tuple[Board, Matches]:
     """The form in which most dumps are found, and where they are. `tile` is the user's word on their shape."""
     bases = _bases(tiles, tile)
     forms = forms_to_try(tiles, reference, tile, strips)
@@ -145,7 +145,7 @@ def _measured_forms(tiles: Tiles, reference: Reference, probes: Array, size: int
                 yield Form((reference.size // pitch, pitch), (size // width, width), (0, 1))
 
 
-def _with_measured_tails(board: Board, found: Found) -> Board | None:
+def _with_measured_tails(board: Board, found: Matches) -> Board | None:
     """A flat tail in the middle of a matrix, as at the end of a block's own part, has no edge to tell its shape."""
     tiles, form, shapes = board.tiles, board.form, list(board.tiles.shapes)
     if len(form.axes) < 2 or form.strip:
@@ -169,9 +169,9 @@ def _off_the_grid(tiles: Tiles, reference: Reference, forms: list[Form], probes:
     return next((board for board in boards if _scan(board, int(probes[0]))[0] >= 0), None)
 
 
-def _locate_all(board: Board, look: Look) -> Found:
+def _locate_all(board: Board, look: Look) -> Matches:
     form, everything = board.form, np.arange(len(board.tiles))
-    found = Found(np.full(len(everything), NOWHERE), np.zeros(len(everything), bool))
+    found = Matches(np.full(len(everything), NOWHERE), np.zeros(len(everything), bool))
 
     def look_among(steps: Array) -> None:
         if 4 * math.prod((-(-np.array(form.view) // steps)).tolist()) <= _MOST_SAMPLES:
@@ -192,9 +192,9 @@ def _locate_all(board: Board, look: Look) -> Found:
     return found
 
 
-def _locate(board: Board, chosen: Array, cells: Array, look: Look) -> Found:
+def _locate(board: Board, chosen: Array, cells: Array, look: Look) -> Matches:
     tiles, form = board.tiles, board.form
-    found = Found(np.full(len(chosen), NOWHERE), np.zeros(len(chosen), bool))
+    found = Matches(np.full(len(chosen), NOWHERE), np.zeros(len(chosen), bool))
     errors = np.full(len(chosen), np.inf)
     # Whole tiles first: the few values of a corner can match by chance.
     rooms = sorted(groups(form.room(cells)), key=lambda room: -math.prod(room[0]))[:16]

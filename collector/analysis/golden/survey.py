@@ -30,7 +30,7 @@ _CACHED_VALUES = 1 << 20
 _VARIABLES = ["block", "blocks", "i", "occurrence", "launch", "rank"]
 
 
-class Entry(NamedTuple):
+class BareDump(NamedTuple):
     """A dump without its record."""
 
     place: Place
@@ -76,7 +76,7 @@ class LocatedDumps(Dumps):
 class Survey:
     """One desc's dumps, in the order of `tiles`."""
 
-    def __init__(self, dumps: Dumps, entries: list[Entry]) -> None:
+    def __init__(self, dumps: Dumps, entries: list[BareDump]) -> None:
         self._dumps, self.desc = dumps, entries[0].place.desc
         self.label = dumps.labels.tensor(self.desc)
         self.largest = dumps.largest(self.desc)
@@ -192,7 +192,7 @@ def open_references(dumps: Dumps, arrays: dict[int, Golden]) -> dict[int, Refere
 
 
 def surveys(dumps: Dumps, descs: Collection[int]) -> Iterable[Survey]:
-    entries: dict[int, list[Entry]] = {}
+    entries: dict[int, list[BareDump]] = {}
     for dump in dumps if descs else ():
         record, desc = dump.record, dump.place.desc
         if desc in descs:
@@ -200,6 +200,6 @@ def surveys(dumps: Dumps, descs: Collection[int]) -> Iterable[Survey]:
             is_in_gm = record["position"] == "GM" and is_told(record, "addr")
             where = record["addr"] if is_in_gm else None, cast("list[int] | None", record.get("printed"))
             what = record.get("launch"), values.size, values.shape if values.ndim > 1 else ()
-            entry = Entry(dump.place, dump.step, dump.selected, dump.repeats, dump.row, *what, *where)
+            entry = BareDump(dump.place, dump.step, dump.selected, dump.repeats, dump.row, *what, *where)
             entries.setdefault(desc, []).append(entry)
     return (Survey(dumps, entries[desc]) for desc in sorted(entries))

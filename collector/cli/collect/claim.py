@@ -21,7 +21,7 @@ _SQUASHED_ROOT = 65534
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
-class _Taken(Exception):
+class _Claimed(Exception):
     pass
 
 
@@ -35,7 +35,7 @@ def claim(root: Path, name: str, rank: str) -> Path:
         root.mkdir(parents=True, exist_ok=True)
         for attempt in count():
             suffix = f"-{_user()}" * (attempt > 0) + f"-{attempt}" * (attempt > 1)
-            with suppress(_Taken):
+            with suppress(_Claimed):
                 parts = [name + suffix, *filter(None, [rank])]
                 with suppress(FileNotFoundError):  # `prune` has just removed an empty folder
                     return _claim(root, parts)
@@ -82,13 +82,13 @@ def _open_own(parent: int, name: str) -> int:
     try:
         fd = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
     except (NotADirectoryError, PermissionError):
-        raise _Taken from None
+        raise _Claimed from None
     if os.fstat(fd).st_uid in (os.geteuid() or _SQUASHED_ROOT, 0, os.fstat(parent).st_uid) and os.access(
         ".", os.W_OK | os.X_OK, dir_fd=fd
     ):
         return fd
     os.close(fd)
-    raise _Taken
+    raise _Claimed
 
 
 def _user() -> str:

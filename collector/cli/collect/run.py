@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from collector.common.errors import AscdumpError
 from collector.injob import protocol
 from collector.settings import config
-from collector.settings.config import Config, Listen, Ring, Watch, absolute
+from collector.settings.config import Config, Listen, RingTable, Watch, absolute
 
 
 def _path(_: click.Context, __: click.Parameter, value: Any) -> Any:
@@ -91,7 +91,7 @@ def command(
 
     sources = {
         "watch": tuple(map(Watch, watch)),
-        "ring": (*map(Ring, ring), *(Ring(path, mode="observe") for path in observe_ring)),
+        "ring": (*map(RingTable, ring), *(RingTable(path, mode="observe") for path in observe_ring)),
         "listen": tuple(Listen(_socket_path(address)) for address in listen),
     }
     flags = {key: value for key, value in settings.items() if value is not None}

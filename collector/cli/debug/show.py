@@ -42,12 +42,14 @@ def command(
 
     Of several that match, it shows the first of the lowest rank and block. Exits 1 if sort records are out of order.
     """
-    from collector.analysis.show import Show, View
+    from collector.analysis.show import Show, ShowOptions
     from collector.output.reports.show import report
 
     if first_nan and occurrence is not None:
         raise click.UsageError("--first-nan and --occurrence each choose the tensor, so give only one")
-    with Show(labels, selection.filter, View(occurrence, dtype, part, in_hex, first_nan), **label_flags) as question:
+    with Show(
+        labels, selection.filter, ShowOptions(occurrence, dtype, part, in_hex, first_nan), **label_flags
+    ) as question:
         selection.feed(question)
         question.require_block()
         selection.require_match("tensor")

@@ -7,7 +7,7 @@ import click
 
 from collector.cli.shared.options import broker_options
 from collector.cli.shared.report import say
-from collector.doctor.finding import Finding
+from collector.doctor.diagnosis import Diagnosis
 from collector.settings import config
 from collector.settings.watched import dump_path, watched_folders
 
@@ -35,13 +35,13 @@ def command(watch: str | None, brokers: tuple[str, ...], config_path: Path | Non
         raise SystemExit(1)
 
 
-def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Finding]:
+def _findings(settings: config.Config, watched: list[Path]) -> Iterator[Diagnosis]:
     from collector.doctor import files, host
-    from collector.doctor.daemons import Daemons
+    from collector.doctor.daemons import HostDaemons
 
     folders = watched or [*filter(None, [dump_path()])]
     logs = {watch.path: watch.logs for watch in settings.watch}
-    surveys, daemons = [files.survey(folder, logs.get(folder, ())) for folder in folders], Daemons(settings)
+    surveys, daemons = [files.survey(folder, logs.get(folder, ())) for folder in folders], HostDaemons(settings)
     has_files, has_consoles = any(it.newest_first for it in surveys), any(it.consoles for it in surveys)
     silent = not (daemons.has_records or has_files or has_consoles)
     cann = host.find_cann()

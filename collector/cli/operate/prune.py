@@ -15,9 +15,9 @@ from collector.model.cores import counted
 from collector.output.reports.parts import Report, in_bytes, table_lines, warnings
 from collector.settings import config
 from collector.settings.watched import watched_folders
-from collector.sources.prune.plan import Job, due, jobs_in
+from collector.sources.prune.plan import JobFiles, due, jobs_in
 from collector.sources.prune.remove import remove
-from collector.sources.prune.survey import Survey
+from collector.sources.prune.survey import Inventory
 from collector.sources.prune.writers import Writers
 from collector.store import progress
 from collector.store.visitor import Visitor
@@ -58,10 +58,10 @@ def command(
         raise AscdumpError("no limit is set; give --max-age 14d or --max-size 50GiB, or set them under [prune]")
     settings = replace(settings, state_dir=config.absolute(state_dir) if state_dir else _store_of(settings))
     visitor = Visitor(settings.state_folder)
-    surveys = [Survey(it, visitor) for it in _watches(settings, watch)]
+    surveys = [Inventory(it, visitor) for it in _watches(settings, watch)]
     jobs = jobs_in(run for survey in surveys for run in survey.runs())
     writers = Writers(settings.state_folder / progress.FILE)  # afterwards, so that each run's writer had begun
-    removed, kept, errors = list[Job](), list[Job](), list[str]()
+    removed, kept, errors = list[JobFiles](), list[JobFiles](), list[str]()
     for job in due(jobs, policy, writers.of, time.time()):
         try:
             if not (job.hold or dry_run or remove(job, writers.is_named)):
@@ -93,7 +93,7 @@ def _watches(settings: config.Config, given: tuple[str, ...]) -> list[config.Wat
     return [configured.get(path) or config.Watch(path) for path in dict.fromkeys(paths)]
 
 
-def _doubts(surveys: list[Survey], kept: list[Job], left: int, policy: config.Prune) -> list[str]:
+def _doubts(surveys: list[Inventory], kept: list[JobFiles], left: int, policy: config.Prune) -> list[str]:
     doubts = []
     if unreadable := [error for survey in surveys for error in survey.unreadable]:
         first = f"{unreadable[0].filename}: {unreadable[0].strerror}"
@@ -105,7 +105,7 @@ def _doubts(surveys: list[Survey], kept: list[Job], left: int, policy: config.Pr
     return doubts
 
 
-def _rows(jobs: list[Job]) -> list[dict[str, object]]:
+def _rows(jobs: list[JobFiles]) -> list[dict[str, object]]:
     return [
         {"job": job.name, "bytes": job.size, "last_us": int(job.written_at * 1e6)}
         | ({"reason": job.hold, "text": job.why} if job.hold else {})
@@ -113,7 +113,7 @@ def _rows(jobs: list[Job]) -> list[dict[str, object]]:
     ]
 
 
-def _report(removed: list[Job], kept: list[Job], left: int, dry_run: bool, doubts: list[str]) -> Report:
+def _report(removed: list[JobFiles], kept: list[JobFiles], left: int, dry_run: bool, doubts: list[str]) -> Report:
     verb = "would remove" if dry_run else "removed"
     rows = [
         [

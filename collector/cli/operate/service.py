@@ -10,7 +10,7 @@ import click
 from collector.cli.shared.report import say, tell
 from collector.common.errors import AscdumpError
 from collector.service.files import ServiceFiles
-from collector.service.layout import Layout, for_system, for_user
+from collector.service.layout import Installation, for_system, for_user
 from collector.service.manager import Manager
 from collector.settings.config import absolute
 
@@ -69,7 +69,7 @@ def uninstall(user: bool, root: str | None) -> None:
 
 
 @contextmanager
-def _service(user: bool, root: str | None) -> Iterator[tuple[Layout, ServiceFiles, Manager | None]]:
+def _service(user: bool, root: str | None) -> Iterator[tuple[Installation, ServiceFiles, Manager | None]]:
     if root == "":  # usually a shell variable that was not set
         raise click.UsageError("the path of --root is empty")
     layout = for_user() if user else for_system()

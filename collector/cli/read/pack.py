@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from collector.analysis.gaps import Gaps
+from collector.analysis.gaps import DataGaps
 from collector.cli.shared.files import replacing
 from collector.cli.shared.report import answer
 from collector.cli.shared.sources import question_options
@@ -45,7 +45,7 @@ class _Packing:
         within_runs = chosen.launches, chosen.cores, chosen.blocks, chosen.kinds, chosen.descs, chosen.pattern
         self._flags = " ".join(compress(("--launch", "--core", "--block", "--kind", "--desc", "--grep"), within_runs))
         self.runs: set[str] = set()
-        self.records, self.gaps = 0, Gaps(chosen)
+        self.records, self.gaps = 0, DataGaps(chosen)
 
     def add(self, batch: Batch) -> None:
         self.gaps.add(batch)

@@ -14,7 +14,7 @@ from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, namesakes
 from collector.model.records import Origin
 from collector.model.search import Search
-from collector.mqtt.subscribe.subscriber import Batch, CaughtUp, Connection, Start, Status
+from collector.mqtt.subscribe.subscriber import Batch, BrokerState, CaughtUp, Start, Status
 from collector.output.base import Formatter
 from collector.reading.history import History
 from collector.reading.inputs import Storage, split_sources
@@ -133,7 +133,7 @@ def _print(
                     selected = search.select(event)
                     if not lead_in.holds(origin):
                         write(b"".join(formatter.format(batch, waited_s) for batch in selected))
-                case Connection():
+                case BrokerState():
                     news.on_connection(event)
                 case Status() if search.chosen.matches_origin({"host": event.host}):
                     news.on_status(event)
@@ -159,7 +159,7 @@ class _News:
         self._shared: set[str] = set()
         self._skipped, self._skipped_at = 0, float("-inf")
 
-    def on_connection(self, connection: Connection) -> None:
+    def on_connection(self, connection: BrokerState) -> None:
         if not connection.connected:
             tell(f"{connection.detail}; trying again")
         elif self._announce_connection:

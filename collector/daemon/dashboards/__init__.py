@@ -12,14 +12,14 @@ from collector.daemon.dashboards.alerts import Alerts
 from collector.daemon.dashboards.summary import Summary
 from collector.daemon.dashboards.views import Views
 from collector.daemon.vitals import Vitals
-from collector.settings.config import View
+from collector.settings.config import ViewTable
 from collector.store import Delivery
 
 _SUMMARY_EVERY_S = 1.0
 
 
 class Dashboards:
-    def __init__(self, vitals: Vitals, views: Iterable[View]) -> None:
+    def __init__(self, vitals: Vitals, views: Iterable[ViewTable]) -> None:
         self._publisher = vitals.publisher
         self._summary = Summary(vitals)
         self._alerts = Alerts(vitals.publisher, lambda: vitals.labels)

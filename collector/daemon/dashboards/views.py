@@ -21,7 +21,7 @@ from collector.model.records import Origin, Record
 from collector.mqtt.publish.publisher import Publisher
 from collector.output.lines import IDLE_S
 from collector.output.text import Text
-from collector.settings.config import View
+from collector.settings.config import ViewTable
 from collector.store.delivery import PackedBatch
 
 _SHARE = 0.1
@@ -38,18 +38,18 @@ _Message = tuple[str, bytes]
 
 
 class Views:
-    def __init__(self, publisher: Publisher, views: Iterable[View]) -> None:
+    def __init__(self, publisher: Publisher, views: Iterable[ViewTable]) -> None:
         #: Records that were never looked at, and messages that were not sent.
         self.dropped = 0
         self._publisher = publisher
         self._queue: deque[PackedBatch] = deque()
         self._queued = 0
         self._woken = asyncio.Event()
-        self._copiers: dict[View, _Copier] = {}
+        self._copiers: dict[ViewTable, _Copier] = {}
         self._spent = self._flush_at = 0.0
         self.use(views)
 
-    def use(self, views: Iterable[View]) -> None:
+    def use(self, views: Iterable[ViewTable]) -> None:
         self._copiers = {view: self._copiers.get(view) or _Copier(view) for view in views}
 
     def add(self, batch: PackedBatch) -> None:
@@ -110,7 +110,7 @@ def _cost(batch: PackedBatch) -> int:
 
 
 class _Copier:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ViewTable) -> None:
         self._view, self._filter = view, view.filter()
         self._texts: dict[str, Text] = {}
 

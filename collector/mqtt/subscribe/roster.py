@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from collector.model.messages import CoreStatus
-from collector.mqtt.subscribe.subscriber import CaughtUp, Connection, Cores, Status, Subscriber
+from collector.mqtt.subscribe.subscriber import BrokerState, CaughtUp, Cores, Status, Subscriber
 from collector.settings.config import Broker
 
 
@@ -45,7 +45,7 @@ class Roster:
                         self.statuses[event.host, event.collector] = event
                     case Cores():
                         self._cores[event.host, event.collector, event.source] = event.cores
-                    case Connection():
+                    case BrokerState():
                         self.outage = None if event.connected else event.detail
                     case CaughtUp():
                         self._complete.set()

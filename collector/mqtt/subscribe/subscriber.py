@@ -33,7 +33,7 @@ from collector.mqtt.subscribe.router import Router
 from collector.mqtt.subscribe.stream import ASK_EVERY_S, Stream, Subscription
 from collector.settings.config import Broker
 
-__all__ = ["Batch", "CaughtUp", "Connection", "Cores", "Event", "Start", "Status", "Subscriber"]
+__all__ = ["Batch", "BrokerState", "CaughtUp", "Cores", "Event", "Start", "Status", "Subscriber"]
 
 _TICK_S = 0.1
 _QUIET_S = 0.2  # without a new collector for this long, the retained `status` messages are all in
@@ -43,13 +43,13 @@ _MAX_OUTAGE_S = 30  # for a reader that does not follow
 
 
 @dataclass(frozen=True)
-class Connection:
+class BrokerState:
     connected: bool
     #: The broker's address, or why there is no connection.
     detail: str
 
 
-Event = Batch | CaughtUp | Connection | Status | Cores
+Event = Batch | CaughtUp | BrokerState | Status | Cores
 
 
 class Subscriber:
@@ -92,7 +92,7 @@ class Subscriber:
         self._dialer = Dialer(broker, f"ascdump-{self._subscription.client}")
         self._link: Link | None = None
         self._link_changed_at = time.monotonic()
-        self._connection: deque[Connection] = deque(maxlen=2)
+        self._connection: deque[BrokerState] = deque(maxlen=2)
         self._queued: dict[Stream, None] = {}  # those that wait for their turn to ask
         self._woken = asyncio.Event()
 
@@ -245,7 +245,7 @@ class Subscriber:
 
     def _set_link(self, link: Link | None, detail: str) -> None:
         self._link, self._link_changed_at = link, time.monotonic()
-        self._connection.append(Connection(link is not None, detail))
+        self._connection.append(BrokerState(link is not None, detail))
         self._woken.set()
 
     def _on_message(self, message: Incoming) -> None:

@@ -3,7 +3,7 @@
 from collector.analysis.diff import DiffResult
 from collector.analysis.findings import Values
 from collector.analysis.golden.comparison import Placement
-from collector.analysis.tally import DescSummary, Finding
+from collector.analysis.tally import DescSummary, DiffFinding
 from collector.model.cores import NOBODY, counted, name_numbers
 from collector.model.labels import Labels
 from collector.output.reports.parts import Report, table_lines, warnings
@@ -46,7 +46,7 @@ def _row(desc: DescSummary, labels: Labels) -> list[object]:
     return [labels.describe(desc["desc"], "tensor", desc), desc["compared"], desc["different"], listed, where]
 
 
-def _element(finding: Finding, placement: Placement | None, labels: Labels) -> str:
+def _element(finding: DiffFinding, placement: Placement | None, labels: Labels) -> str:
     """Such as `: C[100, 200]`. A raw file has no rows, but the tiles may have shown them."""
     if not (placement and placement["by"] != "whole" and (index := finding.get("golden_index"))):
         return ""
@@ -56,7 +56,7 @@ def _element(finding: Finding, placement: Placement | None, labels: Labels) -> s
     return element
 
 
-def _place(finding: Finding) -> str:
+def _place(finding: DiffFinding) -> str:
     parts = [f"{field} {finding[field]}" for field in ("rank", "device") if field in finding]
     is_absent = not (finding["a"] or finding["b"])
     if is_absent and (finding["block"] is None or not (finding["core_type"] or "golden_index" in finding)):
@@ -69,7 +69,7 @@ def _place(finding: Finding) -> str:
     return ", ".join(parts)
 
 
-def details(finding: Finding) -> list[tuple[str, str]]:
+def details(finding: DiffFinding) -> list[tuple[str, str]]:
     problem, sources = finding["problem"], {"A": finding["a"], "B": finding["b"]}
     side = problem.get("side", "").upper()
     details = []

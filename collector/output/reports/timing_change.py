@@ -1,6 +1,6 @@
 """The readable form of a change in timing."""
 
-from collector.analysis.timing_change import Change, ChangeResult, Extent, Mean
+from collector.analysis.timing_change import Change, ChangeResult, Mean, Measured
 from collector.output.reports.parts import Report, table_lines, warnings
 
 _COLOURS = {"slower": "red", "faster": "green", "unproven": "yellow"}
@@ -38,6 +38,6 @@ def _percent(share: float | None) -> str:
     return "" if share is None else ">+9999%" if share >= 100 else f"{share:+.1%}"
 
 
-def _extent(extent: Extent) -> str:
+def _extent(extent: Measured) -> str:
     launches, jobs = extent["launches"], len(extent["jobs"])
     return f"{launches} launch{'es' * (launches != 1)}" + f" in {jobs} jobs" * (jobs > 1)

@@ -29,7 +29,7 @@ _FINGERPRINT_HEAD = 256
 _FINGERPRINT_TAIL = 4096
 
 
-class Place(NamedTuple):
+class FolderPlace(NamedTuple):
     #: It stays the same when the folder is renamed. 0 where the file system cannot tell it from an earlier one.
     folder_id: int = 0
     #: Where its file system is mounted. Empty for `/`.
@@ -89,7 +89,7 @@ def opening(root: Path, path: str) -> Iterator[int | None]:
             os.close(fd)
 
 
-def place_of(root: Path, folder: str) -> Place:
+def place_of(root: Path, folder: str) -> FolderPlace:
     try:
         fd = open_folder(root, folder)
         try:
@@ -100,9 +100,9 @@ def place_of(root: Path, folder: str) -> Place:
         while mount != mount.parent and mount.parent.stat().st_dev == status.st_dev:
             mount = mount.parent
     except OSError:
-        return Place()
+        return FolderPlace()
     folder_id = int.from_bytes(blake2b(b"%d %d" % (status.st_ino, birth), digest_size=7).digest(), "big")
-    return Place(birth and folder_id, os.fsencode(mount).rstrip(b"/"))
+    return FolderPlace(birth and folder_id, os.fsencode(mount).rstrip(b"/"))
 
 
 def means_absent(error: OSError) -> bool:

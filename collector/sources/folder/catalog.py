@@ -7,7 +7,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from collector.sources.files import FileView
-from collector.sources.folder.access import Place, birth_ns, join, open_file, place_of, readable_size
+from collector.sources.folder.access import FolderPlace, birth_ns, join, open_file, place_of, readable_size
 from collector.sources.folder.follower import Follower
 from collector.sources.folder.known import Folder, Known
 from collector.sources.folder.lineage import Lineage, other_form
@@ -48,7 +48,7 @@ class Catalog:
             name = key.removeprefix(RUN)
             self.known.folder(state.folder_of(name)).runs[name] = state
 
-    def identify(self, path: str, fd: int, place: Place) -> Follower | None:
+    def identify(self, path: str, fd: int, place: FolderPlace) -> Follower | None:
         """The follower of a file that is new at `path`. None if it is a second link to a file that we follow."""
         status, birth = os.fstat(fd), birth_ns(fd)
         follower = next((it for it in self.known.by_inode.get(status.st_ino, ()) if _is_same_file(it, fd)), None)

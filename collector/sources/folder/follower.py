@@ -11,7 +11,7 @@ from collector.common.errors import AscdumpError
 from collector.model.records import loss
 from collector.model.runs import origin_of
 from collector.sources.files import FileView, Shrank, ZeroPadded
-from collector.sources.folder.access import MAX_HOLE, Place, fingerprint, readable_size
+from collector.sources.folder.access import MAX_HOLE, FolderPlace, fingerprint, readable_size
 from collector.sources.folder.pace import Pace, Patience
 from collector.sources.folder.state import Followed
 from collector.sources.intake import Intake
@@ -101,7 +101,7 @@ class Follower:
         """How long a copy must rest before it is read. A run is named after its file, so we wait for the last name."""
         return self.pace.patience.rename_s if self.is_provisional else self.pace.patience.hold_s
 
-    def arrive(self, path: str, status: os.stat_result, birth_ns: int, place: Place) -> None:
+    def arrive(self, path: str, status: os.stat_result, birth_ns: int, place: FolderPlace) -> None:
         state = self.state
         if state.inode != status.st_ino:
             self.close()

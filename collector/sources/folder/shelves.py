@@ -15,7 +15,7 @@ from collector.sources.folder.catalog import Catalog
 from collector.sources.folder.follower import Follower
 from collector.sources.folder.near import Stamps
 from collector.sources.folder.recent import RecentCores
-from collector.sources.folder.state import RUN, Followed, Membership, Shelf
+from collector.sources.folder.state import RUN, Followed, Membership, ShelvedFolder
 from collector.store import Store
 from collector.store.tables import SHELVED, Tables
 
@@ -37,7 +37,7 @@ class Shelves:
         row = await self._store.look(lambda tables: self._row(tables, _FOLDER + folder))
         listed = self._digest((name, it.st_ino, it.st_size, it.st_mtime_ns) for name, it in files.items())
         try:
-            return listed != (restore(row, Shelf).digest if row else b"")
+            return listed != (restore(row, ShelvedFolder).digest if row else b"")
         except UNREADABLE:
             return True
 
@@ -96,7 +96,7 @@ class Shelves:
             self._put_up(folder, failed)
         await self._intake.flush()
 
-    async def page(self, after: str | None) -> dict[str, Shelf | None]:
+    async def page(self, after: str | None) -> dict[str, ShelvedFolder | None]:
         """The next few shelves, by folder. None stands for one that cannot be read."""
         first = _FOLDER if after is None else f"{_FOLDER}{after}\0"
         rows = await self._store.look(lambda tables: tables.shelved(self._source, first, _FOLDER + _LAST, _PAGE))
@@ -130,7 +130,7 @@ class Shelves:
             states[RUN + name] = run
             self._intake.save(RUN + name, None)
         if digest or states:
-            self._intake.save(_FOLDER + path, Shelf(pack(list(states.items())), digest, forgets_at))
+            self._intake.save(_FOLDER + path, ShelvedFolder(pack(list(states.items())), digest, forgets_at))
             for key in _marks_of(path, states.values()):
                 self._intake.save(key, True)
 
@@ -166,16 +166,16 @@ def shelved_files(tables: Tables, source: str, folder: str) -> list[Followed]:
         return []
 
 
-def _shelf_in(row: bytes) -> Shelf | None:
+def _shelf_in(row: bytes) -> ShelvedFolder | None:
     try:
-        shelf: Shelf = restore(row, Shelf)
+        shelf: ShelvedFolder = restore(row, ShelvedFolder)
     except UNREADABLE:
         return None
     return shelf
 
 
 def _states_in(row: bytes) -> dict[str, Followed | Membership]:
-    return dict(unpack(restore(row, Shelf).states, Followed | Membership))
+    return dict(unpack(restore(row, ShelvedFolder).states, Followed | Membership))
 
 
 def _marks(mtime_ns: int, folder_id: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ from collector.common.backports import TaskGroup, timeout
 from collector.model.messages import CoreStatus
 from collector.model.runs import origin_of
 from collector.sources.files import Shrank
-from collector.sources.folder.access import Place, join, open_file, opening, place_of
+from collector.sources.folder.access import FolderPlace, join, open_file, opening, place_of
 from collector.sources.folder.catalog import Catalog
 from collector.sources.folder.follower import Follower
 from collector.sources.folder.lineage import run_of
@@ -187,14 +187,16 @@ class FolderSource:
         if not suspects:
             return
         await self._shelves.wake(path.rpartition("/")[0] for path in suspects)
-        places: dict[str, Place] = {}
+        places: dict[str, FolderPlace] = {}
         if newcomers := {path: it for path in suspects if (it := self._look_at(path, places, None))}:
             await self._shelves.recall(newcomers.values())
             places.clear()
             for path, recalled in newcomers.items():
                 self._look_at(path, places, recalled)
 
-    def _look_at(self, path: str, places: dict[str, Place], recalled: tuple[int, int] | None) -> tuple[int, int] | None:
+    def _look_at(
+        self, path: str, places: dict[str, FolderPlace], recalled: tuple[int, int] | None
+    ) -> tuple[int, int] | None:
         """Returns what to recall by, if the file is new and that is yet to be done. It is then still a suspect."""
         follower = self._known.at(path)
         try:

@@ -113,7 +113,7 @@ class Membership(Stored, tag="run"):
         return above if name == "." or last in self.members else name
 
 
-class Shelf(Stored):
+class ShelvedFolder(Stored):
     """All that we know of a quiet folder."""
 
     #: Its files and runs, packed.

@@ -9,16 +9,16 @@ from collector.model.jobs import jobs_of
 from collector.model.records import Origin
 from collector.model.runs import origin_of
 from collector.settings.config import Prune
-from collector.sources.prune.survey import Run
-from collector.sources.prune.writers import Writer
+from collector.sources.prune.survey import RunFiles
+from collector.sources.prune.writers import StillWriting
 
 Hold = Literal["running", "unknown", "uncollected", "unpublished", "failed"]
 
 
 @dataclass
-class Job:
+class JobFiles:
     name: str
-    runs: list[Run]
+    runs: list[RunFiles]
     #: What spares it, if it is due to go, and that in words.
     hold: Hold | None = None
     why: str = ""
@@ -32,20 +32,22 @@ class Job:
         return max(run.written_at for run in self.runs)
 
 
-def jobs_in(runs: Iterable[Run]) -> list[Job]:
+def jobs_in(runs: Iterable[RunFiles]) -> list[JobFiles]:
     """The oldest first."""
-    by_key: dict[str, Run] = {}
+    by_key: dict[str, RunFiles] = {}
     origins: list[Origin] = []
     for run in runs:
         origin = origin_of(str(run.root / run.path))
         origin["time_us"] = int(run.written_at * 1e6)
         origins.append(origin)
         by_key[origin["run"]] = run
-    jobs = (Job(job.name, [by_key[it["run"]] for it in job.runs.values()]) for job in jobs_of(origins))
+    jobs = (JobFiles(job.name, [by_key[it["run"]] for it in job.runs.values()]) for job in jobs_of(origins))
     return sorted(jobs, key=lambda job: job.written_at)
 
 
-def due(jobs: list[Job], policy: Prune, writer_of: Callable[[Run], Writer | None], now: float) -> Iterator[Job]:
+def due(
+    jobs: list[JobFiles], policy: Prune, writer_of: Callable[[RunFiles], StillWriting | None], now: float
+) -> Iterator[JobFiles]:
     """Those past the age, and the oldest while the total is past the size. One that is held frees nothing."""
     total = sum(job.size for job in jobs)
     for job in jobs:
@@ -56,7 +58,9 @@ def due(jobs: list[Job], policy: Prune, writer_of: Callable[[Run], Writer | None
             yield job
 
 
-def _hold(job: Job, policy: Prune, writer_of: Callable[[Run], Writer | None], now: float) -> tuple[Hold | None, str]:
+def _hold(
+    job: JobFiles, policy: Prune, writer_of: Callable[[RunFiles], StillWriting | None], now: float
+) -> tuple[Hold | None, str]:
     age_s, writers = now - job.written_at, sorted(filter(None, map(writer_of, job.runs)), reverse=True)
     if writers and writers[0].is_certain:
         return "running", writers[0].why

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from collector.sources.folder.access import ancestors, open_folder
-from collector.sources.prune.plan import Job
-from collector.sources.prune.survey import Inode, Run, inode_of, regular_files, signature
+from collector.sources.prune.plan import JobFiles
+from collector.sources.prune.survey import Inode, RunFiles, inode_of, regular_files, signature
 from collector.wire import names
 
 
-def remove(job: Job, is_in_use: Callable[[Inode], bool]) -> bool:
+def remove(job: JobFiles, is_in_use: Callable[[Inode], bool]) -> bool:
     """False if it has changed since it was surveyed. Raises OSError."""
     for run in job.runs:
         with _opened(run, run.folder) as folder:
@@ -29,12 +29,12 @@ def remove(job: Job, is_in_use: Callable[[Inode], bool]) -> bool:
     return True
 
 
-def _is_unchanged(run: Run, folder: int) -> bool:
+def _is_unchanged(run: RunFiles, folder: int) -> bool:
     entries = list(filter(names.is_appended_by_job, os.listdir(folder))) if run.is_appended else run.files
     return signature(regular_files(folder, entries)) == run.signature
 
 
-def _remove_empty_folders(run: Run, is_in_use: Callable[[Inode], bool]) -> None:
+def _remove_empty_folders(run: RunFiles, is_in_use: Callable[[Inode], bool]) -> None:
     for path in filter(None, (run.folder, *ancestors(run.folder))):
         above, _, name = path.rpartition("/")
         with _opened(run, above) as parent, _opened(run, path) as folder:
@@ -45,7 +45,7 @@ def _remove_empty_folders(run: Run, is_in_use: Callable[[Inode], bool]) -> None:
 
 
 @contextmanager
-def _opened(run: Run, folder: str) -> Iterator[int]:
+def _opened(run: RunFiles, folder: str) -> Iterator[int]:
     fd = open_folder(run.root, folder, os.O_RDONLY)
     try:
         yield fd

@@ -27,7 +27,7 @@ _FOLDERS_A_LOOK = 256
 
 
 @dataclass(slots=True)
-class Run:
+class RunFiles:
     """The files that a job wrote in one folder, or one other dump file."""
 
     root: Path
@@ -51,7 +51,7 @@ class Run:
     has_failed: bool
 
 
-class Survey:
+class Inventory:
     def __init__(self, watch: Watch, visitor: Visitor) -> None:
         self._root, self._source, self._visitor = watch.path, watch.name, visitor
         #: Folders that could not be listed.
@@ -61,7 +61,7 @@ class Survey:
         self._folders: dict[str, Inode] = {}
         visitor.look(self._read_head)
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[RunFiles]:
         listings = self._listings()
         while some := dict(islice(listings, _FOLDERS_A_LOOK)):
             yield from self._visitor.look(partial(self._runs_in, some))
@@ -87,7 +87,7 @@ class Survey:
         except OSError as error:
             self.unreadable.append(error)
 
-    def _runs_in(self, listings: dict[str, _Files], tables: Tables) -> list[Run]:
+    def _runs_in(self, listings: dict[str, _Files], tables: Tables) -> list[RunFiles]:
         runs = []
         for folder, files in listings.items():
             known = [*self._awake.get(folder, ()), *shelved_files(tables, self._source, folder)]
@@ -102,13 +102,13 @@ class Survey:
                     runs.append(self._run(tables, folder, join(folder, name), {name: files[name]}, states))
         return runs
 
-    def _run(self, tables: Tables, folder: str, path: str, files: _Files, states: dict[str, Followed]) -> Run:
+    def _run(self, tables: Tables, folder: str, path: str, files: _Files, states: dict[str, Followed]) -> RunFiles:
         read = [state for name, status in files.items() if (state := states.get(name)) and state.looks_like(status)]
         failed = {run: tables.has_failed(self._source, run) for run in {it.run for it in read}}
         statuses, is_appended = list(files.values()), names.is_appended_by_job(next(iter(files)))
         # Of a job's many files, only the tap's and the console's are held open.
         held = (status for name, status in files.items() if not names.core_in_name(name))
-        return Run(
+        return RunFiles(
             root=self._root,
             folder=folder,
             path=path,

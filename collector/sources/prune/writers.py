@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from collector.settings.watched import VARIABLES
 from collector.sources.folder.access import ancestors, open_folder
-from collector.sources.prune.survey import Inode, Run, inode_of
+from collector.sources.prune.survey import Inode, RunFiles, inode_of
 
 _PROC = Path("/proc")
 #: For a clock that was corrected since a process began.
@@ -28,7 +28,7 @@ _LOCAL = frozenset(("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcac
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 
 
-class Writer(NamedTuple):
+class StillWriting(NamedTuple):
     #: Otherwise we cannot tell.
     is_certain: bool
     why: str
@@ -64,11 +64,11 @@ class Writers:
         """Whether a process has it as its ASCEND_DUMP_PATH."""
         return folder in self._in_use
 
-    def of(self, run: Run) -> Writer | None:
+    def of(self, run: RunFiles) -> StillWriting | None:
         """None if it has ended."""
         for process in (it for inode in run.inodes for it in self._holders.get(inode, ())):
             if process.began_at < run.changed_at + _SLACK_S:
-                return Writer(True, f"{process.name} is running")
+                return StillWriting(True, f"{process.name} is running")
         if not run.is_appended:  # it is written once, and then closed
             return None
         doubt = None
@@ -76,12 +76,12 @@ class Writers:
             if process.user == run.owner and process.began_at < run.changed_at + _SLACK_S:
                 is_ours = not process.dump_paths.isdisjoint(run.inodes)
                 if is_ours and process.has_cann:
-                    return Writer(True, f"{process.name} is running")
+                    return StillWriting(True, f"{process.name} is running")
                 doubt = doubt or self._doubt(process, is_ours)
         if self._is_locked_unseen(run):
-            return Writer(True, "a job that cannot be seen from here holds its folder")
+            return StillWriting(True, "a job that cannot be seen from here holds its folder")
         doubt = doubt or self._out_of_sight(run)
-        return Writer(False, doubt) if doubt else None
+        return StillWriting(False, doubt) if doubt else None
 
     def _doubt(self, process: _Process, is_ours: bool) -> str | None:
         if is_ours:
@@ -93,7 +93,7 @@ class Writers:
             return f"{process.name} uses CANN, and may be its job"
         return None
 
-    def _is_locked_unseen(self, run: Run) -> bool:
+    def _is_locked_unseen(self, run: RunFiles) -> bool:
         for folder in (run.folder, *ancestors(run.folder)):
             with suppress(OSError):
                 fd = open_folder(run.root, folder, os.O_RDONLY)
@@ -106,7 +106,7 @@ class Writers:
                     os.close(fd)
         return False
 
-    def _out_of_sight(self, run: Run) -> str | None:
+    def _out_of_sight(self, run: RunFiles) -> str | None:
         folder = run.root.resolve() / run.folder
         mount = next((it for it in (folder, *folder.parents) if it in self._mounts), None)
         if mount is None or self._mounts[mount] not in _LOCAL:

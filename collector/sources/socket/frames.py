@@ -45,7 +45,7 @@ class Data(Struct):
         protocol.check_run(self.run)
 
 
-class Snapshot(Data, tag="workspace"):
+class WholeWorkspace(Data, tag="workspace"):
     pass
 
 
@@ -53,7 +53,7 @@ class Extracts(Data, tag="extracts"):
     pass
 
 
-_decode_header = msgspec.json.Decoder(Hello | Snapshot | Extracts).decode
+_decode_header = msgspec.json.Decoder(Hello | WholeWorkspace | Extracts).decode
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Peer:
         #: Since when it has been between frames.
         self.idle_since: float | None = self._loop.time()
 
-    async def header(self, *, may_idle: bool) -> tuple[Hello | Snapshot | Extracts, int] | None:
+    async def header(self, *, may_idle: bool) -> tuple[Hello | WholeWorkspace | Extracts, int] | None:
         """The next header and the size of its body. None if the sender has left between frames."""
         self.idle_since = self._loop.time()
         start = await self._receive(len(protocol.MAGIC), None if may_idle else self._loop.time() + PATIENCE_S)

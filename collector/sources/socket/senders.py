@@ -40,7 +40,7 @@ class Sender(NamedTuple):
     uid: int | None
 
 
-class Workspace(Stored):
+class SenderWorkspace(Stored):
     sender: str
     waits: bool
     run: str
@@ -77,10 +77,10 @@ class Senders:
         self._max_age_s = store.limits.max_age
         self._intakes = {waits: Intake(store, source) for waits in (True, False)}
         self._locks = {waits: asyncio.Lock() for waits in self._intakes}
-        self._workspaces: dict[str, Workspace] = {
+        self._workspaces: dict[str, SenderWorkspace] = {
             key: workspace
             for waits, intake in self._intakes.items()
-            for key, workspace in intake.load(Workspace, partial(_is_in_lane, waits)).items()
+            for key, workspace in intake.load(SenderWorkspace, partial(_is_in_lane, waits)).items()
         }
 
     def greet(self, sender: Sender) -> int:
@@ -143,7 +143,7 @@ class Senders:
         for intake in self._intakes.values():
             intake.close()
 
-    def _of(self, sender: Sender) -> list[Workspace]:
+    def _of(self, sender: Sender) -> list[SenderWorkspace]:
         return [workspace for workspace in self._workspaces.values() if workspace.owner == sender]
 
     def _forget(self, sender: Sender) -> None:
@@ -152,7 +152,7 @@ class Senders:
             self._intakes[workspace.waits].save(workspace.key, None)
             del self._workspaces[workspace.key]
 
-    async def _decode_some(self, workspace: Workspace, pieces: Iterator[Decoded], receipt: Receipt) -> bool:
+    async def _decode_some(self, workspace: SenderWorkspace, pieces: Iterator[Decoded], receipt: Receipt) -> bool:
         """Until a commit is due. Returns whether that was all."""
         intake, decoder = self._intakes[workspace.waits], workspace.decoder
         generation = decoder.generation
@@ -169,16 +169,18 @@ class Senders:
                 return False
         return True
 
-    def _check_room(self, sender: Sender, workspace: Workspace | None) -> None:
+    def _check_room(self, sender: Sender, workspace: SenderWorkspace | None) -> None:
         if workspace is None and len(self._of(sender)) >= _MAX_PER_SENDER:
             raise Refused("too_large", f"a sender may have {_MAX_PER_SENDER} runs and devices; use a new sender id")
         if workspace and len(workspace.decoder.cores) > 2 * MAX_BLOCKS:
             raise Refused("too_large", f"the run has more than {2 * MAX_BLOCKS} cores; send under another run's name")
 
-    def _place(self, sender: Sender, frame: Data, workspace: Workspace | None, decoder: AnyDecoder) -> Workspace:
+    def _place(
+        self, sender: Sender, frame: Data, workspace: SenderWorkspace | None, decoder: AnyDecoder
+    ) -> SenderWorkspace:
         if workspace is None:
             decoder.generation = self._generation_after(0, sender, frame.run, None)
-            workspace = Workspace(sender.name, sender.waits, frame.run, frame.device, decoder, uid=sender.uid)
+            workspace = SenderWorkspace(sender.name, sender.waits, frame.run, frame.device, decoder, uid=sender.uid)
             self._workspaces[workspace.key] = workspace
         elif not workspace.decoder.is_like(decoder):
             self._finish(workspace)
@@ -190,17 +192,17 @@ class Senders:
         workspace.seen_s = time.time()
         return workspace
 
-    def _generation_after(self, ended: int, sender: Sender, run: str, asking: Workspace | None) -> int:
+    def _generation_after(self, ended: int, sender: Sender, run: str, asking: SenderWorkspace | None) -> int:
         """The devices of one sender share a run. Two senders never do, or a core's `n` would repeat."""
         others = [other for other in self._workspaces.values() if other.run == run and other is not asking]
         own = max((other.decoder.generation for other in others if other.owner == sender), default=0)
         return own if own > ended else 1 + max([ended, *(other.decoder.generation for other in others)])
 
-    def _finish(self, workspace: Workspace) -> None:
+    def _finish(self, workspace: SenderWorkspace) -> None:
         for last in workspace.decoder.finish():
             self._intakes[workspace.waits].add(workspace.origin(), last.records)
 
-    async def _save(self, workspace: Workspace) -> None:
+    async def _save(self, workspace: SenderWorkspace) -> None:
         workspace.activity.note(workspace.decoder)
         self._intakes[workspace.waits].save(workspace.key, workspace)
         await self._commit(workspace.waits)

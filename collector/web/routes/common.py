@@ -7,7 +7,7 @@ from aiohttp import web
 
 from collector.web.feed import to_json
 from collector.web.library import Library
-from collector.web.picture import Window
+from collector.web.picture import Viewport
 from collector.web.query import Count, Query
 from collector.web.scene import Absent, Scene
 
@@ -28,8 +28,8 @@ class Part(msgspec.Struct):
     rows: _Extent = 32
     columns: _Extent = 64
 
-    def window(self) -> Window:
-        return Window() if self.row is None else Window(self.row, self.column, self.rows, self.columns)
+    def window(self) -> Viewport:
+        return Viewport() if self.row is None else Viewport(self.row, self.column, self.rows, self.columns)
 
 
 class NextMark(msgspec.Struct):

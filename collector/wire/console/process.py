@@ -10,7 +10,7 @@ from collector.model.records import Record, loss
 from collector.wire.bodies import with_assert_place
 from collector.wire.console.section import SLOT_BYTES, Section
 from collector.wire.console.tiles import Tile
-from collector.wire.console.values import Values
+from collector.wire.console.values import OpenValues
 from collector.wire.core import CoreState, Stored
 from collector.wire.limits import MAX_TEXT
 
@@ -26,7 +26,7 @@ class Process(Stored):
     nobody: CoreState = field(default_factory=CoreState)
     cores: dict[str, CoreState] = {}
     section: Section | None = None
-    tensor: Values | Tile | None = None
+    tensor: OpenValues | Tile | None = None
     #: The record that an unfinished line belongs to, where a marker opened it.
     line: Record | None = None
     #: What a line has told ahead of its head or tile.

@@ -12,7 +12,7 @@ from collector.wire.console.process import DROPPED, Process, owner_of
 from collector.wire.console.section import SLOT_BYTES, Section
 from collector.wire.console.tensors import dtype_named
 from collector.wire.console.tiles import Tile
-from collector.wire.console.values import Values
+from collector.wire.console.values import OpenValues
 from collector.wire.limits import MAX_BLOCKS, Malformed
 
 _SLOT_OVERHEAD, _THREAD_SLOT, _OVERFLOWED = 48, 2048, "7"
@@ -90,10 +90,10 @@ def _on_tensor(
         owner |= _block(core_type, block)
     about: Record = {"kind": "tensor", "desc": int(desc), "addr": int(addr, 16)}
     about["position"] = position if position in POSITIONS else "unknown"
-    _open(process, Values(tensor=owner | about, expected=expected), dtype)
+    _open(process, OpenValues(tensor=owner | about, expected=expected), dtype)
 
 
-def _open(process: Process, tensor: Values | Tile, dtype: str) -> None:
+def _open(process: Process, tensor: OpenValues | Tile, dtype: str) -> None:
     if name := dtype_named(dtype):
         tensor.tensor["dtype"], process.tensor = name, tensor
         tensor.ended = tensor.expected == 0

@@ -36,7 +36,7 @@ _SPACED = re.compile(r", [^ \n]")
 _DECIMALS = 6
 
 
-class Values(OpenTensor, tag="values"):
+class OpenValues(OpenTensor, tag="values"):
     #: How many brackets opened it; None before its first value.
     depth: int | None = None
     #: For each depth from the innermost, how often that many brackets have closed before a comma.

@@ -44,7 +44,7 @@ class Pointers(NamedTuple):
     pack_idx: int
 
 
-class Block:
+class RingBlock:
     def __init__(self, view: View, head: RingHead) -> None:
         self.view, self.head, self.length = view, head, head.ring_length
         self.key = core_key(head.core_type, head.core_id)
@@ -79,7 +79,7 @@ class Unreleased(Stored, array_like=True):
     crc: int
 
 
-class Ring(Stored):
+class RingState(Stored):
     core: CoreState
     length: int
     #: Where our next record starts; None until we have looked.

@@ -15,7 +15,16 @@ from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, read_head
 from collector.wire.limits import MAX_BLOCKS
 from collector.wire.parser import parse_packed
 from collector.wire.ring import reset, scalar, simt
-from collector.wire.ring.block import INFO, READ_OFFSET_AT, RING_AT, Block, Pointers, Ring, Unreleased, block_length
+from collector.wire.ring.block import (
+    INFO,
+    READ_OFFSET_AT,
+    RING_AT,
+    Pointers,
+    RingBlock,
+    RingState,
+    Unreleased,
+    block_length,
+)
 from collector.wire.tlv import U64
 from collector.wire.view import View, Window
 
@@ -26,7 +35,7 @@ class RingDecoder(Decoder, tag="ring"):
     pulse_tells_all: ClassVar[bool] = True
 
     block_length: int = 0
-    rings: dict[str, Ring] = {}
+    rings: dict[str, RingState] = {}
     #: The key of the ring that each block held when its head was last valid.
     places: dict[int, str] = {}
 
@@ -52,7 +61,7 @@ class RingDecoder(Decoder, tag="ring"):
             yield Decoded([loss("truncated", text, size=left)])
 
     def read_blocks(
-        self, blocks: Mapping[int, Block | None], is_being_set_up: Callable[[int], bool] = lambda _: False
+        self, blocks: Mapping[int, RingBlock | None], is_being_set_up: Callable[[int], bool] = lambda _: False
     ) -> Iterator[Decoded]:
         looks = [(place, block, block and block.pointers()) for place, block in blocks.items()]
         valid = [(block, now) for _, block, now in looks if block and now]
@@ -92,14 +101,16 @@ class RingDecoder(Decoder, tag="ring"):
                     ring.unreleased = None
         return writes
 
-    def _blocks(self, view: View) -> list[Block | None]:
+    def _blocks(self, view: View) -> list[RingBlock | None]:
         """None stands for a block whose head is not valid."""
         self.block_length = block_length(view) or self.block_length
-        blocks: list[Block | None] = []
+        blocks: list[RingBlock | None] = []
         for place in range(min(view.size // self.block_length, MAX_BLOCKS) if self.block_length else 0):
             window = Window(view, place * self.block_length, self.block_length)
             head = read_head(window.read(0, HEAD_BYTES))
-            blocks.append(Block(window, head) if head and head.ring_length + BLOCK_OVERHEAD == window.size else None)
+            blocks.append(
+                RingBlock(window, head) if head and head.ring_length + BLOCK_OVERHEAD == window.size else None
+            )
         # A core has one block. If a damaged id names it twice, the block that stands in its place is the real one.
         owners = {block.key: place for place, block in reversed(list(enumerate(blocks))) if block}
         owners |= {block.key: place for place, block in enumerate(blocks) if block and block.head.core_id == place}
@@ -113,7 +124,7 @@ class RingDecoder(Decoder, tag="ring"):
         is_new = ending is Ending.OPEN and place not in self.places
         return is_new and not any(view.read(start + self.block_length - INFO.size, INFO.size))
 
-    def _was_reset(self, block: Block, now: Pointers) -> bool:
+    def _was_reset(self, block: RingBlock, now: Pointers) -> bool:
         ring = self.rings.get(block.key)
         if ring is None or not reset.has_happened(ring, block, now, consuming=self.consuming):
             return False
@@ -122,7 +133,7 @@ class RingDecoder(Decoder, tag="ring"):
             self.rings[block.key] = _new_ring(block, read=0)
         return ring.core.n > 0
 
-    def _begin_run(self, looks: list[tuple[Block, Pointers]]) -> None:
+    def _begin_run(self, looks: list[tuple[RingBlock, Pointers]]) -> None:
         """A ring that has moved is new from offset 0, so what another consumer took of it since is a loss. One that
         has not may still be the old process's."""
         old, self.rings = self.rings, {}
@@ -132,7 +143,7 @@ class RingDecoder(Decoder, tag="ring"):
             if ring and ring.read is not None and (now.write, now.pack_idx) != (ring.write, ring.pack_idx):
                 self.rings[block.key] = _new_ring(block, read=0)
 
-    def _read_block(self, place: int, block: Block, now: Pointers) -> Iterator[Decoded]:
+    def _read_block(self, place: int, block: RingBlock, now: Pointers) -> Iterator[Decoded]:
         head, key = block.head, block.key
         self.places[place] = key
         ring = self.rings.get(key) or self.rings.setdefault(key, _new_ring(block))
@@ -154,10 +165,12 @@ class RingDecoder(Decoder, tag="ring"):
                 yield Decoded(items, resumable=False)
         yield Decoded(ring.core.end_damage())
 
-    def _quarantine(self, place: int, block: Block | None) -> list[Record]:
+    def _quarantine(self, place: int, block: RingBlock | None) -> list[Record]:
         key = block.key if block else self.places.get(place, f"block {place}")
         core = CoreState(block.head.core_type, block.head.core_id) if block else CoreState()
-        ring = self.rings.setdefault(key, Ring(core, block.length if block else self.block_length - BLOCK_OVERHEAD))
+        ring = self.rings.setdefault(
+            key, RingState(core, block.length if block else self.block_length - BLOCK_OVERHEAD)
+        )
         if ring.quarantined:
             return []
         ring.quarantined = True
@@ -165,18 +178,18 @@ class RingDecoder(Decoder, tag="ring"):
         return ring.core.report(loss("corrupt", text))
 
 
-def _new_ring(block: Block, read: int | None = None) -> Ring:
-    return Ring(CoreState(block.head.core_type, block.head.core_id), block.length, read)
+def _new_ring(block: RingBlock, read: int | None = None) -> RingState:
+    return RingState(CoreState(block.head.core_type, block.head.core_id), block.length, read)
 
 
-def _crc(block: Block, start: int, end: int) -> int:
+def _crc(block: RingBlock, start: int, end: int) -> int:
     crc = 0
     for part in (simt if block.has_slots else scalar).ranges(block, start, end):
         crc = zlib.crc32(block.ring(*part), crc)
     return crc
 
 
-def _is_as_read(block: Block, ring: Ring, end: int) -> bool:
+def _is_as_read(block: RingBlock, ring: RingState, end: int) -> bool:
     assert ring.unreleased
     start = ring.unreleased.start
     if _crc(block, start, end) == ring.unreleased.crc:

@@ -7,12 +7,12 @@ from collector.model.packed import Item
 from collector.model.records import loss
 from collector.wire.decoder import Decoded, Ending
 from collector.wire.head import RingHead, read_head
-from collector.wire.ring.block import Block, Pointers
+from collector.wire.ring.block import Pointers, RingBlock
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.view import View, Window
 
 
-class _Taken(Block):
+class _Taken(RingBlock):
     """A block of which only the unread bytes are known. The rest reads as zeros."""
 
     def __init__(self, head: RingHead, extract: Extract, unread: View) -> None:

@@ -3,12 +3,12 @@
 import zlib
 
 from collector.wire.ring import scalar, simt
-from collector.wire.ring.block import Block, Pointers, Ring
+from collector.wire.ring.block import Pointers, RingBlock, RingState
 
 _MARKED_BYTES = 4096
 
 
-def has_happened(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> bool:
+def has_happened(ring: RingState, block: RingBlock, now: Pointers, *, consuming: bool) -> bool:
     if ring.read is None:
         return False
     if now.pack_idx < ring.pack_idx or ring.length != block.length or (block.has_slots and now.write < ring.read):
@@ -25,7 +25,7 @@ def has_happened(ring: Ring, block: Block, now: Pointers, *, consuming: bool) ->
     return (rewritten or now.read < ring.released or now.write < ring.read) and scalar.is_first_lap(block, now)
 
 
-def mark(ring: Ring, block: Block) -> int:
+def mark(ring: RingState, block: RingBlock) -> int:
     """A checksum of the last bytes that we read, if they are of the ring's first lap."""
     end = ring.read or 0
     return 0 if ring.laps else zlib.crc32(block.ring(max(0, end - _MARKED_BYTES), end))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from collector.model.records import loss
 from collector.wire import tlv
 from collector.wire.chain import Chain, Stop, Walker
-from collector.wire.ring.block import Block, Pointers, Ring, Taken
+from collector.wire.ring.block import Pointers, RingBlock, RingState, Taken
 
 #: A VF flush moves w over all of its records, and only then packIdx.
 _FLUSH_BYTES = 2048
@@ -26,7 +26,7 @@ class _Span(NamedTuple):
     recent: int
 
 
-def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken | None:
+def take(ring: RingState, block: RingBlock, now: Pointers, *, consuming: bool) -> Taken | None:
     """Advance `ring` to w. None if the device overwrote what we were copying; the next look will tell what is lost."""
     if ring.read is None:  # what was consumed before our first look is no loss
         span, missed = _span(block, now.read, now.write), None
@@ -44,18 +44,18 @@ def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken |
     return Taken(loss("overrun", text, count=missed) if missed else None, span.pieces)
 
 
-def is_first_lap(block: Block, now: Pointers) -> bool:
+def is_first_lap(block: RingBlock, now: Pointers) -> bool:
     """Whether the records before w account for all of packIdx."""
     bounds = tlv.SCALAR.walk(block.ring(0, now.write), 0)
     return now.read <= now.write == bounds[-1] and len(bounds) - 1 == now.pack_idx
 
 
-def ranges(block: Block, start: int, end: int) -> list[tuple[int, int]]:
+def ranges(block: RingBlock, start: int, end: int) -> list[tuple[int, int]]:
     """The ranges of the ring from `start` to `end`."""
     return [(start, end)] if start <= end else [(start, block.length), (0, end)]
 
 
-def _catch_up(ring: Ring, read: int, block: Block, now: Pointers) -> tuple[_Span, int | None]:
+def _catch_up(ring: RingState, read: int, block: RingBlock, now: Pointers) -> tuple[_Span, int | None]:
     """What is new since `read`, and how many steps of packIdx we missed if it does not all follow on."""
     steps = now.pack_idx - ring.counted
     span = _span(block, read, now.write)
@@ -83,13 +83,13 @@ def _beyond_wrap(steps: int) -> int:
     return steps if steps > 1 else 0
 
 
-def _leads_to(block: Block, now: Pointers, offset: int) -> bool:
+def _leads_to(block: RingBlock, now: Pointers, offset: int) -> bool:
     """Whether `offset` is a boundary among the unread records."""
     within = _distance(now.read, offset, block.length) <= _distance(now.read, now.write, block.length)
     return within and _span(block, now.read, offset).intact
 
 
-def _span(block: Block, start: int, end: int) -> _Span:
+def _span(block: RingBlock, start: int, end: int) -> _Span:
     pieces, steps, intact, recent = [], 0, True, 0
     for first, last in ranges(block, start, end):
         buf = block.ring(first, last)
@@ -116,7 +116,7 @@ def _without_filler(chain: Chain, size: int, ends_lap: bool) -> int | None:
     return size if chain.last == size else None
 
 
-def _survived(block: Block, span: _Span, before: Pointers) -> bool:
+def _survived(block: RingBlock, span: _Span, before: Pointers) -> bool:
     """Whether the device has stayed short of `span` since `before`."""
     now = block.pointers()
     if now is None or now.pack_idx < before.pack_idx:
@@ -135,7 +135,7 @@ def _survived(block: Block, span: _Span, before: Pointers) -> bool:
     return still_unread or not _is_writing_over(block, now.write, start)
 
 
-def _is_writing_over(block: Block, write: int, offset: int) -> bool:
+def _is_writing_over(block: RingBlock, write: int, offset: int) -> bool:
     """Whether a record that is being written at w reaches `offset`."""
     if not write < offset < block.length:
         return False

@@ -8,11 +8,11 @@ from collector.model.records import Record, loss, notice
 from collector.wire import tlv
 from collector.wire.bodies import dialect_of
 from collector.wire.limits import BATCH_BYTES
-from collector.wire.ring.block import Block, Pointers, Ring, Taken
+from collector.wire.ring.block import Pointers, RingBlock, RingState, Taken
 from collector.wire.slots import slots_from
 
 
-def take(ring: Ring, block: Block, now: Pointers, *, consuming: bool) -> Taken | None:
+def take(ring: RingState, block: RingBlock, now: Pointers, *, consuming: bool) -> Taken | None:
     """Advance `ring` over the finished records. None if they changed while we were copying them."""
     start = now.read if ring.read is None else max(ring.read, now.read)
     buf = _copy(block, start, max(start, min(now.write, now.read + block.length)))
@@ -40,23 +40,23 @@ def unfinished(size: int) -> Record:
     return notice("unfinished", f"{size} bytes of the ring wait behind a record that a warp has not finished")
 
 
-def is_untouched(block: Block, now: Pointers) -> bool:
+def is_untouched(block: RingBlock, now: Pointers) -> bool:
     """Whether no consumer has begun to zero the ring's first lap."""
     return now.read == 0 and any(block.ring(0, 8))
 
 
-def ranges(block: Block, start: int, end: int) -> list[tuple[int, int]]:
+def ranges(block: RingBlock, start: int, end: int) -> list[tuple[int, int]]:
     """The ranges of the ring from `start` to `end`."""
     first = start % block.length
     last = first + end - start
     return [(first, last)] if last <= block.length else [(first, block.length), (0, last - block.length)]
 
 
-def _copy(block: Block, start: int, end: int) -> bytes:
+def _copy(block: RingBlock, start: int, end: int) -> bytes:
     return b"".join([block.ring(*part) for part in ranges(block, start, end)])
 
 
-def _finished(block: Block, buf: bytes) -> tuple[int, int, int]:
+def _finished(block: RingBlock, buf: bytes) -> tuple[int, int, int]:
     """The size and count of the records before the first unfinished slot, and the count of finished ones behind it."""
     framing = dialect_of(block.head.core_type).framing
     size = count = 0

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from collector.wire import tlv
 from collector.wire.chain import Walker
-from collector.wire.slots import Slot, slots_from
+from collector.wire.slots import SlotItem, slots_from
 from collector.wire.view import BytesView, Joined, View
 
 #: Output that repeats offers a great many shifts. Beyond this number we doubt all that they could drop.
@@ -45,10 +45,10 @@ class Appends:
         self.walker, self._buf, self._known_ends = walker, walker.buf, known_ends
         self._before, self._earlier = before, earlier
 
-    def slots(self, start: int) -> Iterator[Slot]:
+    def slots(self, start: int) -> Iterator[SlotItem]:
         return slots_from(self.walker.framing, self._buf, start, self.walker.ring_length)
 
-    def ends_after(self, unfinished: Slot) -> Ends:
+    def ends_after(self, unfinished: SlotItem) -> Ends:
         size = len(self._buf)
         z = unfinished.end if self._is_zeros(unfinished) else unfinished.start
         anchor, zeros = next(self.slots(z), None), z - unfinished.start
@@ -78,7 +78,7 @@ class Appends:
                 return True
         return False
 
-    def _shifts(self, anchor: Slot, last: int) -> Iterator[int]:
+    def _shifts(self, anchor: SlotItem, last: int) -> Iterator[int]:
         """The distances at which the anchor stands again, up to `last`."""
         at = anchor.start + _FINAL_FROM
         mark = self._buf[at : anchor.end if anchor.finished else anchor.start + _FINAL_TO]
@@ -86,7 +86,7 @@ class Appends:
             if (shift := at - _FINAL_FROM - anchor.start) % 8 == 0:
                 yield shift
 
-    def _ends(self, period: list[Slot], shift: int, first: int, last: int) -> tuple[list[int], bool]:
+    def _ends(self, period: list[SlotItem], shift: int, first: int, last: int) -> tuple[list[int], bool]:
         """The places q from `first` to `last`, and whether more bytes could add one."""
         found: list[int] = []
         for slot in takewhile(lambda it: it.start < last, period):
@@ -99,12 +99,12 @@ class Appends:
                 found.append(slot.end)
         return found, False
 
-    def _recurs(self, slot: Slot, shift: int) -> bool:
+    def _recurs(self, slot: SlotItem, shift: int) -> bool:
         """As far as the bytes go."""
         start, end = (slot.start, slot.end) if slot.finished else (slot.start + _FINAL_FROM, slot.start + _FINAL_TO)
         return self._buf.startswith(self._buf[start + shift : end + shift], start)
 
-    def _fill_is_of_same_thread(self, period: list[Slot], zeros: int) -> bool:
+    def _fill_is_of_same_thread(self, period: list[SlotItem], zeros: int) -> bool:
         """A thread that has yet to fill its slot cannot have written a later one."""
         fill = period[-1]
         others = [slot for slot in period[:-1] if slot.start < fill.end - zeros]
@@ -113,7 +113,7 @@ class Appends:
         thread = self._buf[fill.start + _THREAD_FROM : fill.start + _FINAL_TO]
         return any(self._buf.startswith(thread, it.start + _THREAD_FROM) for it in others if not self._is_zeros(it))
 
-    def _stands_still(self, period: list[Slot], shift: int) -> bool:
+    def _stands_still(self, period: list[SlotItem], shift: int) -> bool:
         """Whether one poll after another has found the very same slots, as when a warp hangs."""
         start = period[0].start
         records = {self._buf[slot.start : slot.end] for slot in period if slot.finished}
@@ -128,7 +128,7 @@ class Appends:
         wait = next((it for it in self.slots(start) if not it.finished and not self._is_zeros(it)), None)
         return wait is not None and (ends := self.ends_after(wait)).places != [] and not ends.is_open
 
-    def _is_new(self, slot: Slot) -> bool:
+    def _is_new(self, slot: SlotItem) -> bool:
         return self._site(self._buf[slot.start : slot.end]) in self._sites_that_never_repeat
 
     @cached_property
@@ -160,5 +160,5 @@ class Appends:
         field = 16 if self.walker.framing is tlv.AICPU else 48
         return record[field + int.from_bytes(record[field : field + 4], "little") :].partition(b"\0")[0]
 
-    def _is_zeros(self, slot: Slot) -> bool:
+    def _is_zeros(self, slot: SlotItem) -> bool:
         return self._buf.startswith(bytes(4), slot.start)

@@ -12,7 +12,7 @@ from collector.daemon.dashboards.views import Views
 from collector.daemon.faults import faults_in
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import loss
-from collector.settings.config import View
+from collector.settings.config import ViewTable
 from collector.store.delivery import Delivery
 from collector.tensors.stats import add_stats
 from tests.support.collecting import without_data
@@ -97,7 +97,7 @@ def test_a_storm_of_asserts_is_bounded_and_counted():
 
 async def test_views_that_fall_behind_drop_the_oldest_and_count_them():
     outlet = Outlet()
-    views = Views(outlet, [View("all")])
+    views = Views(outlet, [ViewTable("all")])
     for batch in batches([printf("x" * 10_000, n=n) for n in range(1000)]):
         views.add(batch)
 
@@ -111,7 +111,7 @@ async def test_views_that_fall_behind_drop_the_oldest_and_count_them():
 
 
 async def test_a_copy_that_finds_no_room_is_counted():
-    views = Views(Outlet(has_room=False), [View("all", "json")])
+    views = Views(Outlet(has_room=False), [ViewTable("all", "json")])
     views.add(*batches([printf("a"), printf("b")]))
     await run_until(views, lambda: views.dropped == 2)
     assert views.dropped == 2
@@ -119,7 +119,7 @@ async def test_a_copy_that_finds_no_room_is_counted():
 
 async def test_a_record_with_a_block_and_no_core_goes_to_none():
     outlet = Outlet()
-    views = Views(outlet, [View("{core}", "text")])
+    views = Views(outlet, [ViewTable("{core}", "text")])
     views.add(*batches([{"kind": "printf", "core_type": "aiv", "block_idx": 3, "n": 0, "text": "a\n"}, printf("b\n")]))
     await run_until(views, lambda: len(outlet.sent) == 2)
     assert [leaf for leaf, _ in outlet.sent] == ["view/none", "view/aiv0"]
@@ -127,7 +127,7 @@ async def test_a_record_with_a_block_and_no_core_goes_to_none():
 
 async def test_a_text_view_joins_lines_and_gives_up_an_unfinished_one():
     outlet = Outlet()
-    views = Views(outlet, [View("t", "text")])
+    views = Views(outlet, [ViewTable("t", "text")])
     views.add(*batches([printf("a"), printf("b\x1b\n"), printf("last words")]))
     await run_until(views, lambda: len(outlet.sent) == 2)
     assert [payload.split(b" | ")[-1] for _, payload in outlet.sent] == [b"ab\\x1b", b"last words"]

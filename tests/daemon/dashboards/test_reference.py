@@ -10,7 +10,7 @@ import pytest
 from collector.model import messages
 from collector.model.messages import CoreStatus
 from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record, Slot, Stats
-from collector.settings.config import View
+from collector.settings.config import ViewTable
 from tests.support.processes import ROOT, wait_until
 from tests.support.publishing import Collector, printf
 
@@ -43,7 +43,7 @@ def fields(*types):
         "Request": fields(messages.Request),
         "End": fields(messages.End, messages.Gone),
         "Run": fields(messages.RunSummary),
-        "Views": fields(View),
+        "Views": fields(ViewTable),
     }.items(),
 )
 def test_each_table_names_exactly_the_fields_of_its_type(heading, names):

@@ -10,7 +10,7 @@ import pytest
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
 from collector.sources.folder import near, recent, tree
-from collector.sources.folder.access import Place
+from collector.sources.folder.access import FolderPlace
 from collector.sources.folder.catalog import Catalog
 from collector.sources.folder.pace import Patience
 from collector.store.tables import SHELVED
@@ -131,7 +131,7 @@ async def test_the_same_bytes_packed_by_another_run_are_read(daemon, root):
 @pytest.mark.parametrize("new_inodes", [False, True])
 async def test_a_mount_that_is_away_for_months_loses_and_repeats_nothing(daemon, root, monkeypatch, caplog, new_inodes):
     data, away = stream("first", "second"), root.with_name("away")
-    monkeypatch.setattr("collector.sources.folder.source.place_of", lambda *_: Place(0, os.fsencode(root)))
+    monkeypatch.setattr("collector.sources.folder.source.place_of", lambda *_: FolderPlace(0, os.fsencode(root)))
     monkeypatch.setattr(Catalog, "locate", lambda *_: None)
     monkeypatch.setattr(os.path, "ismount", lambda _: not away.exists())
     daemon.patience = daemon.patience._replace(max_hold_s=0.05)

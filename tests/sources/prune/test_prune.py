@@ -20,7 +20,7 @@ from collector.sources.folder.pace import Patience
 from collector.sources.prune import writers
 from collector.sources.prune.plan import jobs_in
 from collector.sources.prune.remove import remove
-from collector.sources.prune.survey import Survey
+from collector.sources.prune.survey import Inventory
 from collector.store import files
 from collector.store.visitor import Visitor
 from tests.sources.folder.helpers import append, line, linear, stream
@@ -192,7 +192,7 @@ def test_a_job_that_changes_or_becomes_a_link_after_the_survey_stays(host, tmp_p
     host.write("grows", 9)
     host.write("swapped", 8)
     host.collect()
-    grows, swapped = jobs_in(Survey(Watch(host.root), Visitor(host.state)).runs())
+    grows, swapped = jobs_in(Inventory(Watch(host.root), Visitor(host.state)).runs())
     append(host.root / "grows" / STREAM_NAME, line("more").data)
     shutil.move(host.root / "swapped", tmp_path / "private")
     (host.root / "swapped").symlink_to(tmp_path / "private")

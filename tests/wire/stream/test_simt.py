@@ -6,7 +6,7 @@ import pytest
 
 from collector.sim import tlv
 from collector.sim.ring import SimtRing
-from collector.sim.runtime import Stream, poll
+from collector.sim.runtime import RecordedStream, poll
 from tests.support.decoding import assert_same, decode_growing, from_kernel, reasons
 from tests.support.simt_workloads import SIMT_NAME, SIMT_WORKLOADS, simulate_simt
 from tests.support.streams import HONEST, READERS, Case, live, stalling, whole
@@ -65,7 +65,9 @@ def test_a_warp_that_hangs_for_many_polls_repeats_nothing(read, is_marked):
     for slot in others:
         ring.finish(slot)
     appends = [ring.head, *(poll(ring) for _ in range(100))]
-    records = read(Case(0, "", Stream(b"".join(appends), list(accumulate(map(len, appends))), []), [], SIMT_NAME))
+    records = read(
+        Case(0, "", RecordedStream(b"".join(appends), list(accumulate(map(len, appends))), []), [], SIMT_NAME)
+    )
     assert [it["text"] for it in from_kernel(records) if "doubtful" not in it] == ["warp 1", "warp 2"]
     # Until a few polls have found the same zeros, the two warps may as well be in a loop.
     assert len(from_kernel(records)) <= (8 if read is stalling and not is_marked else 2)

@@ -9,7 +9,7 @@ USE_THE_CONSOLE = (
 )
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     #: A note is something that could not be checked, or that matters only to some routes.
     level: Literal["ok", "note", "problem"]
     text: str
