@@ -103,10 +103,14 @@ def without_padding(record: Record, label: TensorLabel) -> Record:
     """With `stats` of the logical elements only: a layout's padding holds anything."""
     if not (label.layout and "stats" in record):
         return record
-    values = arrange(record, label).values
-    logical: Record = {"kind": "tensor", "dtype": values.dtype.name, "count": values.size, "data": values.tobytes()}
-    add_stats([logical])
-    return record | {"stats": logical["stats"]}
+    return record | {"stats": as_tensor(arrange(record, label).values)["stats"]}
+
+
+def as_tensor(values: Array) -> Record:
+    """With their statistics."""
+    tensor: Record = {"kind": "tensor", "dtype": values.dtype.name, "count": values.size, "data": values.tobytes()}
+    add_stats([tensor])
+    return tensor
 
 
 def elements_needed(record: Record, label: TensorLabel) -> int:

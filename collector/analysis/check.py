@@ -14,7 +14,7 @@ from collector.model.cores import name_numbers, run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.jobs import jobs_of
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Origin, Record
+from collector.model.records import Origin, Record, without_head
 
 Fault = Literal["assert", "nan", "inf", "loss", "empty"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
@@ -117,7 +117,7 @@ class Check:
             self._masks |= {desc for desc in descs if self._labels.tensor(desc).mask is None}
         for record in batch.of_kind("assert", "loss", "tensor"):
             if record["kind"] == "assert":
-                run.note("assert", record, device, BLOCK_HEAD.sub("", record["text"]).strip())
+                run.note("assert", record, device, without_head(record["text"]).strip())
             elif record["kind"] == "loss":
                 run.note("loss", record, device, f"{record.get('text', 'records were lost')} ({record['reason']})")
             elif found := finding_in(record, self._labels):

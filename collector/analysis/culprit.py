@@ -12,7 +12,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.model.cores import Writer
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Record, is_told
+from collector.model.records import Record, is_told, without_head
 
 Trouble = Literal["nan", "assert", "inf"]
 
@@ -106,7 +106,7 @@ def describe(tied: list[Onset], labels: Labels, occurrence_of: Callable[[Onset],
         "n": record.get("n"),
         "desc": record["desc"] if is_tensor and is_told(record, "desc") else None,
         "occurrence": occurrence_of(onset) if is_tensor else None,
-        "text": _tensor(record, labels) if is_tensor else BLOCK_HEAD.sub("", record["text"]).strip(),
+        "text": _tensor(record, labels) if is_tensor else without_head(record["text"]).strip(),
         "tied_ranks": sorted({it.rank for it in tied if it.rank is not None and it.rank != onset.rank}),
     }
     if is_tensor:

@@ -23,6 +23,7 @@ from collector.analysis.golden.placing import place
 from collector.analysis.golden.survey import LocatedDumps, open_references, surveys
 from collector.analysis.tally import DescSummary, DiffFinding, Tally
 from collector.common.errors import AscdumpError
+from collector.model.cores import name_some
 from collector.model.filters import Filter
 from collector.model.labels import Labels, TensorLabel
 from collector.model.records import Record
@@ -211,6 +212,6 @@ def one_run_each(dumps: Dumps, name: str) -> list[tuple[int, int]]:
         if len(names) > 1:
             jobs = [job for job in dumps.jobs() if job.runs.keys() & names]
             names, what = [job.name for job in jobs], "jobs" if any(len(job.runs) > 1 for job in jobs) else "runs"
-            listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+            listed = name_some(names, 3)
             raise AscdumpError(f"{name} holds {len(names)} {what} ({listed}); name one by its path, or with --run")
     return list(runs)

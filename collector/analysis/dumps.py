@@ -4,15 +4,14 @@ They are held in a temporary database on disk, so that only the tensor being loo
 """
 
 import marshal
-import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from typing import NamedTuple, cast
 
 from collector.analysis.gaps import DataGaps
 from collector.analysis.hints import CubeDumps
-from collector.common.errors import AscdumpError
+from collector.common.scratch import keeping, scratch_database
 from collector.model.batch import Batch
 from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_numbers, run_of
 from collector.model.filters import EVERYTHING, Filter
@@ -22,7 +21,6 @@ from collector.model.records import Origin, Record, is_told, launched_blocks
 from collector.tensors.dtypes import bits_of
 
 _SCHEMA = """
-    PRAGMA journal_mode = OFF;
     CREATE TABLE dump (
         id INTEGER PRIMARY KEY, rank, device, core_type, block, tag, run, core, n,
         called,  -- its core's type at the time, which is all that console text has
@@ -111,16 +109,6 @@ def form_of(tensor: Record) -> str:
     return f"{tensor['dtype']} {tensor.get('shape') or [tensor['count']]}"
 
 
-@contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect("")) as database:
-            database.executescript(_SCHEMA)
-            yield database
-    except sqlite3.OperationalError as error:
-        raise AscdumpError(f"cannot keep the tensors on disk ({error}); set TMPDIR to a folder with room") from error
-
-
 class Dumps(ExitStack):
     """What the questions about tensors build on, as a context manager.
 
@@ -133,7 +121,8 @@ class Dumps(ExitStack):
     def __init__(self, labels: Labels, chosen: Filter) -> None:
         super().__init__()
         self.labels, self.chosen = labels, chosen
-        self._database = self.enter_context(_database())
+        self.enter_context(keeping("the tensors"))
+        self._database = self.enter_context(closing(scratch_database(_SCHEMA)))
         self._cube_dumps = CubeDumps(labels)
         #: The types to read the tensors of some descs as, where none is recorded.
         self._assumed: dict[int, str] = {}

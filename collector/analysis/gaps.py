@@ -5,7 +5,7 @@ from collections import defaultdict
 from collector.model.batch import Batch
 from collector.model.cores import Writer, count_writers, name_writers, writer_of
 from collector.model.filters import Filter
-from collector.model.records import Origin, Record
+from collector.model.records import Origin, Record, is_readers_own
 from collector.model.runs import name_ranks
 
 _LONGEST_CORE_LIST = 60
@@ -25,7 +25,7 @@ class DataGaps:
         for record in filter(self._chosen.matches_core, batch.doubtful):
             self._note("records marked doubtful were left out", origin, record)
         for record in filter(self._chosen.matches_core, batch.of_kind("loss", "notice")):
-            if record["kind"] == "loss" and "host" in origin and "seq" not in origin:
+            if record["kind"] == "loss" and is_readers_own(origin):
                 # A reader's own loss, which cannot say whose records they were.
                 self._doubts.setdefault(record["reason"], f"this run may be incomplete, as {record.get('text')}")
             elif record["kind"] == "loss":

@@ -48,11 +48,8 @@ def _counts(tensor: Record, label: TensorLabel) -> Nonfinite | None:
 
 
 def _meaningful(record: Record, label: TensorLabel) -> Record:
-    from collector.analysis.arrange import arrange, label_for, sort_records
-    from collector.tensors.stats import add_stats
+    from collector.analysis.arrange import arrange, as_tensor, label_for, sort_records
 
     label = label_for(record, label)
     values = sort_records(record, label.records)["score"] if label.records else arrange(record, label).values
-    part: Record = {"kind": "tensor", "dtype": values.dtype.name, "count": values.size, "data": values.tobytes()}
-    add_stats([part])
-    return part
+    return as_tensor(values)

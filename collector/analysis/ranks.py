@@ -58,11 +58,11 @@ def fold(ranks: list[Rank], culprit: int | None) -> list[Fold]:
     folds: defaultdict[Hashable, list[Rank]] = defaultdict(list)
     for shape, alike in by_shape.items():
         numbers = [NUMBER.findall(rank.words) for rank in alike]
-        telling = [at for at, column in enumerate(zip(*numbers, strict=False)) if _usual(column) is not None]
+        agreed = [at for at, column in enumerate(zip(*numbers, strict=False)) if _usual(column) is not None]
         records = _usual([rank.records for rank in alike])
         for rank, own in zip(alike, numbers, strict=True):
             is_short = records is not None and rank.records < records
-            folds[shape, rank.launch, is_short, rank.number == culprit, tuple(own[at] for at in telling)].append(rank)
+            folds[shape, rank.launch, is_short, rank.number == culprit, tuple(own[at] for at in agreed)].append(rank)
 
     def health(alike: list[Rank]) -> tuple[bool, int, int, int]:
         return alike[0].number != culprit, len(alike), -alike[0].oddness, alike[0].launch or 0

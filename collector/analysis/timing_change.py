@@ -16,7 +16,7 @@ from collector.analysis.launch_times import LaunchTimes, StageKey, Total, cut_of
 from collector.analysis.noise import Noise, noise_of
 from collector.analysis.question import EachRun
 from collector.common.errors import NoOutput
-from collector.model.cores import counted
+from collector.model.cores import counted, name_and_count
 from collector.model.labels import Labels
 
 #: The chance that all intervals of one comparison hold the truth.
@@ -226,5 +226,4 @@ class TimingChange:
 
 
 def _in(some: list[Change], changes: list[Change]) -> str:
-    more = f" and {len(some) - 2} more" if len(some) > 2 else ""
-    return "" if len(some) == len(changes) else f", in {', '.join(it['title'] for it in some[:2])}{more}"
+    return "" if len(some) == len(changes) else f", in {name_and_count([it['title'] for it in some], 2)}"

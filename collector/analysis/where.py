@@ -14,10 +14,10 @@ from collector.analysis.gaps import DataGaps
 from collector.analysis.hints import CubeDumps
 from collector.analysis.nonfinite import Nonfinite, finding_in
 from collector.model.batch import Batch
-from collector.model.cores import MOST_BLOCKS, Writer, counted, name_numbers, name_writers
+from collector.model.cores import MOST_BLOCKS, Writer, counted, name_numbered, name_writers
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
-from collector.model.records import BLOCK_HEAD, Kind, Origin, Record, is_told, launched_blocks
+from collector.model.records import Kind, Origin, Record, is_told, launched_blocks, without_head
 
 NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LONGEST_LINE = 1000
@@ -150,7 +150,7 @@ class _CoreState:
             )
 
     def _add_assert(self, record: Record, origin: Origin) -> None:
-        text = BLOCK_HEAD.sub("", record["text"]).strip()
+        text = without_head(record["text"]).strip()
         if text in self.asserts or len(self.asserts) < (
             _MOST_UNNAMED_ASSERTS if self.writer.is_nobody else _MOST_ASSERTS
         ):
@@ -165,7 +165,7 @@ class _CoreState:
         for text in (record["text"] for record in reversed(records) if record["kind"] == "printf"):
             if has_words and text.endswith("\n"):
                 break
-            parts.append(BLOCK_HEAD.sub("", text))
+            parts.append(without_head(text))
             has_words = has_words or bool(parts[-1].strip())
         else:
             parts.append(self.unfinished)
@@ -280,7 +280,7 @@ class Where:
         for core_type, launched in sorted(self._launched.items()):
             seen = self._blocks[core_type]
             if launched < 2 * len(seen) and (silent := [block for block in range(launched) if block not in seen]):
-                yield f"{core_type} block{'s' * (len(silent) > 1)} {name_numbers(silent)} of {launched}"
+                yield f"{core_type} {name_numbered('block', silent)} of {launched}"
 
     def _group(self, states: list[_CoreState], largest: Counter[str]) -> Group:
         members = [self._sighting(state.writer, state.last, state.line) for state in states]
@@ -317,7 +317,7 @@ class Where:
 
     def _describe(self, record: Record) -> str:
         if "desc" not in record:
-            return BLOCK_HEAD.sub("", record.get("text", "the start of a launch")).strip()
+            return without_head(record.get("text", "the start of a launch")).strip()
         text = self._labels.describe(record["desc"], record["kind"], record)
         text = text if is_told(record, "desc") else f"a tensor {text}"
         if found := finding_in(record, self._labels):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from collector.common.text import escape
-from collector.output.reports.parts import Report
+from collector.output.reports.parts import Report, with_colours
 
 #: Legible on a notebook's light theme and on its dark one.
 _COLOURS = {"red": "#e5484d", "yellow": "#b8860b", "green": "#2e9e5b", "cyan": "#1a93b0"}
@@ -16,8 +16,7 @@ class Answer(Mapping[str, Any]):
 
     def __init__(self, document: Mapping[str, Any], report: Report) -> None:
         self._document = document
-        lines = ((line, None) if isinstance(line, str) else line for line in report)
-        self._lines = [(escape(text), colour) for text, colour in lines]
+        self._lines = [(escape(text), colour) for text, colour in with_colours(report)]
 
     def __getitem__(self, key: str) -> Any:
         return self._document[key]

@@ -6,7 +6,7 @@ from itertools import islice
 from collector.analysis.check import Check
 from collector.analysis.dumps import form_of
 from collector.model.batch import Batch
-from collector.model.cores import Writer, counted, name_numbers, name_writers, run_of
+from collector.model.cores import Writer, counted, name_numbered, name_some, name_writers, run_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.model.records import Origin
@@ -44,7 +44,7 @@ class Overview:
         extent = [
             counted(len(self._origins), "run"),
             ranks and name_ranks(ranks),
-            self._launches and f"launch{'es' * (len(self._launches) > 1)} {name_numbers(sorted(self._launches))}",
+            self._launches and name_numbered("launch", sorted(self._launches)),
             name_writers(self._cores),
         ]
         if self._origins:
@@ -62,5 +62,4 @@ class Overview:
 
     def _row(self, tensor: str) -> tuple[str, int, str]:
         forms = self._forms[tensor]
-        usual = ", ".join(form for form, _ in forms.most_common(_MOST_FORMS))
-        return tensor, forms.total(), usual + ", ..." * (len(forms) > _MOST_FORMS)
+        return tensor, forms.total(), name_some([form for form, _ in forms.most_common()], _MOST_FORMS)

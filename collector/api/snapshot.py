@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any, cast
 
 from collector.common.errors import AscdumpError
+from collector.common.scratch import keeping
 from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of
 from collector.model.filters import EVERYTHING, Filter
@@ -23,15 +24,13 @@ class Snapshot(Reader):
     def __init__(self, reader: Reader, chosen: Filter = EVERYTHING) -> None:
         super().__init__(reader.name, reader.why_empty)
         self._offsets = [0]
-        try:
+        with keeping("the run", OSError):
             self._file = TemporaryFile()  # noqa: SIM115
             self.close = weakref.finalize(self, self._file.close)
             if isinstance(reader, Files):
                 self._keep(reader.by_run(), chosen)
             else:
                 self._keep_from_thread(reader, chosen)
-        except OSError as error:
-            raise AscdumpError(f"cannot keep the run on disk ({error}); set TMPDIR to a folder with room") from error
         self.holes, self._last_writes = reader.holes, list(reader.last_writes())
         self.passed_over |= reader.passed_over
 

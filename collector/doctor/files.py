@@ -10,6 +10,7 @@ from typing import NamedTuple
 from collector.doctor.diagnosis import Diagnosis
 from collector.doctor.tap import check_tap_files, recommend_tap
 from collector.injob import console_file
+from collector.model.cores import name_and_count
 from collector.settings.watched import VARIABLE, dump_path, dump_variable
 from collector.sources.folder.access import open_file
 from collector.wire.head import HEAD_BYTES, find_head
@@ -80,8 +81,7 @@ def check_files(found: FolderContents, *, silent: bool, expected: bool) -> Itera
     folder, newest_first, unreadable, consoles = found
     files = [file for file in newest_first if not file.is_tapped]
     if unreadable:
-        more = f" and {len(unreadable) - 1} more" if len(unreadable) > 1 else ""
-        yield Diagnosis("problem", f"this user cannot read {unreadable[0]}{more}", PRIVATE)
+        yield Diagnosis("problem", f"this user cannot read {name_and_count(unreadable, 1)}", PRIVATE)
     if consoles:
         yield Diagnosis("ok", f"{folder} holds files of console text: {consoles}")
     if tapped := [file.path for file in newest_first if file.is_tapped]:

@@ -1,6 +1,6 @@
 """Who wrote a record, and naming many writers briefly."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -87,7 +87,26 @@ def name_numbers(ascending: Iterable[int]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{count} {plural(noun, count)}"
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}es" if noun.endswith(("s", "ch")) else f"{noun}s"
+
+
+def name_numbered(noun: str, ascending: Collection[int]) -> str:
+    """Such as `blocks 4-16, 18`."""
+    return f"{plural(noun, len(ascending))} {name_numbers(ascending)}"
+
+
+def name_some(names: Sequence[str], most: int) -> str:
+    """Such as `a, b, ...`."""
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
+def name_and_count(names: Sequence[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def run_of(origin: Origin) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer, run_of
-from collector.model.records import BLOCK_HEAD, Record
+from collector.model.records import Record, without_head
 from collector.model.timeline import Timeline, Visit
 
 _MOST_DEVICES = 1024
@@ -230,7 +230,7 @@ class PrintedLaunches:
                 if record["kind"] == "loss":
                     own.launch, own.unfinished = None, ""
                 elif record["kind"] == "printf" and "doubtful" not in record:
-                    self._read(self._pattern, own, BLOCK_HEAD.sub("", record["text"]))
+                    self._read(self._pattern, own, without_head(record["text"]))
                 if (launch := host.launch if own.launch is None else own.launch) is not None:
                     record["launch"] = launch
 

@@ -13,7 +13,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from collector.model.messages import PackedList, decode_records
 from collector.model.packed import Item, Packed, unpack
-from collector.model.records import BLOCK_HEAD, HEAD_OPENINGS, CoreType, Record
+from collector.model.records import HEAD_OPENINGS, CoreType, Record, without_head
 
 
 class _Printf(Struct, tag_field="kind", tag="printf", gc=False, forbid_unknown_fields=True, kw_only=True):
@@ -51,7 +51,7 @@ def _joined(printfs: list[_Printf]) -> list[Record]:
         and printfs[0].text.endswith("\n")
         and all(map(str.endswith, texts, repeat("\n")))
         and len(set(map(str.startswith, texts, repeat(HEAD_OPENINGS)))) == 1
-        and BLOCK_HEAD.sub("", printfs[-1].text).strip()  # or the core's last words would be inside the passage
+        and without_head(printfs[-1].text).strip()  # or the core's last words would be inside the passage
     )
     records: list[Record] = msgspec.to_builtins([*printfs[:2], printfs[-1]] if can_join else printfs)
     if can_join:

@@ -155,6 +155,17 @@ def with_origin(origin: Origin, records: list[Record]) -> Iterator[Record]:
         yield record
 
 
+def as_readers_own(origin: Origin) -> Origin:
+    """For a loss or a notice that a reader adds to a daemon's records. It is known by having no `seq`."""
+    own = origin.copy()
+    own.pop("seq", None)
+    return own
+
+
+def is_readers_own(origin: Origin) -> bool:
+    return "host" in origin and "seq" not in origin
+
+
 def is_told(record: Mapping[str, Any], field: str) -> bool:
     """Whether the input gave the field, so that it holds no stand-in."""
     return field not in record.get("stand_ins", ())
@@ -182,3 +193,7 @@ def opens_launch(record: Record) -> bool:
 def launched_blocks(record: Record) -> int | None:
     """How many blocks its launch has, if its text has a block head."""
     return int(head[1]) if "text" in record and (head := BLOCK_HEAD.match(record["text"])) else None
+
+
+def without_head(text: str) -> str:
+    return BLOCK_HEAD.sub("", text)

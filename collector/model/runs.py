@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from collector.model.cores import name_numbers
+from collector.model.cores import name_numbers, plural
 from collector.model.records import Origin
 
 _LONGEST_LIST = 40
@@ -29,4 +29,4 @@ def name_ranks(ranks: Iterable[int]) -> str:
     ranks = sorted(set(ranks))
     if len(numbers := name_numbers(ranks)) > _LONGEST_LIST:
         return f"{len(ranks)} ranks ({numbers[:_LONGEST_LIST].rpartition(',')[0]}, ...)"
-    return f"rank{'s' * (len(ranks) > 1)} {numbers}"
+    return f"{plural('rank', len(ranks))} {numbers}"

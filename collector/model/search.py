@@ -9,7 +9,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.filters import Filter
 from collector.model.launches import LaunchesSeen, PrintedLaunches, device_key, forget_oldest
-from collector.model.records import BLOCK_HEAD, Origin, Record
+from collector.model.records import Origin, Record, without_head
 
 _LONGEST_LINE, _MOST_PIECES = 64 << 10, 4096
 
@@ -74,7 +74,7 @@ class Search:
             return [placed]
         text, owner = record.get("text", ""), (record.get("block_idx"), record.get("block"), record.get("thread"))
         if trail.is_open and record["kind"] == "printf" and owner == trail.owner:
-            line = trail.text + BLOCK_HEAD.sub("", text)
+            line = trail.text + without_head(text)
         else:
             if trail.pieces:
                 trail.before.append(trail.pieces)

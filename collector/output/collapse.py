@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 
 from collector.model.cores import Writer, count_writers, name_writers
-from collector.model.records import BLOCK_HEAD
+from collector.model.records import without_head
 from collector.output.lines import Line, StableOrigin, Style
 
 #: Long enough for one poll of the runtime to bring every core's copy.
@@ -48,7 +48,7 @@ class _Lockstep:
     def __init__(self, lines: list[Line]) -> None:
         self._lines = lines
         # A line of the host's is no copy of a core's.
-        self._words = [(style, _without_head(text), writer.is_nobody) for _, writer, _, style, text in lines]
+        self._words = [(style, without_head(text), writer.is_nobody) for _, writer, _, style, text in lines]
         #: For each line, its core's next one, and whether its core says the same again later.
         self._next: list[int | None] = []
         self._recurs: list[bool] = []
@@ -98,9 +98,4 @@ def _fold(group: list[Line]) -> Line:
         return group[0]
     (place, _, _, style, text), writers = group[0], [line[1] for line in group]
     crowd = Writer(core_type=count_writers(writers))
-    return place, crowd, None, style, f"{_without_head(text)}  ({name_writers(writers)})"
-
-
-def _without_head(text: str) -> str:
-    match = BLOCK_HEAD.match(text)
-    return text[match.end() :] if match else text
+    return place, crowd, None, style, f"{without_head(text)}  ({name_writers(writers)})"

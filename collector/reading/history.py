@@ -9,7 +9,7 @@ from collector.model.batch import Batch
 from collector.model.cores import run_of
 from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, Index, Start, key_in_index
-from collector.model.records import Origin, loss
+from collector.model.records import Origin, as_readers_own, loss
 from collector.reading.listing import LATEST, Choice, jobs_in, name_runs
 from collector.reading.reader import Needs, Reader
 
@@ -88,12 +88,10 @@ class History(Reader):
         """Each run of a job is told what its job lacks."""
         cut = [job for job in self.choice.jobs if len(job.runs) > 1 and job.stored != "whole"]
         removed = {key_in_index(run.origin): job for job in cut for run in job.runs}
-        #: Without `seq`, which marks a loss as the reader's own.
         seen: dict[object, Origin] = {}
         for batch in super().by_run():
             if (key := key_in_index(batch.origin)) not in seen:
-                seen[key] = batch.origin.copy()
-                seen[key].pop("seq", None)
+                seen[key] = as_readers_own(batch.origin)
                 if job := removed.get(key):
                     yield Batch(seen[key], [loss("retention", f"retention removed {job.removed} of its job")])
             yield batch

@@ -15,12 +15,12 @@ from typing import cast
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer
 from collector.model.index import JUST_AFTER_US, key_in_index
-from collector.model.records import Origin, Record, loss
+from collector.model.records import Origin, Record, as_readers_own, loss
 
 
 @dataclass
 class _Seen:
-    #: The run's latest, without `seq`, which marks a loss as the reader's own.
+    #: The run's latest, as the reader's own.
     origin: Origin
     next_n: dict[Writer, int] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ class _History:
     behind: Record | None = None
 
     def add(self, batch: Batch, first_seqs: dict[object, int]) -> Iterator[Batch]:
-        origin = cast(Origin, {name: value for name, value in batch.origin.items() if name != "seq"})
+        origin = as_readers_own(batch.origin)
         if self.resumed_us is None:
             self.resumed_us, self.resumed_seq = origin.get("time_us", 0), batch.origin.get("seq", 0)
         if self.hole and _key(origin) not in self.runs:

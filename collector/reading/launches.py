@@ -9,16 +9,16 @@ import marshal
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple, cast
 
-from collector.common.errors import AscdumpError
+from collector.common.scratch import keeping, scratch_database
 from collector.model.batch import Batch
 from collector.model.index import JUST_AFTER_US
 from collector.model.launches import DeviceLaunches, device_key, forget_oldest
-from collector.model.records import Origin, notice
+from collector.model.records import Origin, as_readers_own, notice
 from collector.model.timeline import IDLE, Visit
 
 #: The runtime polls every 200 ms, so by then the other cores have had their turn.
@@ -29,7 +29,6 @@ _MOST_IN_MEMORY, _RECORD_BYTES = 64 << 20, 700
 #: SQLite's integers are signed, and a cycle is not.
 _SIGN = 1 << 63
 _SCHEMA = """
-    PRAGMA journal_mode = OFF;
     CREATE TABLE held (id INTEGER PRIMARY KEY, batch);
     CREATE TABLE visit (device, entry, last, core_id, core_type, block, after_loss);
     CREATE INDEX by_entry ON visit (device, entry, core_id);
@@ -64,9 +63,7 @@ class Launches:
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        database = sqlite3.connect("", check_same_thread=False)
-        database.executescript(_SCHEMA)
-        return database
+        return scratch_database(_SCHEMA)
 
     def close(self) -> None:
         if "_database" in vars(self):
@@ -92,7 +89,7 @@ class Launches:
         entry = max(visits)[0] if visits else -1
         self._held.append(_Held(self.taken, device, entry, epoch, time_us, now, kept, weight))
         rows = [(id(device), entry - _SIGN, end - _SIGN, *rest) for entry, end, *rest in visits]
-        with _on_disk():
+        with keeping("records"):
             if not kept:
                 packed = marshal.dumps(cast(Any, tuple(batch)))
                 self._database.execute("INSERT INTO held VALUES (?, ?)", (self.taken, packed))
@@ -125,15 +122,13 @@ class Launches:
         horizons: dict[DeviceLaunches, int] = {}
         for held in due:
             horizons[held.device] = max(horizons.get(held.device, -1), held.entry)
-        with _on_disk():
+        with keeping("records"):
             renumbered = {device for device, entry in horizons.items() if entry >= 0 and self._settle(device, entry)}
             for held in due:
                 held.device.number(batch := self._take(self._held.popleft()))
                 if held.device in renumbered:
                     renumbered.remove(held.device)
-                    origin = batch.origin.copy()
-                    origin.pop("seq", None)
-                    yield Batch(origin, [notice("renumbered", _RENUMBERED)])
+                    yield Batch(as_readers_own(batch.origin), [notice("renumbered", _RENUMBERED)])
                 self.given += 1
                 yield batch
 
@@ -173,11 +168,3 @@ def with_launches(batches: Iterable[Batch]) -> Iterator[Batch]:
                 yield from launches.all()
             yield from launches.add(batch)
         yield from launches.all()
-
-
-@contextmanager
-def _on_disk() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise AscdumpError(f"cannot keep records on disk ({error}); set TMPDIR to a folder with room") from error

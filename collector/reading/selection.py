@@ -9,7 +9,7 @@ from collector.model.cores import Writer, counted, name_numbers, name_writers, r
 from collector.model.filters import Filter
 from collector.model.labels import in_both_bases
 from collector.model.launches import LaunchesSeen, PrintedLaunches
-from collector.model.records import Kind, is_told
+from collector.model.records import Kind, is_readers_own, is_told
 from collector.model.runs import name_ranks, origin_of
 from collector.reading.reader import Needs, Reader
 
@@ -41,7 +41,7 @@ class Selection:
                 self._has_bytes = self._has_bytes or any("data" in tensor for tensor in chosen.of_kind("tensor"))
                 for question in questions:
                     question.add(batch)
-                if "host" in batch.origin and "seq" not in batch.origin:
+                if is_readers_own(batch.origin):
                     self._doubt = self._doubt or next((it.get("text") for it in batch.of_kind("loss")), None)
 
     def matched(self, kind: Kind | None = None) -> bool:

@@ -24,7 +24,6 @@ from collector.sources.pack import PackReader, is_pack
 from collector.sources.pipe import Pipe
 from collector.wire import CoreState, Decoded, Decoder, Ending, names
 from collector.wire.console.decoder import ConsoleDecoder, holds_kernel_output, is_text
-from collector.wire.stream.decoder import StreamDecoder
 from collector.wire.view import View
 
 Batches = Iterator[tuple[Origin, list[Record]]]
@@ -181,8 +180,7 @@ class FileReader:
         elif is_jobs:
             number_on(decoder, self._cores[run])
             self._cores[run] += decoder.cores
-        if isinstance(decoder, StreamDecoder):
-            decoder.learn(size, self._resends_in(item.path.parent))
+        decoder.learn(size, self._resends_in(item.path.parent))
         self._reading = _Metered(opened.view_for(decoder), item.size)
         yield from self._with_origins(run, decoder, chain(decoder.read(self._reading, ending), [opened.damage()]))
 
@@ -237,7 +235,7 @@ class FileReader:
 
 def _skim(path: Path) -> bool | None:
     with suppress(OSError, Shrank, AscdumpError), open_path(path) as opened:  # reported when the file's turn comes
-        if isinstance(decoder := opened.detect(), StreamDecoder):
+        if decoder := opened.detect():
             return decoder.skim(opened.view_for(decoder))
     return None
 

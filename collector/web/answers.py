@@ -16,6 +16,7 @@ from collector.model.batch import Batch
 from collector.model.cores import Writer, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
+from collector.model.records import is_readers_own
 from collector.web.query import run_id
 
 T = TypeVar("T")
@@ -94,7 +95,7 @@ class Answers:
             cores[writer_of(record).key].counts["nonfinite"] += bool(finding_in(record, self._labels))
         for record in batch.of_kind("assert", "loss"):
             if record["kind"] == "loss":
-                is_doubt = "host" in batch.origin and "seq" not in batch.origin
+                is_doubt = is_readers_own(batch.origin)
                 cores[writer_of(record).key].counts.update(losses=1, doubts=int(is_doubt))
                 self.loss_reasons[run][record["reason"]] += 1
             elif "doubtful" not in record:

@@ -20,7 +20,7 @@ from collector.model.labels import Labels
 from collector.model.records import Origin, Record
 from collector.output.lines import Lines
 from collector.output.reports import check, job_where, timing
-from collector.output.reports.parts import Report, told
+from collector.output.reports.parts import Report, told, with_colours
 from collector.web.answers import Answers
 from collector.web.picture import Picture, Sheet, Viewport
 from collector.web.query import run_id
@@ -66,7 +66,7 @@ class HtmlReport:
         runs = list(dict.fromkeys(map(run_of, self._origins.values())))
         failed = {job["job"] for job in result["jobs"] if not job["passed"]}
         jobs = sorted(self._answers.where(runs, at_once=True)["jobs"], key=lambda job: job["job"] not in failed)
-        (verdict, _), *rest = [(it, "") if isinstance(it, str) else it for it in check.report(result)]
+        (verdict, _), *rest = with_colours(check.report(result))
         parts = [
             _card("What was checked", _text([f"It fails on: {', '.join(result['fail_on']) or 'nothing'}.", *rest]))
         ]
@@ -179,8 +179,7 @@ def _card(title: str, *content: Element) -> Element:
 
 
 def _text(report: Report) -> Element:
-    lines = ((it, "") if isinstance(it, str) else it for it in report)
-    return _tag("pre", *(_tag(f"div.{colour or 'plain'}", text or " ") for text, colour in lines))
+    return _tag("pre", *(_tag(f"div.{colour or 'plain'}", text or " ") for text, colour in with_colours(report)))
 
 
 def _tag(selector: str, /, *children: Element | str, **attributes: str | None) -> Element:

@@ -1,16 +1,15 @@
-"""What is too much for memory waits in a temporary database, which vanishes with its owner or the process."""
+"""Numbered items in a scratch database, and which of them holds a record."""
 
-import sqlite3
 from array import array
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 
-from collector.common.errors import AscdumpError
+from collector.common.scratch import keeping, scratch_database
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer
 
-_SCHEMA = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE item (key INTEGER PRIMARY KEY, body)"
+_SCHEMA = "CREATE TABLE item (key INTEGER PRIMARY KEY, body)"
 _TRIM_EVERY = 1024
 
 
@@ -20,21 +19,18 @@ class Shelf:
     def __init__(self, budget: int) -> None:
         self.first = self.end = 0
         self._room, self._sizes = budget, deque[int]()
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(_SCHEMA)
+        self._database = scratch_database(_SCHEMA)
 
     def __del__(self) -> None:
         self._database.close()
 
     def put(self, body: bytes) -> int:
         self._room -= len(body)
-        try:
+        with keeping("records"):
             while self._room < 0 and self._sizes:
                 self._database.execute("DELETE FROM item WHERE key = ?", (self.first,))
                 self._room, self.first = self._room + self._sizes.popleft(), self.first + 1
             self._database.execute("INSERT INTO item VALUES (?, ?)", (self.end, body))
-        except sqlite3.OperationalError as error:
-            raise AscdumpError(f"cannot keep records on disk ({error}); set TMPDIR to a folder with room") from error
         self._sizes.append(len(body))
         self.end += 1
         return self.end - 1

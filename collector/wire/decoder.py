@@ -4,7 +4,7 @@ A decoder is a struct that holds all of its own state, so encoding it is its che
 input again and again, and each time yields what is new.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
@@ -69,6 +69,10 @@ class Decoder(Stored, kw_only=True):
     can_be_polled: ClassVar[bool] = False
     #: While `pulse` stays the same, `read` surely has nothing new.
     pulse_tells_all: ClassVar[bool] = False
+    #: Its input is a log: the owner's own file, whatever we read in it.
+    is_log: ClassVar[bool] = False
+    #: If it grows: after a read with this ending, waiting longer yields nothing more.
+    settles_at: ClassVar[Ending] = Ending.IDLE
 
     #: Rises when the input begins a new run.
     generation: int = 1
@@ -110,6 +114,18 @@ class Decoder(Stored, kw_only=True):
     def finish(self) -> list[Decoded]:
         """What is still held, when no view will follow."""
         return [Decoded([record for core in self.cores for record in core.finish()])]
+
+    @property
+    def resends(self) -> bool | None:
+        """Whether the runtime re-sends, if that is known. It holds for all the cores of a run."""
+        return None
+
+    def learn(self, size: int, run_resends: Iterable[bool | None]) -> None:
+        """Takes what the run's other files have shown, if a file of `size` bytes has a use for it."""
+
+    def skim(self, view: View) -> bool | None:
+        """`resends`, from the first laps of a finished file. The decoder is then used up."""
+        return None
 
     def is_waiting(self, view: View) -> bool:
         """For an input that grows: whether a read with a later `Ending` might yield more."""

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from collector.common.errors import AscdumpError
-from collector.model.cores import name_numbers
+from collector.model.cores import name_numbers, name_some
 from collector.model.filters import Filter
 from collector.model.labels import Labels, TensorLabel
 from collector.tensors.dtypes import BY_NAME, UNKNOWN
@@ -140,7 +140,7 @@ def golden_arrays(
         return {descs[0]: arrays[0]} if len(descs) == 1 else named, []
     chosen = {desc: it for desc, it in named.items() if not wanted.descs or any(desc in some for some in wanted.descs)}
     if not chosen:
-        keys = ", ".join(array.key for array in arrays[:_MOST_NAMED]) + ", ..." * (len(arrays) > _MOST_NAMED)
+        keys = name_some([array.key for array in arrays], _MOST_NAMED)
         raise AscdumpError(
             f"{title} has no golden {'file' if is_folder else 'array'} for desc {name_numbers(descs)}"
             f"{f', only {keys}' * bool(keys)}; name each after its desc, as in {descs[0]}{'.npy' * is_folder}, or "

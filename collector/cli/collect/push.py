@@ -13,6 +13,7 @@ from collector.common.errors import AscdumpError
 from collector.common.text import escape
 from collector.injob import protocol
 from collector.injob.protocol import Connection, Header, Refused
+from collector.model.cores import counted
 from collector.sources.files import Shrank
 from collector.sources.offline import open_path, unreadable
 from collector.wire import View
@@ -51,7 +52,7 @@ def command(files: tuple[Path, ...], address: str, run: str, device: int | None)
             totals.update({name: ack.get(name, 0) for name in ("records", "losses")})
             run = ack.get("run", run)
     losses = f", losses among them: {totals['losses']}" if totals["losses"] else ""
-    _tell(f"pushed {len(files)} file{'s' * (len(files) > 1)} to run {run}; new records: {totals['records']}{losses}")
+    _tell(f"pushed {counted(len(files), 'file')} to run {run}; new records: {totals['records']}{losses}")
 
 
 class _Pusher:

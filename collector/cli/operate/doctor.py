@@ -8,6 +8,7 @@ import click
 from collector.cli.shared.options import broker_options
 from collector.cli.shared.report import say
 from collector.doctor.diagnosis import Diagnosis
+from collector.model.cores import counted
 from collector.settings import config
 from collector.settings.watched import dump_path, watched_folders
 
@@ -30,7 +31,7 @@ def command(watch: str | None, brokers: tuple[str, ...], config_path: Path | Non
             say(f"{'':8}Remedy: {remedy}")
         problems += level == "problem"
     say()
-    say(f"{problems} problem{'s' * (problems > 1)} found." if problems else "No problem found.")
+    say(f"{counted(problems, 'problem')} found." if problems else "No problem found.")
     if problems:
         raise SystemExit(1)
 

@@ -9,7 +9,7 @@ from collector.cli.shared.options import search_options
 from collector.cli.shared.printing import exit_if_reader_left, output_options, write
 from collector.cli.shared.report import tell
 from collector.cli.shared.sources import storage_options
-from collector.model.cores import run_of
+from collector.model.cores import counted, run_of
 from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, namesakes
 from collector.model.records import Origin
@@ -183,4 +183,4 @@ class _News:
     def on_skipped(self, skipped: int, every_s: float) -> None:
         if skipped > self._skipped and time.monotonic() - self._skipped_at >= every_s:
             self._skipped, self._skipped_at = skipped, time.monotonic()
-            tell(f"skipped {skipped} malformed or foreign message{'s' * (skipped != 1)} so far")
+            tell(f"skipped {counted(skipped, 'malformed or foreign message')} so far")

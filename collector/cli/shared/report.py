@@ -8,7 +8,7 @@ import click
 
 from collector.cli.shared.progress import without_bar
 from collector.common.text import escape
-from collector.output.reports.parts import Report
+from collector.output.reports.parts import Report, with_colours
 
 format_option = click.option(
     "--format",
@@ -41,5 +41,5 @@ def answer(output_format: str, document: object, report: Report) -> None:
     if output_format == "json":
         say_json(document)
     else:
-        for line in report:
-            say(*([line] if isinstance(line, str) else line))
+        for line, colour in with_colours(report):
+            say(line, colour)

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from collector.analysis.check import CheckResult, Example, FaultFound
 from collector.common.text import escape
-from collector.model.cores import counted, name_numbers
-from collector.output.reports.parts import Report, warnings
+from collector.model.cores import counted, name_numbered
+from collector.output.reports.parts import Report, told, warnings
 
 XML_HEAD = b"<?xml"
 _NAMES = {"assert": "failed assert", "nan": "NaN", "inf": "Inf", "loss": "loss", "empty": "output"}
@@ -43,10 +43,7 @@ def failed_asserts(result: CheckResult, side: str) -> list[str]:
 
 def describe(example: Example, fault: FaultFound | None = None) -> str:
     """Such as `rank 13, launch 37, aiv 5: desc 2 (probs) has 4 NaN`."""
-    numbers = [
-        f"{name} {it}" for name, it in (("rank", example["rank"]), ("launch", example["launch"])) if it is not None
-    ]
-    place = ", ".join(filter(None, [*numbers, example["core"]]))
+    place = ", ".join(filter(None, [*told(rank=example["rank"], launch=example["launch"]), example["core"]]))
     word = " in " if place.startswith("launch") else " on "
     what = word.join(filter(None, [fault and _NAMES[fault["kind"]], place]))
     return ": ".join(filter(None, [what, " ".join(example["text"].split())]))
@@ -55,9 +52,7 @@ def describe(example: Example, fault: FaultFound | None = None) -> str:
 def _headline(fault: FaultFound) -> str:
     count, kind, ranks = fault["count"], fault["kind"], fault["ranks"]
     what = f"{counted(count, 'tensor')} with {_NAMES[kind]}" if kind in ("nan", "inf") else counted(count, _NAMES[kind])
-    return what.replace("losss", "losses") + (
-        f" on rank{'s' * (len(ranks) > 1)} {name_numbers(ranks)}" if ranks else ""
-    )
+    return f"{what} on {name_numbered('rank', ranks)}" if ranks else what
 
 
 def _failures_of_all(result: CheckResult) -> dict[str, str | None]:

@@ -6,10 +6,10 @@ from collector.analysis.culprit import First, Wave
 from collector.analysis.job_where import JobResult, JobsResult, RunResult
 from collector.analysis.ranks import Fold
 from collector.analysis.where import findings
-from collector.model.cores import counted
+from collector.model.cores import counted, name_some
 from collector.model.runs import name_ranks
 from collector.output.reports import where
-from collector.output.reports.parts import Report, each_job, shortened, told, warnings_of_ranks
+from collector.output.reports.parts import Report, each_job, shortened, told, warnings_of_ranks, with_colours
 
 _TITLES = {"nan": "NaN", "inf": "Inf", "assert": "assert"}
 _MOST_WAVES, _MOST_ASSERTS, _MOST_FOLDS, _MOST_LINES_A_FOLD, _MOST_TENSORS = 4, 3, 4, 4, 3
@@ -60,8 +60,7 @@ def _details(first: First, waves: list[Wave]) -> Report:
     shown = waves if len(waves) <= _MOST_WAVES else waves[: _MOST_WAVES - 1]
     for wave in shown:
         when = "launch unknown" if wave["launch"] is None else f"launch {wave['launch']}"
-        tensors = ", ".join(wave["tensors"][:_MOST_TENSORS] + ["..."] * (len(wave["tensors"]) > _MOST_TENSORS))
-        yield f"        {when}: {_reach([wave])}, in {tensors}"
+        yield f"        {when}: {_reach([wave])}, in {name_some(wave['tensors'], _MOST_TENSORS)}"
     if later := waves[len(shown) :]:
         yield f"        later: {_reach(later)}"
 
@@ -99,7 +98,7 @@ def _fold(fold: Fold, seen: RunResult) -> Report:
     launch = "" if fold["launch"] is None else f", in launch {fold['launch']}"
     example = f"; numbers differ, and on rank {fold['ranks'][0]}" * fold["varies"]
     yield f"    {name_ranks(fold['ranks'])}{launch}{example}:", "yellow" if fold["odd"] else ""
-    lines = [(it, "") if isinstance(it, str) else it for it in where.last_seen(seen)]
+    lines = list(with_colours(where.last_seen(seen)))
     shown = lines if len(lines) <= _MOST_LINES_A_FOLD else [*lines[: _MOST_LINES_A_FOLD - 1], ("    ...", "")]
     yield from ((f"    {'' if text.startswith(' ') else '    '}{shortened(text)}", colour) for text, colour in shown)
 

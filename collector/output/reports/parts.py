@@ -15,6 +15,11 @@ _MOST_WARNINGS, _LONGEST_QUOTE = 4, 200
 Report = Iterable[str | tuple[str, str]]
 
 
+def with_colours(report: Report) -> Iterator[tuple[str, str]]:
+    """Each line with its colour, which may be empty."""
+    return ((line, "") if isinstance(line, str) else line for line in report)
+
+
 def warnings(texts: Iterable[str]) -> Report:
     return ((f"warning: {text}", "yellow") for text in texts)
 

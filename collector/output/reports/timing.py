@@ -2,6 +2,7 @@
 
 from collector.analysis.job_timing import JobsTiming, JobTiming
 from collector.analysis.timing import CoreTime, Stage, stands_out
+from collector.model.cores import name_and_count
 from collector.output.reports.parts import Report, each_job, table_lines, warnings, warnings_of_ranks
 
 _MOST_OUTLIERS = 5
@@ -32,9 +33,8 @@ def _stages(stages: list[Stage], passed_over: list[str]) -> Report:
             yield "No core stands out."
     for stage in stages:
         for what, outliers in (("rank", _slow_ranks(stage)), ("core", stage["outliers"])):
-            more = f" and {len(outliers) - _MOST_OUTLIERS} more" if len(outliers) > _MOST_OUTLIERS else ""
-            if names := ", ".join(map(_core, outliers[:_MOST_OUTLIERS])):
-                yield f"{stage['title']} is slow on {names}{more}, against the typical {what}'s mean.", "yellow"
+            if names := name_and_count(list(map(_core, outliers)), _MOST_OUTLIERS):
+                yield f"{stage['title']} is slow on {names}, against the typical {what}'s mean.", "yellow"
     if passed_over:
         yield f"Built-in stamps are passed over: {', '.join(passed_over)}. To time them too, give --built-in."
 

@@ -1,6 +1,7 @@
 """The readable form of a change in timing."""
 
 from collector.analysis.timing_change import Change, ChangeResult, Mean, Measured
+from collector.model.cores import counted
 from collector.output.reports.parts import Report, table_lines, warnings
 
 _COLOURS = {"slower": "red", "faster": "green", "unproven": "yellow"}
@@ -39,5 +40,5 @@ def _percent(share: float | None) -> str:
 
 
 def _extent(extent: Measured) -> str:
-    launches, jobs = extent["launches"], len(extent["jobs"])
-    return f"{launches} launch{'es' * (launches != 1)}" + f" in {jobs} jobs" * (jobs > 1)
+    jobs = len(extent["jobs"])
+    return counted(extent["launches"], "launch") + f" in {jobs} jobs" * (jobs > 1)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from collector.analysis.where import NUMBER, Group, Sighting, WhereResult, findings, words_of
-from collector.model.cores import NOBODY, counted
+from collector.model.cores import NOBODY, counted, name_and_count
 from collector.output.reports.parts import Report, ago, warnings
 
 _MOST_NAMED, _LONGEST_QUOTE = 8, 200
@@ -79,10 +79,8 @@ def _list_exceptions(exceptions: list[Sighting]) -> Report:
 
 
 def _some(sightings: list[Sighting]) -> str:
-    more = f" and {len(sightings) - _MOST_NAMED} more" if len(sightings) > _MOST_NAMED else ""
-    return (
-        ", ".join(it["core"] + "".join(f" ({times})" for times in _times(it)) for it in sightings[:_MOST_NAMED]) + more
-    )
+    names = [it["core"] + "".join(f" ({times})" for times in _times(it)) for it in sightings]
+    return name_and_count(names, _MOST_NAMED)
 
 
 def _sentence(group: Group) -> str:

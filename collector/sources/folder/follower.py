@@ -18,7 +18,6 @@ from collector.sources.intake import Intake
 from collector.sources.opener import Opened, number_on
 from collector.wire import CoreState, Decoded, Ending, names
 from collector.wire.console.decoder import is_text
-from collector.wire.stream.decoder import StreamDecoder
 
 #: What rsync, browsers and scripts call a file until its copy is complete.
 _PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
@@ -133,9 +132,8 @@ class Follower:
                 return self.pace.quiet_at(now, self.quiet_s)
             return self._after_read(now) if state.gzipped and not state.settled else None
         number_on(state.decoder, self._folder.other_cores(self))
-        if isinstance(state.decoder, StreamDecoder):
-            decoders = (other.state.decoder for other in self._folder.neighbours(self))
-            state.decoder.learn(state.size, (it.resends for it in decoders if isinstance(it, StreamDecoder)))
+        decoders = (other.state.decoder for other in self._folder.neighbours(self))
+        state.decoder.learn(state.size, (it.resends for it in decoders if it))
         intake.save(self.key, state)
         enough = intake.size + _TURN_BYTES
         for decoded in self._decoding:
@@ -232,9 +230,8 @@ class Follower:
             state.settled = self._ending is Ending.FINAL
             return None if state.settled else self.pace.give_up_at
         assert state.decoder and self._opened
-        # Only a stream file holds back what a rest does not settle.
-        last_ending = Ending.OVERDUE if isinstance(state.decoder, StreamDecoder) else Ending.IDLE
-        is_waiting = self._ending < last_ending and state.decoder.is_waiting(self._opened.view_for(state.decoder))
+        view = self._opened.view_for(state.decoder)
+        is_waiting = self._ending < state.decoder.settles_at and state.decoder.is_waiting(view)
         state.settled = not is_waiting
         self.pace.hold_until = None if state.settled else self.pace.hold(now, self._ending)
         return self.pace.hold_until

@@ -17,7 +17,6 @@ from collector.sources.folder.state import Followed, Membership
 from collector.store.tables import Tables
 from collector.store.visitor import Visitor
 from collector.wire import names
-from collector.wire.console.decoder import ConsoleDecoder
 
 Inode = tuple[int, int]
 _Files = dict[str, os.stat_result]
@@ -96,9 +95,9 @@ class Inventory:
             if appended:
                 runs.append(self._run(tables, folder, folder or ".", appended, states))
             for name in files.keys() - appended.keys():
-                # Only the daemon can tell a dump from any other file. A log is its owner's, whatever we read in it.
+                # Only the daemon can tell a dump from any other file.
                 decoder = states[name].decoder if name in states else None
-                if decoder and not isinstance(decoder, ConsoleDecoder):
+                if decoder and not decoder.is_log:
                     runs.append(self._run(tables, folder, join(folder, name), {name: files[name]}, states))
         return runs
 

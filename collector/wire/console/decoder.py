@@ -31,6 +31,7 @@ def holds_kernel_output(view: View) -> bool:
 
 class ConsoleDecoder(Decoder, tag="console"):
     grows: ClassVar[bool] = True
+    is_log: ClassVar[bool] = True
 
     #: The job wrote it line by line, so a line that rests unfinished was meant to be seen.
     unbuffered: bool = False

@@ -40,6 +40,7 @@ def _parse_in_doubt(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[l
 
 class StreamDecoder(Decoder, tag="stream"):
     grows: ClassVar[bool] = True
+    settles_at: ClassVar[Ending] = Ending.OVERDUE
 
     core: CoreState
     planner: ScalarPlanner | SimtPlanner
@@ -93,17 +94,14 @@ class StreamDecoder(Decoder, tag="stream"):
 
     @property
     def resends(self) -> bool | None:
-        """Whether the runtime re-sends, if that is known. It holds for all the cores of a run."""
         return self.planner.resends if isinstance(self.planner, ScalarPlanner) else None
 
     def learn(self, size: int, run_resends: Iterable[bool | None]) -> None:
-        """Takes what the run's other files have shown, if a file of `size` bytes has a use for it."""
         planner = self.planner
         if isinstance(planner, ScalarPlanner) and planner.resends is None and size > planner.ring_length:
             planner.resends = next((it for it in run_resends if it is not None), None)
 
     def skim(self, view: View) -> bool | None:
-        """`resends`, from the first laps of a finished file. The decoder is then used up."""
         while isinstance(self.planner, ScalarPlanner) and self.resends is None and self.planner.laps < _SKIMMED_LAPS:
             before = self.planner.offset
             if not self.planner.plan(view, Ending.FINAL) and self.planner.offset == before:
