@@ -1,6 +1,8 @@
 """The compiled loop gives what Python gives, whatever the bytes. test_printf.py holds both to libc."""
 
+import ctypes
 import locale
+import platform
 import random
 import struct
 import subprocess
@@ -127,6 +129,17 @@ def test_every_16_bit_float_has_its_value():
         runs = [np.arange(start, start + 64, dtype=np.uint16).tobytes() for start in range(0, 1 << 16, 64)]
         taken = assert_loops_agree(bodies.SCALAR, b"".join(tlv.tensor(run, dtype).data for run in runs))
         assert taken == {"float16": 992, "bfloat16": 1020}[dtype]  # all that are finite
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets a bit of that CPU")
+def test_float16_is_handed_back_while_the_cpu_takes_subnormals_for_zero():
+    libm, usual = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(usual)
+    libm.fesetenv((ctypes.c_uint32 * 8)(*usual[:7], usual[7] | 0x40))
+    try:
+        assert assert_loops_agree(bodies.SCALAR, tlv.tensor(b"\1\0\2\0", "float16").data) == 0
+    finally:
+        libm.fesetenv(usual)
 
 
 @pytest.mark.parametrize(("size", "taken"), [(65532, 3), (65536, 3), (70000, 0)])

@@ -81,6 +81,7 @@ static size_t bound_before(const Track *track, size_t at) {
 static size_t equal_from(const Search *it, size_t least, size_t at) {
     if (at > it->buf.size || at > it->old.size) return at;
     if (!memcmp(it->buf.bytes + least, it->old.bytes + least, at - least)) return least;
+    while (at - least > 256 && !memcmp(it->buf.bytes + at - 256, it->old.bytes + at - 256, 256)) at -= 256;
     while (word(it->buf, at - 8) == word(it->old, at - 8)) at -= 8;
     return at;
 }

@@ -35,13 +35,22 @@ typedef struct {
     bool overflowed; /* something was left out, so what is here must not be used */
 } Out;
 
-static inline void put(Out *out, const void *bytes, size_t size) {
+/* Most pieces are shorter than a call to libc is worth. Two moves that overlap copy from `step` to twice as much. */
+#define COPY_BOTH_ENDS(step) (memcpy(to, from, step), memcpy(to + size - step, from + size - step, step))
+
+__attribute__((always_inline)) static inline void put(Out *out, const void *bytes, size_t size) {
     if (size > out->room - out->size) {
         out->overflowed = true;
         return;
     }
-    memcpy(out->bytes + out->size, bytes, size);
+    const uint8_t *from = bytes;
+    uint8_t *to = out->bytes + out->size;
     out->size += size;
+    if (__builtin_constant_p(size) || size > 32) memcpy(to, from, size);
+    else if (size >= 16) COPY_BOTH_ENDS(16);
+    else if (size >= 8) COPY_BOTH_ENDS(8);
+    else if (size >= 4) COPY_BOTH_ENDS(4);
+    else if (size) to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
 }
 
 static inline void put_byte(Out *out, uint8_t byte) { put(out, &byte, 1); }

@@ -138,16 +138,18 @@ static Span string_at(Span body, size_t at) {
 }
 
 /* An assert's tag opens its format, or follows the block head. */
-static bool may_be_assert(const char *format) {
-    const char *head_end = strchr(format, ']');
-    return head_end && (!strncmp(format, "[ASSERT]", 8) || !strncmp(head_end, "] [ASSERT]", 10));
+static bool may_be_assert(Span format) {
+    const uint8_t *head_end = memchr(format.bytes, ']', format.size);
+    size_t rest = head_end ? format.bytes + format.size - head_end : 0;
+    return (format.size >= 8 && !memcmp(format.bytes, "[ASSERT]", 8)) ||
+           (rest >= 10 && !memcmp(head_end, "] [ASSERT]", 10));
 }
 
 size_t render_printf(Span body, Out *text) {
     uint64_t offset = body.size < 8 ? 0 : FIELD(uint64_t, body, 0);
     Span format = string_at(body, offset);
     if (offset % 8 || offset < 8 || offset / 8 - 1 > MAX_ARGUMENTS || !format.bytes) return 0;
-    if (may_be_assert((const char *)format.bytes)) return 0;
+    if (may_be_assert(format)) return 0;
 
     size_t slot_at = 0, used = offset + format.size + 1;
     for (const uint8_t *at = format.bytes; !text->overflowed; at++) {

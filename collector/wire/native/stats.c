@@ -7,6 +7,8 @@
 enum { LANES = 32 };
 enum { FLOAT32 = 0, FLOAT16, INT8, INT32, UINT8, INT16 = 6, UINT16, UINT32, BFLOAT16 = 27 };
 
+#define FLOAT16_SCALE 0x1p112
+#define FLOAT16_MAX 65504
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
 
@@ -22,13 +24,8 @@ static inline float from_bits(uint32_t bits) { return ((union { uint32_t bits; f
 
 static inline float from_bfloat16(uint32_t bits) { return from_bits(bits << 16); }
 
-/* Without a branch. A subnormal is read as if it had a leading 1, which is then subtracted; a NaN stays non-finite. */
-static inline float from_float16(uint32_t bits) {
-    uint32_t sign = (bits & 0x8000) << 16, magnitude = bits & 0x7fff;
-    uint32_t subnormal = -(uint32_t)(magnitude < 0x400), special = -(uint32_t)(magnitude >= 0x7c00);
-    uint32_t wide = ((magnitude << 13) + (112u << 23) + (subnormal & 1u << 23)) | (special & 255u << 23);
-    return from_bits(sign | wide) - from_bits(sign | (subnormal & 113u << 23));
-}
+/* The same fields in a float, whose exponent has a greater bias: it is the value / FLOAT16_SCALE, even if subnormal. */
+static inline float from_float16(uint32_t bits) { return from_bits((uint32_t)(int16_t)bits << 13 & 0x8fffffff); }
 
 /* `wide` holds any value of `type` exactly. Adding 0 turns -0 into 0. */
 #define STATS_OF(type, wide, widen) ({                                                         \
@@ -52,10 +49,19 @@ static inline float from_float16(uint32_t bits) {
     (Stats){lows[0] + 0.0, highs[0] + 0.0, sums[0] / count, zeros[0]};                         \
 })
 
+/* A NaN or an infinity reads as a number beyond FLOAT16_MAX. Scaling by a power of two changes no rounding. */
+static bool float16_stats(Span data, Stats *stats) {
+    static volatile float subnormal = 0x1p-140f;
+    if (subnormal == 0) return false; /* another library has set the CPU to take subnormals for 0 */
+    Stats small = STATS_OF(uint16_t, float, from_float16);
+    *stats = (Stats){small.min * FLOAT16_SCALE, small.max * FLOAT16_SCALE, small.mean * FLOAT16_SCALE, small.zeros};
+    return stats->min >= -FLOAT16_MAX && stats->max <= FLOAT16_MAX;
+}
+
 bool tensor_stats(uint32_t code, Span data, Stats *stats) {
     switch (code) {
     case FLOAT32: *stats = STATS_OF(float, float, ); break;
-    case FLOAT16: *stats = STATS_OF(uint16_t, float, from_float16); break;
+    case FLOAT16: return float16_stats(data, stats);
     case BFLOAT16: *stats = STATS_OF(uint16_t, float, from_bfloat16); break;
     case INT8: *stats = STATS_OF(int8_t, float, ); break;
     case INT16: *stats = STATS_OF(int16_t, float, ); break;
