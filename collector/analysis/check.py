@@ -107,7 +107,7 @@ class Check:
         origin, device = batch.origin, batch.origin.get("device", -1)
         run = self._runs.get(key := run_of(origin)) or self._runs.setdefault(key, _Checked(origin))
         self._gaps.add(Batch(origin, batch.of_kind("notice")))
-        batch = Batch(origin, self._chosen.select(*batch)) if self._chosen.narrows_runs else batch
+        batch = self._chosen.narrow(batch)
         printfs = batch.of_kind("printf")
         run.records += sum(map(_NO_HOST_LINES.matches_core, printfs)) + len(
             batch.of_kind("assert", "tensor", "timestamp")

@@ -4,7 +4,7 @@ They are held in a temporary database on disk, so that only the tensor being loo
 """
 
 import marshal
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple, cast
@@ -17,6 +17,7 @@ from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_n
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.jobs import Job, jobs_of
 from collector.model.labels import Labels
+from collector.model.passages import Passage, as_records
 from collector.model.records import Origin, Record, is_told, launched_blocks
 from collector.tensors.dtypes import bits_of
 
@@ -27,7 +28,8 @@ _SCHEMA = """
         launch,  -- the cycle at which the core's latest stamped launch began, or else the launch's number
         dated,   -- whether that launch ran this block, and so is the dump's own
         size, form, selected,
-        kept     -- whether its bytes are there
+        kept,    -- whether its bytes are there
+        dumps    -- how many the row stands for, which is 1 if tensors are kept
     );
     CREATE TABLE doubt (rank, device, block, tag, launch, after_id);
     CREATE TABLE body (id INTEGER PRIMARY KEY, record, data);
@@ -39,7 +41,7 @@ _IN_ORDER = """
     FROM dump ORDER BY rank, device, run, core_type, block, tag, occurrence
 """
 _OCCURRENCE = """
-    SELECT count(*) - 1 FROM (SELECT * FROM dump WHERE (run, device, core, n) IS (?, ?, ?, ?) AND tag = ?) AS it
+    SELECT sum(dump.dumps) - 1 FROM (SELECT * FROM dump WHERE (run, device, core, n) IS (?, ?, ?, ?) AND tag = ?) AS it
     JOIN dump USING (run, device, core_type, block, tag) WHERE (dump.launch, dump.id) <= (it.launch, it.id)
 """
 _BEFORE_DOUBT = """
@@ -143,16 +145,25 @@ class Dumps(ExitStack):
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
         self._origins.setdefault(run := run_of(batch.origin), batch.origin)
-        for writer, records in batch.stretches:
+        for writer, records, passage in (batch.expanded() if self.keeps_tensors else batch).parts:
             core = run, writer.key._replace(device=batch.origin.get("device", writer.device))
             sure = [record for record in records if "doubtful" not in record] if batch.doubtful else records
             if sure and writer.core_type == "aiv" and core in self._dumped_as_aic:
                 self._correct_core_type(core)
-            lines = (record for record in reversed(sure) if record["kind"] == "printf")
-            if launched := next(filter(None, map(launched_blocks, lines)), None):
+            if launched := launched_blocks([it["text"] for it in sure if it["kind"] == "printf"]):
                 self._block_counts[writer.core_type] = launched
             if batch.kinds != {"printf"}:
                 self._add(core, batch.origin, records)
+            if passage:
+                self._add_passage(core, batch.origin, passage)
+
+    def _add_passage(self, core: _Core, origin: Origin, passage: Passage) -> None:
+        """Its dumps of one desc and launch get one row, since only their number can be asked for."""
+        keys = [(it.desc, it.launch) for it in passage.tensors]
+        for key, dumps in Counter(keys).items():
+            [record] = as_records([passage.tensors[keys.index(key)]])
+            if self._descs.matches_content(record):
+                self._add_tensor(core, record | cast(Record, origin), dumps)
 
     def _add(self, core: _Core, origin: Origin, records: list[Record]) -> None:
         for record in records:
@@ -188,7 +199,7 @@ class Dumps(ExitStack):
             (ascii(core[0]), core[1].device, core[1].core_id),
         )
 
-    def _add_tensor(self, core: _Core, record: Record) -> None:
+    def _add_tensor(self, core: _Core, record: Record, dumps: int = 1) -> None:
         """One whose bytes the store has dropped still counts among the occurrences."""
         block, run = block_of(record), core[0]
         self._untagged |= not is_told(record, "desc")
@@ -201,8 +212,8 @@ class Dumps(ExitStack):
         place = record.get("rank", -1), record.get("device", -1), record.get("core_type", ""), block, record["desc"]
         order = ascii(run), record.get("core_id"), record.get("n"), place[2], float(launch), launched_block == block
         self._database.execute(
-            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-            (*place, *order, record["count"], form_of(record), self.chosen.matches(record), "data" in record),
+            "INSERT INTO dump VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            (*place, *order, record["count"], form_of(record), self.chosen.matches(record), "data" in record, dumps),
         )
         if self.keeps_tensors:
             fields = marshal.dumps({field: value for field, value in record.items() if field != "data"})

@@ -16,14 +16,19 @@ class CubeDumps:
         self._suspects: dict[Writer, set[int] | None] = {}
 
     def add(self, batch: Batch) -> None:
-        if not (self._suspects or any(tensor.get("core_type") == "aic" for tensor in batch.of_kind("tensor"))):
+        if not (self._suspects or "tensor" in batch.kinds):
             return
-        for writer, records in batch.by_writer.items():
-            tensors = [record for record in records if record["kind"] == "tensor"]
-            if writer.core_type != "aic" or any(tensor["position"] == "REG" for tensor in tensors):
-                self._suspects[writer.key] = None
-            elif (descs := self._suspects.setdefault(writer.key, set())) is not None and len(descs) < _MOST_DESCS:
-                descs.update(tensor["desc"] for tensor in tensors if tensor["position"] == "UB")
+        for writer, records, passage in batch.parts_by_writer:
+            key = writer.key
+            if writer.core_type != "aic":
+                self._suspects[key] = None
+            elif (descs := self._suspects.setdefault(key, set())) is not None:
+                tensors = [(it["position"], it["desc"]) for it in records if it["kind"] == "tensor"]
+                tensors += [(it.position, it.desc) for it in passage.tensors] if passage else []
+                if any(position == "REG" for position, _ in tensors):
+                    self._suspects[key] = None
+                elif len(descs) < _MOST_DESCS:
+                    descs.update(desc for position, desc in tensors if position == "UB")
 
     def hints(self, only_desc: int | None = None) -> dict[int, str]:
         cubes: dict[int, list[Writer]] = {}

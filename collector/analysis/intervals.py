@@ -1,12 +1,17 @@
 """The time between each writer's consecutive timestamps, never across launches or lost records."""
 
 from dataclasses import dataclass
+from itertools import repeat
+from operator import sub
 from typing import NamedTuple
+
+from msgspec import UNSET
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.filters import Filter
 from collector.model.labels import Labels, in_both_bases
+from collector.model.passages import Stamp, as_records
 from collector.model.records import LAUNCH_STAMP, Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
@@ -72,26 +77,45 @@ class Intervals:
         if batch.kinds.isdisjoint(_KINDS_READ):
             return intervals
         device = batch.origin.get("device", -1)
-        for writer, records in batch.stretches:
+        for writer, records, passage in batch.parts:
             writer = writer if device < 0 else writer._replace(device=device)
-            launch = None
-            for record in [record for record in records if record["kind"] in _KINDS_READ]:
-                # Most stamps are the user's own, and follow another such in the same launch.
-                if (
-                    launch
-                    and record.get("desc") in self._own_descs
-                    and "doubtful" not in record
-                    and record["kind"] == "timestamp"
-                    and (last := launch.latest).get("entry") == record.get("entry")
-                    and (cycles := record["cycle"] - last["cycle"]) >= 0
-                ):
-                    launch.latest = launch.chosen = launch.own = record
-                    block, number = record.get("block_idx"), record.get("launch")
-                    fields = writer, block, last["desc"], record["desc"], last["cycle"], cycles, _BOTH, number
-                    intervals.append(tuple.__new__(Interval, fields))
-                else:
-                    launch = self._add(writer, record, intervals)
+            self._add_each(writer, records, intervals)
+            if passage and passage.stamps:
+                self._add_following(writer, passage.stamps, intervals)
         return intervals
+
+    def _add_each(self, writer: Writer, records: list[Record], intervals: list[Interval]) -> None:
+        launch = None
+        for record in [record for record in records if record["kind"] in _KINDS_READ]:
+            # Most stamps are the user's own, and follow another such in the same launch.
+            if (
+                launch
+                and record.get("desc") in self._own_descs
+                and "doubtful" not in record
+                and record["kind"] == "timestamp"
+                and (last := launch.latest).get("entry") == record.get("entry")
+                and (cycles := record["cycle"] - last["cycle"]) >= 0
+            ):
+                launch.latest = launch.chosen = launch.own = record
+                block, number = record.get("block_idx"), record.get("launch")
+                fields = writer, block, last["desc"], record["desc"], last["cycle"], cycles, _BOTH, number
+                intervals.append(tuple.__new__(Interval, fields))
+            else:
+                launch = self._add(writer, record, intervals)
+
+    def _add_following(self, writer: Writer, stamps: list[Stamp], intervals: list[Interval]) -> None:
+        """The same for those of a passage, all at once if they are the user's own."""
+        launch, descs, cycles = self._launches[writer.key], [it.desc for it in stamps], [it.cycle for it in stamps]
+        last = launch.latest
+        is_simple = launch.own is last and last["cycle"] <= cycles[0] and not self._chosen.narrows_runs
+        if not (is_simple and self._own_descs.issuperset(descs)):
+            self._add_each(writer, as_records(stamps), intervals)
+            return
+        starts, began = [last["desc"], *descs], [last["cycle"], *cycles]
+        numbers = [None if it.launch is UNSET else it.launch for it in stamps]
+        columns = repeat(writer), repeat(stamps[0].block_idx), starts, descs, began, map(sub, cycles, began)
+        intervals += map(tuple.__new__, repeat(Interval), zip(*columns, repeat(_BOTH), numbers, strict=False))
+        launch.latest = launch.chosen = launch.own = as_records(stamps[-1:])[0]
 
     def _add(self, writer: Writer, record: Record, intervals: list[Interval]) -> _Launch | None:
         """Returns the launch, if the record is a stamp that the next can simply be paired with."""

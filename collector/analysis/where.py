@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 
+from msgspec import UNSET
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.culprit import Onset, Trouble
@@ -17,6 +18,7 @@ from collector.model.batch import Batch
 from collector.model.cores import MOST_BLOCKS, Writer, counted, name_numbered, name_writers
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
+from collector.model.passages import Passage
 from collector.model.records import Kind, Origin, Record, is_told, launched_blocks, without_head
 
 NUMBER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
@@ -130,9 +132,9 @@ class _CoreState:
                 self._note(found.kind, record, origin, found)
             self.dumps, self.dumps_in_launch = self.dumps + 1, self.dumps_in_launch + 1
 
-    def count_dumps(self, records: list[Record]) -> None:
-        """For records that have no problem."""
-        for launch, dumps in groupby([it.get("launch") for it in records if it["kind"] == "tensor"]):
+    def count_dumps(self, launches: list[int | None]) -> None:
+        """Takes the launch of each, for dumps that have no problem."""
+        for launch, dumps in groupby(launches):
             count, before = len(list(dumps)), self.dumps_in_launch if launch == self.launch else 0
             self.launch, self.dumps, self.dumps_in_launch = launch, self.dumps + count, before + count
 
@@ -159,10 +161,10 @@ class _CoreState:
         else:
             self.unlisted_asserts += 1
 
-    def add_text(self, records: list[Record]) -> None:
+    def add_text(self, texts: list[str]) -> None:
         """From the end, and only as far back as the last line that is not blank."""
         parts, has_words = [], False
-        for text in (record["text"] for record in reversed(records) if record["kind"] == "printf"):
+        for text in reversed(texts):
             if has_words and text.endswith("\n"):
                 break
             parts.append(without_head(text))
@@ -191,7 +193,7 @@ class Where:
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
         is_plain = not self._chosen.narrows_runs and batch.kinds <= _SIGHTED and not batch.doubtful
-        for writer, records in batch.by_writer.items():
+        for writer, records, passage in (batch if is_plain else batch.expanded()).parts_by_writer:
             if writer.is_core and writer.key not in self._whole:
                 self._whole[writer.key] = not records[0].get("n")
             ends_in_doubt = "doubtful" in records[-1]
@@ -203,6 +205,8 @@ class Where:
                 ]
             if records:
                 self._add(writer, records, batch)
+            if passage:
+                self._add_passage(writer, passage)
             if (records or ends_in_doubt) and (state := self._cores.get(writer.key)):
                 state.ends_in_doubt = ends_in_doubt
 
@@ -213,17 +217,22 @@ class Where:
             )
         state.writer, state.records = writer, state.records + len(records)
         state.last = _kept(records[-1], batch.origin, finding_in(records[-1], self._labels))
-        state.add_text(records)
+        state.add_text([it["text"] for it in records if it["kind"] == "printf"])
         if "assert" in batch.kinds or batch.nonfinite:
             state.add_problems(records, batch.origin, self._labels)
         elif "tensor" in batch.kinds:
-            state.count_dumps(records)
+            state.count_dumps([it.get("launch") for it in records if it["kind"] == "tensor"])
         blocks = self._blocks[writer.core_type]
         if len(blocks) < MOST_BLOCKS:
             blocks.update({record["block_idx"] for record in records if "block_idx" in record})
-        if "block_idx" in state.last and (
-            launched := next(filter(None, map(launched_blocks, reversed(records))), None)
-        ):
+        if "block_idx" in state.last and (launched := launched_blocks([it["text"] for it in records if "text" in it])):
+            self._launched[writer.core_type] = launched
+
+    def _add_passage(self, writer: Writer, passage: Passage) -> None:
+        state = self._cores[writer.key]
+        state.add_text(passage.texts)
+        state.count_dumps([None if it.launch is UNSET else it.launch for it in passage.tensors])
+        if launched := launched_blocks(passage.texts):
             self._launched[writer.core_type] = launched
 
     def note_time(self, core: Writer, time_us: int) -> None:

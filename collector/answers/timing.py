@@ -11,7 +11,6 @@ from collector.analysis.timing import Timing
 from collector.analysis.trace import Trace
 from collector.common.errors import AscdumpError
 from collector.model.labels import Labels
-from collector.reading.reader import Needs
 from collector.reading.selection import Selection
 
 if TYPE_CHECKING:
@@ -57,5 +56,5 @@ def timing_change(
 
 
 def _feed(selection: Selection, question: Consumer, launches: bool = True) -> None:
-    selection.feed(question, needs=Needs(each_line=False, launches=launches))
+    selection.feed(question, launches=launches)
     selection.require_match("timestamp", "kernels write timestamps only if built with ASCENDC_TIME_STAMP_ON")

@@ -2,13 +2,12 @@
 
 from collector.analysis.job_where import JobsResult, JobWhere
 from collector.model.labels import Labels
-from collector.reading.reader import Needs
 from collector.reading.selection import Selection
 
 
 def where(selection: Selection, labels: Labels) -> JobsResult:
     with JobWhere(labels, selection.filter) as question:
-        selection.feed(question, needs=Needs(each_line=False))
+        selection.feed(question)
         selection.require_match()
         for run, core, time_us in selection.reader.last_writes():
             if run in question.each.runs:

@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import starmap
 from pathlib import Path
 
 from collector.api.snapshot import Snapshot
@@ -80,7 +79,7 @@ class _Added(Files):
 
     def __iter__(self) -> Iterator[Batch]:
         self._reader = FileReader(self._inputs, stop)
-        for origin, records in with_launches(starmap(Batch, self._reader)):
+        for origin, records in with_launches(self._reader):
             added = []
             for record in records:
                 # A loss at a file's end may be gone once the rest has come, so it must not count as a record.

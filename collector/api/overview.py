@@ -28,7 +28,7 @@ class Overview:
 
     def add(self, batch: Batch) -> None:
         self._check.add(batch)
-        if (batch := Batch(batch.origin, self._chosen.select(*batch))).records:
+        if (batch := self._chosen.narrow(batch)).records:
             self._origins.setdefault(run_of(batch.origin), batch.origin)
         self._kinds.update(record["kind"] for record in batch.records)
         self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)

@@ -1,6 +1,5 @@
 """All that a reader gave, in a temporary file, so that every question is put to the same records."""
 
-import marshal
 import os
 import threading
 import weakref
@@ -8,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise, takewhile
 from tempfile import TemporaryFile
-from typing import Any, cast
 
 from collector.common.errors import AscdumpError
 from collector.common.scratch import keeping
@@ -48,7 +46,7 @@ class Snapshot(Reader):
     def _keep(self, batches: Iterable[Batch], chosen: Filter) -> None:
         for batch in batches:
             if chosen.matches_origin(batch.origin):
-                self._offsets.append(self._offsets[-1] + self._file.write(marshal.dumps(cast(Any, tuple(batch)))))
+                self._offsets.append(self._offsets[-1] + self._file.write(batch.dumps()))
             else:
                 self.passed_over[run_of(batch.origin)] = None
         self._file.flush()
@@ -61,7 +59,7 @@ class Snapshot(Reader):
         for start, end in pairwise(self._offsets):
             if self._file.closed:
                 raise AscdumpError("this run is closed; ask within its `with` block, or open it again")
-            yield Batch(*marshal.loads(os.pread(self._file.fileno(), end - start, start)))
+            yield Batch.loads(os.pread(self._file.fileno(), end - start, start))
 
     def by_run(self) -> Iterator[Batch]:
         return iter(self)

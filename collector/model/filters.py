@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, get_args
 
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.cores import Writer, block_of, writer_of
 from collector.model.labels import Labels
 from collector.model.records import CoreType, Kind, Origin, Record
@@ -87,11 +88,6 @@ class Filter:
         """Whether it leaves out a part of a run."""
         return self != Filter(self.hosts, self.runs, ranks=self.ranks, launch_pattern=self.launch_pattern)
 
-    @property
-    def reads_lines(self) -> bool:
-        """Whether it needs a record for each line, with its launch."""
-        return bool(self.pattern or self.launch_pattern or self.launches)
-
     def matches(self, record: Record) -> bool:
         """For a record of a run that matches."""
         return self.matches_core(record) and self.matches_content(record)
@@ -100,6 +96,10 @@ class Filter:
         if not self.matches_origin(origin):
             return []
         return list(filter(self.matches, records)) if self.narrows_runs else records
+
+    def narrow(self, batch: Batch) -> Batch:
+        is_whole = not self.narrows_runs and self.matches_origin(batch.origin)
+        return batch if is_whole else batch.narrowed(self.select(*batch))
 
     def matches_origin(self, origin: Origin) -> bool:
         host, run = origin.get("host"), origin.get("run")

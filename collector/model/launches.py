@@ -4,17 +4,21 @@ Launches count from 0 within a run and device. A record gets no `launch` where t
 """
 
 import re
+from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer, run_of
+from collector.model.passages import Passage, as_records
 from collector.model.records import Record, without_head
 from collector.model.timeline import Timeline, Visit
 
 _MOST_DEVICES = 1024
 _LONGEST_LINE = 1000
+_n_of = attrgetter("n")
 
 
 @dataclass(slots=True)
@@ -64,21 +68,23 @@ class DeviceLaunches:
         """The visits that it has stamps of."""
         if not self._counts:
             return []
-        for record in [records[0] for _, records in batch.stretches]:
+        for record in [records[0] for _, records in batch.outline.stretches]:
             if record.get("n") == 0 and record.get("core_type") not in ("simt", "aicpu"):
                 self._begun[record.get("core_id")] = int("CANN Version" in record.get("text", ""))
         if not self._surveyed and batch.kinds.isdisjoint(("timestamp", "loss")):
             return []
         visits: list[Visit] = []
-        for writer, records in batch.by_writer.items():
+        for writer, records, passage in batch.parts:
             if writer.is_core and writer.core_type in ("aic", "aiv"):
-                visits += self._survey(writer.core_id, records)
+                visits += self._survey(writer.core_id, records, passage)
         return visits if self._counts else []
 
-    def _survey(self, core_id: int, records: list[Record]) -> list[Visit]:
+    def _survey(self, core_id: int, records: list[Record], passage: Passage | None) -> list[Visit]:
         core = self._surveyed.setdefault(core_id, _Surveyed())
         core.lost |= core.next_n not in (None, records[0].get("n"))
-        core.next_n = records[-1].get("n", 0) + 1
+        core.next_n = _next_n(records, passage)
+        if passage and passage.stamps:
+            records = records + as_records(passage.stamps[-1:])
         #: By entry: the visit, and the cycle of its latest stamp.
         visits: dict[int, tuple[Visit, int]] = {}
         visit = core.visit
@@ -107,20 +113,21 @@ class DeviceLaunches:
     def number(self, batch: Batch) -> None:
         if not self._counts or not (self.timeline.latest or self._writers or "meta" in batch.kinds):
             return
-        for writer, records in batch.stretches:
+        for writer, records, passage in batch.parts if self.timeline.latest else batch.expanded().parts:
             position = self._positions.get(writer.key) or self._positions.setdefault(writer.key, _Position())
             skips = writer.is_core and position.next_n not in (None, records[0].get("n"))
-            position.next_n = records[-1].get("n", 0) + 1
+            position.next_n = _next_n(records, passage)
             if self.timeline.latest and writer.core_type in ("aic", "aiv"):
                 position.launch = None if skips else position.launch
-                self._by_stamps(position, self._surveyed.get(writer.core_id), records)
+                if core := self._surveyed.get(writer.core_id):
+                    self._by_stamps(position, core, records)
+                    if passage:
+                        self._passage_by_stamps(position, core, passage)
             elif not self.timeline.latest:
                 self._counts &= not skips
                 self._by_heads(position, writer, records)
 
-    def _by_stamps(self, at: _Position, core: _Surveyed | None, records: list[Record]) -> None:
-        if core is None:
-            return
+    def _by_stamps(self, at: _Position, core: _Surveyed, records: list[Record]) -> None:
         launch, entry, block = at.launch, at.told_by.get("entry"), at.told_by.get("block_idx")
         for record in records:
             if "doubtful" in record:
@@ -140,6 +147,18 @@ class DeviceLaunches:
             if launch is not None:
                 record["launch"] = launch
         at.launch = launch
+
+    def _passage_by_stamps(self, at: _Position, core: _Surveyed, passage: Passage) -> None:
+        """It goes on with the same launch, as far as its records cannot be the next one's."""
+        plain, launch, sure = passage.plain, at.launch, 0
+        if launch is not None and plain[0].block_idx == at.told_by.get("block_idx"):
+            sure = bisect_left(plain, core.openings[0] - core.early, key=_n_of) if core.openings else len(plain)
+            for it in plain[:sure]:
+                it.launch = launch
+        self._by_stamps(at, core, records := as_records(rest := plain[sure:]))
+        for it, record in zip(rest, records, strict=True):
+            if "launch" in record:
+                it.launch = record["launch"]
 
     def _by_heads(self, at: _Position, writer: Writer, records: list[Record]) -> None:
         for record in records:
@@ -165,6 +184,10 @@ class DeviceLaunches:
         return self._headed
 
 
+def _next_n(records: list[Record], passage: Passage | None) -> int:
+    return (passage.plain[-1].n if passage else records[-1].get("n", 0)) + 1
+
+
 class LaunchesSeen:
     """For saying why a choice of launches found nothing."""
 
@@ -175,7 +198,7 @@ class LaunchesSeen:
 
     def add(self, batch: Batch) -> None:
         if not self._is_found:
-            seen = {record["launch"] for record in batch.records if "launch" in record}
+            seen = batch.launches
             self._is_found = any(launch in wanted for launch in seen for wanted in self._wanted)
             self._is_missed = not self._is_found
             self._ends = [end(seen.union(self._ends)) for end in (min, max)] if seen else self._ends

@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from typing_extensions import NotRequired, TypedDict
 
 from collector.model.packed import array_head
+from collector.model.passages import Listed, decode_plain
 from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record
 
 Topic = Literal["records", "data"]
@@ -284,6 +285,14 @@ def decode_envelope(payload: bytes) -> Envelope:
 
 def decode_answer(payload: bytes) -> Envelope | End:
     return _decode_end(payload) if "end" in _decode_fields(payload) else decode_envelope(payload)
+
+
+def decode_listed(raw: Raw) -> Listed:
+    """For `Batch.of`."""
+    try:
+        return decode_plain(raw)
+    except msgspec.ValidationError:
+        return decode_records(raw)
 
 
 def decode_records(raw: Raw) -> list[Record]:

@@ -1,14 +1,21 @@
 """Records that are already msgpack, so that they reach the store without ever being Python objects."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import final
 
 import msgspec
 
+from collector.model.passages import FiniteTensor, Listed, decode_plain
 from collector.model.records import Kind, Record
 
+
+class _WholePiece(msgspec.Struct, gc=False):
+    data: bytes
+
+
 _decode = msgspec.msgpack.Decoder().decode
+_decode_pieces = msgspec.msgpack.Decoder(list[_WholePiece]).decode
 
 
 @final
@@ -38,8 +45,8 @@ class Packed(msgspec.Struct, frozen=True, gc=False):
         records: list[Record] = _decode(array_head(self.count) + self.records)
         if self.tensors:
             tensors = (record for record in records if record["kind"] == "tensor")
-            for tensor, piece in zip(tensors, _decode(array_head(self.tensors) + self.pieces), strict=True):
-                tensor["data"] = piece["data"]
+            for tensor, piece in zip(tensors, _decode_pieces(array_head(self.tensors) + self.pieces), strict=True):
+                tensor["data"] = piece.data
         return records
 
 
@@ -55,6 +62,22 @@ def unpack(items: Iterable[Item]) -> list[Record]:
         else:
             records.append(item)
     return records
+
+
+def unpack_listed(items: Sequence[Item]) -> Listed:
+    """For `Batch.of`."""
+    packed = [item for item in items if type(item) is Packed]
+    if len(packed) < len(items):
+        return unpack(items)
+    try:
+        plain = decode_plain(b"".join([array_head(sum(it.count for it in packed)), *(it.records for it in packed)]))
+    except msgspec.ValidationError:
+        return unpack(items)
+    if count := sum(it.tensors for it in packed):
+        pieces = _decode_pieces(b"".join([array_head(count), *(it.pieces for it in packed)]))
+        for tensor, piece in zip([it for it in plain if type(it) is FiniteTensor], pieces, strict=True):
+            tensor.data = piece.data
+    return plain
 
 
 def array_head(count: int) -> bytes:

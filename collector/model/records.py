@@ -190,9 +190,9 @@ def opens_launch(record: Record) -> bool:
     return record["kind"] == "meta" or record.get("reason") == "reset"
 
 
-def launched_blocks(record: Record) -> int | None:
-    """How many blocks its launch has, if its text has a block head."""
-    return int(head[1]) if "text" in record and (head := BLOCK_HEAD.match(record["text"])) else None
+def launched_blocks(texts: list[str]) -> int:
+    """How many blocks the launch has, by the last block head that tells; 0 if none does."""
+    return next(filter(None, (int(head[1]) for text in reversed(texts) if (head := BLOCK_HEAD.match(text)))), 0)
 
 
 def without_head(text: str) -> str:

@@ -46,21 +46,17 @@ class Search:
     def afresh(self, chosen: Filter | None = None) -> "Search":
         return Search(chosen or self.chosen, self._before, self._after)
 
-    @property
-    def reads_lines(self) -> bool:
-        return self.chosen.reads_lines or bool(self._before or self._after)
-
     def select(self, batch: Batch) -> list[Batch]:
         """At least one, which may be empty. Records that had to wait keep their own origin."""
         self._printed.number(batch)
         if self.chosen.matches_origin(batch.origin):
             self.launches.add(batch)
         if not (self.chosen.pattern or self._before or self._after):
-            return [batch.narrowed(self.chosen.select(*batch))]
+            return [self.chosen.narrow(batch)]
         trails = self._trails.setdefault(device_key(batch), {})
         forget_oldest(self._trails)
         given: list[_Placed] = []
-        for writer, records in batch.narrowed(self._scope.select(*batch)).stretches:
+        for writer, records in self._scope.narrow(batch).stretches:
             trail = trails.get(writer.key) or trails.setdefault(writer.key, _Trail(deque(maxlen=self._before)))
             for record in records:
                 given += self._take(trail, (batch.origin, record))

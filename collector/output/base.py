@@ -12,8 +12,6 @@ class Formatter:
 
     #: Whether it prints tensors' bytes.
     needs_data = False
-    #: Whether it prints a passage as it would the printfs in it.
-    takes_passages = False
 
     def format(self, batch: Batch, now: float) -> bytes:
         raise NotImplementedError

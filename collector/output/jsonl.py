@@ -19,10 +19,12 @@ class JsonLines(Formatter):
         self._data = data
 
     def format(self, batch: Batch, now: float) -> bytes:
-        origin, records = batch
-        lines = _encode_lines([self._with_data(record) if "data" in record else record for record in records])
-        if origin:  # a raw newline can only end a line, so this adds the fields to every object
-            lines = lines.replace(b"}\n", b"," + _encode_lines([origin])[1:])
+        if batch.tensor_bytes or batch.outline.having("data"):
+            lines = _encode_lines([self._with_data(record) if "data" in record else record for record in batch.records])
+        else:
+            lines = _encode_lines(batch.encodable)
+        if batch.origin:  # a raw newline can only end a line, so this adds the fields to every object
+            lines = lines.replace(b"}\n", b"," + _encode_lines([batch.origin])[1:])
         if lines.isascii() and b"\x7f" not in lines:
             return lines
         return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", lines.decode()).encode()

@@ -8,6 +8,7 @@ from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
+from collector.model.passages import as_records
 from collector.model.records import BLOCK_HEAD, HEAD_OPENINGS, Origin, Record
 from collector.output.base import Data
 from collector.output.summary import summarise
@@ -60,24 +61,31 @@ class Lines:
         self._unbroken: tuple[StableOrigin | None, range] = None, range(0)
 
     def add(self, batch: Batch, now: float) -> list[Line]:
-        place, unfinished = StableOrigin.of(batch.origin), self._unfinished
+        place, outline = StableOrigin.of(batch.origin), batch.outline
         lines: list[Line] = []
-        self._note_unbroken(place, batch.records)
-        in_bulk = self._in_bulk and batch.kinds == {"printf"} and not (batch.doubtful or batch.having("thread"))
-        for writer, records in batch.stretches:
-            if in_bulk and (place, writer.key) not in unfinished and (line := _as_one(place, writer, records)):
-                lines.append(line)
-                continue
-            is_core = writer.is_core
-            for record in records:
-                if record["kind"] == "printf" and "thread" not in record and "doubtful" not in record:
-                    text, newline, rest = record["text"].partition("\n")
-                    if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
-                        block = record.get("block_idx") if is_core and not text.startswith(HEAD_OPENINGS) else None
-                        lines.append((place, writer, block, "printf", text))
-                        continue
-                lines += (self._add_doubtful if "doubtful" in record else self._add)(place, writer, record, now)
+        self._note_unbroken(place, outline.records)
+        in_bulk = self._in_bulk and batch.kinds == {"printf"} and not (batch.doubtful or outline.having("thread"))
+        for writer, records, passage in (batch if in_bulk else batch.expanded()).parts:
+            if in_bulk and (place, writer.key) not in self._unfinished:
+                texts = [it["text"] for it in records] + (passage.texts if passage else [])
+                if line := _as_one(place, writer, texts, {it.get("block_idx") for it in records}):
+                    lines.append(line)
+                    continue
+            self._add_each(place, writer, records + as_records(passage.plain) if passage else records, now, lines)
         return lines
+
+    def _add_each(
+        self, place: StableOrigin, writer: Writer, records: list[Record], now: float, lines: list[Line]
+    ) -> None:
+        is_core, unfinished = writer.is_core, self._unfinished
+        for record in records:
+            if record["kind"] == "printf" and "thread" not in record and "doubtful" not in record:
+                text, newline, rest = record["text"].partition("\n")
+                if newline and not rest and not (unfinished and (place, writer.key) in unfinished):
+                    block = record.get("block_idx") if is_core and not text.startswith(HEAD_OPENINGS) else None
+                    lines.append((place, writer, block, "printf", text))
+                    continue
+            lines += (self._add_doubtful if "doubtful" in record else self._add)(place, writer, record, now)
 
     def flush(self, now: float | None) -> list[Line]:
         due = [key for key, held in self._unfinished.items() if now is None or now - held.since >= IDLE_S]
@@ -146,15 +154,14 @@ class Lines:
             yield from (("printf", f"  {line}") for line in as_lines(record))
 
 
-def _as_one(place: StableOrigin, writer: Writer, printfs: list[Record]) -> Line | None:
+def _as_one(place: StableOrigin, writer: Writer, texts: list[str], blocks: set[int | None]) -> Line | None:
     """If each ends its line, and all need the same block in front."""
-    texts = [record["text"] for record in printfs]
     if len(texts) < 2 or not all(map(str.endswith, texts, repeat("\n"))):
         return None
-    blocks: set[int | None] = {None}
-    if writer.is_core and not all(map(str.startswith, texts, repeat(HEAD_OPENINGS))):
-        blocks = {None if record["text"].startswith(HEAD_OPENINGS) else record.get("block_idx") for record in printfs}
-    return (place, writer, blocks.pop(), "passage", "".join(texts)[:-1]) if len(blocks) == 1 else None
+    has_head = set(map(str.startswith, texts, repeat(HEAD_OPENINGS))) if writer.is_core else {True}
+    if has_head == {True} or len(has_head) == len(blocks) == 1:
+        return place, writer, None if True in has_head else blocks.pop(), "passage", "".join(texts)[:-1]
+    return None
 
 
 def _head_and_text(record: Record) -> tuple[str, str]:

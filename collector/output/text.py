@@ -25,7 +25,7 @@ class Text(Formatter):
     def __init__(self, data: Data, labels: Labels, *, colour: bool, collapse: bool = False) -> None:
         self._lines = Lines(data, labels, in_bulk=not collapse)
         self._collapser = Collapser() if collapse else None
-        self._colour, self.takes_passages = colour, not collapse
+        self._colour = colour
         self._first_host: str | None = None
         #: For each tag, the place that its last heading named.
         self._headed: dict[str, StableOrigin] = {}

@@ -13,7 +13,7 @@ from collector.model.index import BACKLOG_S, Index
 from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import CaughtUp, Event, Start, Subscriber
 from collector.reading.launches import Launches
-from collector.reading.reader import Needs, Reader
+from collector.reading.reader import Reader
 from collector.settings.config import NAME, Broker
 
 _IDLE_S = 0.1
@@ -45,18 +45,18 @@ class BrokerReader(Reader, Subscriber):
         broker: Broker,
         hosts: tuple[str, ...] = (),
         wanted: Callable[[Origin], bool] = bool,
-        needs: Needs = Reader.needs,
+        launches: bool = True,
         **options: Any,
     ) -> None:
         Reader.__init__(self, Daemons.name, Daemons.why_empty)
         # One host by its exact name is worth a narrower subscription: the rest of a fleet then never reaches us.
         host = hosts[0] if len(hosts) == 1 and NAME.fullmatch(hosts[0]) else None
-        Subscriber.__init__(self, broker, host=host, wanted=wanted, in_passages=not needs.each_line, **options)
-        self._hosts, self._wanted, self.needs = Filter(hosts), wanted, needs
+        Subscriber.__init__(self, broker, host=host, wanted=wanted, **options)
+        self._hosts, self._wanted, self.numbers_launches = Filter(hosts), wanted, launches
 
     def __aiter__(self) -> AsyncIterator[Event]:
         source = super().__aiter__()
-        return _with_launches(source, self._subscription.follow) if self.needs.launches else source
+        return _with_launches(source, self._subscription.follow) if self.numbers_launches else source
 
     def __iter__(self) -> Iterator[Batch]:
         batches = (it for it in events(self) if isinstance(it, Batch) and self._hosts.matches_origin(it.origin))

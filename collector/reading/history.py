@@ -11,7 +11,7 @@ from collector.model.filters import Filter
 from collector.model.index import BACKLOG_S, Index, Start, key_in_index
 from collector.model.records import Origin, as_readers_own, loss
 from collector.reading.listing import LATEST, Choice, jobs_in, name_runs
-from collector.reading.reader import Needs, Reader
+from collector.reading.reader import Reader
 
 
 class Stores(Protocol):
@@ -23,7 +23,7 @@ class Stores(Protocol):
     def indexes(self, backlog_s: float | None = ..., since_s: float = ...) -> list[Index]:
         """A daemon that is still reading is waited for up to `backlog_s`. `since_s` gives their `recent_from`."""
 
-    def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool], needs: Needs) -> Reader: ...
+    def reader(self, start: Start, *, data: bool, wanted: Callable[[Origin], bool], launches: bool) -> Reader: ...
 
 
 class History(Reader):
@@ -78,7 +78,9 @@ class History(Reader):
                 yield Batch(index.origin, index.remarks)
         headless = {run_of(run.origin) for run in runs if run.stored != "whole"}
         start = Start(beginning=True, spans=spans)
-        for batch in self._stores.reader(start, data=self._data, wanted=self._is_wanted, needs=self.needs):
+        for batch in self._stores.reader(
+            start, data=self._data, wanted=self._is_wanted, launches=self.numbers_launches
+        ):
             if run_of(batch.origin) in headless:  # launches may have gone with its start
                 for record in batch.records:
                     record.pop("launch", None)

@@ -50,7 +50,7 @@ class _History:
         seen = self.runs.setdefault(_key(origin), _Seen(origin))
         seen.origin, checked = origin, set()
         # The writers that are no cores share one count, so the earliest of them tells whether it skips.
-        for writer, records in sorted(batch.by_writer.items(), key=lambda item: item[1][0].get("n", 0)):
+        for writer, records in sorted(batch.outline.by_writer.items(), key=lambda item: item[1][0].get("n", 0)):
             key = writer.key if writer.is_core else NOBODY
             if self.hole and key not in checked and records[0].get("n", 0) > seen.next_n.get(key, 0):
                 core = {"core_type": writer.core_type, "core_id": writer.core_id} if writer.is_core else {}

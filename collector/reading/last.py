@@ -25,7 +25,7 @@ def latest(read: Callable[[Start], Reader], is_chosen: Callable[[Origin], bool],
     while True:
         found = _Last(search.afresh(), count)
         for batch in read(Start(last_records=depth)):
-            found.add(*batch, is_chosen(batch.origin))
+            found.add(batch.origin, batch.records, is_chosen(batch.origin))
         if not found.may_find_more(depth):
             return found.result()
         depth *= _WIDEN_BY

@@ -5,14 +5,13 @@ time. So from a launch's first stamp on, batches are held back, in order, in a t
 timestamps never is.
 """
 
-import marshal
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from collector.common.scratch import keeping, scratch_database
 from collector.model.batch import Batch
@@ -91,8 +90,7 @@ class Launches:
         rows = [(id(device), entry - _SIGN, end - _SIGN, *rest) for entry, end, *rest in visits]
         with keeping("records"):
             if not kept:
-                packed = marshal.dumps(cast(Any, tuple(batch)))
-                self._database.execute("INSERT INTO held VALUES (?, ?)", (self.taken, packed))
+                self._database.execute("INSERT INTO held VALUES (?, ?)", (self.taken, batch.dumps()))
             self._database.executemany("INSERT INTO visit VALUES (?,?,?,?,?,?,?)", rows)
         return []
 
@@ -138,7 +136,7 @@ class Launches:
             return held.batch
         [(packed,)] = self._database.execute("SELECT batch FROM held WHERE id = ?", (held.row,))
         self._database.execute("DELETE FROM held WHERE id = ?", (held.row,))
-        return Batch(*marshal.loads(packed))
+        return Batch.loads(packed)
 
     def _settle(self, device: DeviceLaunches, horizon: int) -> bool:
         """Adds the visits up to the launch at `horizon` to the timeline. Returns whether numbers have changed."""
@@ -156,7 +154,7 @@ class Launches:
 
 def _weight(batch: Batch) -> int:
     """Roughly, in bytes of memory."""
-    return _RECORD_BYTES * len(batch.records) + sum([len(it["data"]) for it in batch.records if "data" in it])
+    return _RECORD_BYTES * batch.size + sum(map(len, batch.tensor_bytes))
 
 
 def with_launches(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -117,12 +117,11 @@ class Listing:
         self._runs: dict[str, ListedRun] = {}
 
     def add(self, batch: Batch) -> None:
-        origin, records = batch
+        origin = batch.origin
         if (key := run_of(origin)) not in self._runs:
             self._runs[key] = ListedRun(origin, RunSummary("", origin["run"], origin.get("rank"), 1, 1, 0, 0))
-        kinds = {kind: len(batch.of_kind(kind)) for kind in batch.kinds}
-        findings = filter(None, (finding_in(tensor, self._labels) for tensor in batch.of_kind("tensor")))
-        self._runs[key].summary.count(kinds, findings, len(encode(records)))
+        findings = filter(None, (finding_in(tensor, self._labels) for tensor in batch.nonfinite))
+        self._runs[key].summary.count(batch.counts, findings, len(encode(batch.encodable)))
         self.note_time(key, origin.get("time_us", 0))
 
     def note_time(self, run: str, time_us: int) -> None:

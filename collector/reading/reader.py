@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
@@ -15,20 +14,12 @@ if TYPE_CHECKING:
     from collector.sources.offline import FileReader
 
 
-class Needs(NamedTuple):
-    """What a caller can do without makes reading faster."""
-
-    #: Without a record for each line, printfs may come joined, as model/passages.py describes.
-    each_line: bool = True
-    launches: bool = True
-
-
 _WHY_EMPTY = "was ASCEND_DUMP_PATH set before the job started? A log, pack or archive is read only if you name it"
 
 
 class Reader(ABC):
-    #: Set before reading.
-    needs = Needs()
+    #: Clearing it before reading is faster, and leaves the records without their `launch`.
+    numbers_launches = True
 
     def __init__(self, name: str, why_empty: str) -> None:
         self.name, self.why_empty = name, why_empty
@@ -66,10 +57,9 @@ class Files(Reader):
     def __iter__(self) -> Iterator[Batch]:
         from collector.sources.offline import FileReader, list_inputs, stop
 
-        self._reader = FileReader(inputs := list_inputs(self.paths), stop, in_passages=not self.needs.each_line)
+        self._reader = FileReader(inputs := list_inputs(self.paths), stop)
         self._size = sum(item.size for item in inputs)
-        batches = starmap(Batch, self._reader)
-        return with_launches(batches) if self.needs.launches else batches
+        return with_launches(self._reader) if self.numbers_launches else iter(self._reader)
 
     def progress(self) -> tuple[int, int]:
         return self._reader.bytes_done if self._reader else 0, self._size

@@ -11,7 +11,7 @@ from collector.model.labels import in_both_bases
 from collector.model.launches import LaunchesSeen, PrintedLaunches
 from collector.model.records import Kind, is_readers_own, is_told
 from collector.model.runs import name_ranks, origin_of
-from collector.reading.reader import Needs, Reader
+from collector.reading.reader import Reader
 
 _MOST_DESCS_LISTED, _MOST_RUNS_LISTED = 12, 3
 
@@ -26,9 +26,9 @@ class Selection:
         self._doubt: str | None = None
         self._has_bytes, self._launches = False, LaunchesSeen(record_filter.launches)
 
-    def feed(self, *questions: Consumer, needs: Needs = Reader.needs) -> None:
+    def feed(self, *questions: Consumer, launches: bool = True) -> None:
         """Gives them whole runs, since launches and occurrences are told by records that the filter leaves out."""
-        self.reader.needs = Needs() if self.filter.reads_lines else needs
+        self.reader.numbers_launches = launches or bool(self.filter.launches or self.filter.launch_pattern)
         printed = PrintedLaunches(self.filter.launch_pattern)
         for batch in self.reader.by_run():
             if (run := run_of(batch.origin)) not in self._runs:
@@ -37,8 +37,8 @@ class Selection:
                 printed.number(batch)
                 self._launches.add(batch)
                 self._census.add(batch)
-                self._matched |= (chosen := batch.narrowed(self.filter.select(*batch))).kinds
-                self._has_bytes = self._has_bytes or any("data" in tensor for tensor in chosen.of_kind("tensor"))
+                self._matched |= (chosen := self.filter.narrow(batch)).kinds
+                self._has_bytes = self._has_bytes or bool(chosen.tensor_bytes)
                 for question in questions:
                     question.add(batch)
                 if is_readers_own(batch.origin):
@@ -100,12 +100,15 @@ class _Census:
         self._descs: defaultdict[Kind, set[int]] = defaultdict(set)
 
     def add(self, batch: Batch) -> None:
-        self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)
+        self._cores.update(writer for writer in batch.outline.by_writer if not writer.is_nobody)
         self.kinds.update(batch.counts)
         for kind in batch.kinds & {"tensor", "timestamp"}:
-            for record in batch.of_kind(kind) if len(descs := self._descs[kind]) <= _MOST_DESCS_LISTED else ():
-                if record["desc"] not in descs and is_told(record, "desc") and len(descs) <= _MOST_DESCS_LISTED:
-                    descs.add(record["desc"])
+            if len(descs := self._descs[kind]) <= _MOST_DESCS_LISTED:
+                seen = [it["desc"] for it in batch.outline.of_kind(kind) if is_told(it, "desc")]
+                for passage in batch.passages:
+                    seen += [it.desc for it in (passage.tensors if kind == "tensor" else passage.stamps)]
+                new = [desc for desc in dict.fromkeys(seen) if desc not in descs]
+                descs.update(new[: _MOST_DESCS_LISTED + 1 - len(descs)])
 
     def __str__(self) -> str:
         kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())

@@ -10,12 +10,12 @@ from pathlib import Path
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.index import BACKLOG_S, CaughtUp, Index, Start, missing, still_reading
-from collector.model.messages import MALFORMED, Envelope, Gone, Topic, decode_envelope, decode_pieces, decode_records
-from collector.model.passages import decode_in_passages
+from collector.model.messages import MALFORMED, Envelope, Gone, Topic, decode_envelope, decode_listed, decode_pieces
+from collector.model.passages import Listed
 from collector.model.records import Origin, Record
 from collector.mqtt.subscribe.join import Join
 from collector.reading.launches import Launches
-from collector.reading.reader import Needs, Reader
+from collector.reading.reader import Reader
 from collector.store import progress
 from collector.store.tables import Tables
 from collector.store.visitor import Visitor
@@ -48,10 +48,10 @@ class StateFolder:
         data: bool = False,
         backlog_s: float | None = BACKLOG_S,
         wanted: Callable[[Origin], bool] = bool,
-        needs: Needs = Reader.needs,
+        launches: bool = True,
     ) -> "StoreReader":
         reader = StoreReader(self, start, follow, data, None if follow or start.spans else backlog_s, wanted)
-        reader.needs = needs
+        reader.numbers_launches = launches
         return reader
 
     def wait(self, backlog_s: float | None) -> list[Record]:
@@ -109,7 +109,7 @@ class StoreReader(Reader):
         history, skip = self._folder.visitor.look(self._locate)
         with closing(Launches()) as launches:
             for batch in self._batches(history, skip):
-                yield from launches.add(batch, -math.inf) if self.needs.launches else [batch]
+                yield from launches.add(batch, -math.inf) if self.numbers_launches else [batch]
                 yield from launches.stored()
             yield from launches.all()
             yield CaughtUp()
@@ -138,21 +138,20 @@ class StoreReader(Reader):
         head = self._folder.head
         for found in self._records.over(span):
             if isinstance(found, Envelope) and self._wanted(found.origin):
-                decode = decode_records if self.needs.each_line or skip else decode_in_passages
                 try:
-                    records = decode(found.records)[skip:]
+                    listed = decode_listed(found.records)[skip:]
                 except MALFORMED:
                     yield Batch(head.origin, [missing(Gone(found.seq, found.seq, "corrupt"), head.name)])
                 else:
-                    yield Batch(found.origin, self._with_bytes(records, found.data_seq))
+                    yield Batch.of(found.origin, self._with_bytes(listed, found.data_seq))
             elif isinstance(found, Gone):
                 yield Batch(head.origin, [missing(found, head.name)])
             skip = 0
 
-    def _with_bytes(self, records: list[Record], data_seq: tuple[int, int] | None) -> list[Record]:
+    def _with_bytes(self, listed: Listed, data_seq: tuple[int, int] | None) -> Listed:
         if not (self._data and data_seq):
-            return records
-        join = Join(records, data_seq[1])
+            return listed
+        join = Join(listed, data_seq[1])
         for found in self._data.over(range(data_seq[0], data_seq[1] + 1)):
             if isinstance(found, Gone):
                 join.reason = found.reason

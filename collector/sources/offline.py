@@ -13,9 +13,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, NoReturn
 
 from collector.common.errors import AscdumpError, NoOutput
+from collector.model.batch import Batch
 from collector.model.cores import Writer
-from collector.model.passages import unpack_in_passages
-from collector.model.records import Origin, Record, loss
+from collector.model.packed import unpack_listed
+from collector.model.records import Origin, loss
 from collector.model.runs import origin_of
 from collector.sources.files import ARCHIVE, FileView, Shrank
 from collector.sources.jsonl import HEAD_BYTES, is_jsonl, read_jsonl
@@ -26,7 +27,7 @@ from collector.wire import CoreState, Decoded, Decoder, Ending, names
 from collector.wire.console.decoder import ConsoleDecoder, holds_kernel_output, is_text
 from collector.wire.view import View
 
-Batches = Iterator[tuple[Origin, list[Record]]]
+Batches = Iterator[Batch]
 STDIN = Path("-")
 _CHUNK = 256 << 10
 NO_KERNEL_OUTPUT = (
@@ -85,10 +86,8 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
 class FileReader:
     """One pass over `inputs`. A file that cannot be read is passed to `on_error`, which may raise or go on."""
 
-    def __init__(
-        self, inputs: list[Input], on_error: Callable[[AscdumpError], None], in_passages: bool = False
-    ) -> None:
-        self._inputs, self._on_error, self._in_passages = inputs, on_error, in_passages
+    def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None]) -> None:
+        self._inputs, self._on_error = inputs, on_error
         self.recognised = 0
         self._is_in_archive = False
         self._bytes_before = 0
@@ -130,8 +129,7 @@ class FileReader:
     def _with_origins(self, run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
         for some in decoded:
             if some.items:
-                records = unpack_in_passages(some.items) if self._in_passages else some.records
-                yield origin_of(run, decoder.generation, decoder.device, some.part), records
+                yield Batch.of(origin_of(run, decoder.generation, decoder.device, some.part), unpack_listed(some.items))
 
     def _read_stdin(self, item: Input) -> Batches:
         """It is read whatever it holds, since what is still to come cannot be known. Empty lists show that it idles."""
@@ -143,7 +141,7 @@ class FileReader:
             yield from self._read_collection(item, read_jsonl(pipe.chunks(), item.name), list)
             return
         for decoded in pipe.decode(decoder := ConsoleDecoder()):
-            yield origin_of(item.name, part=decoded.part), decoded.records
+            yield Batch(origin_of(item.name, part=decoded.part), decoded.records)
         self.recognised += decoder.saw_kernel
 
     def _resends_in(self, folder: Path) -> Iterator[bool | None]:
@@ -159,7 +157,7 @@ class FileReader:
         if item.named and (batches := self._as_collection(item, opened.content)):
             yield from batches
             if damage := opened.damage().records:
-                yield from ((origin_of(run), damage) for run, holder in self._holders.items() if holder is item)
+                yield from (Batch(origin_of(run), damage) for run, holder in self._holders.items() if holder is item)
             return
         decoder: Decoder | None = opened.detect(is_log)
         size, is_jobs = opened.content.size, names.is_appended_by_job(item.path.name)
@@ -200,12 +198,12 @@ class FileReader:
 
         def with_losses() -> Batches:
             runs: dict[str, Origin] = {}
-            for origin, records in reader:
-                runs[origin["run"]] = origin
-                yield origin, records
+            for batch in reader:
+                runs[batch.origin["run"]] = batch.origin
+                yield batch
             for place, lost in losses:
                 origins = [origin_of(os.path.relpath(place, top))] if place else [*runs.values()]
-                yield from ((origin, [lost.copy()]) for origin in origins or [origin_of(item.name)])
+                yield from (Batch(origin, [lost.copy()]) for origin in origins or [origin_of(item.name)])
 
         if self._is_in_archive:
             raise AscdumpError(f"{item.name} is an archive within an archive: unpack the outer one")
@@ -219,7 +217,7 @@ class FileReader:
     def _read_collection(
         self,
         item: Input,
-        batches: Iterable[tuple[Origin, list[Record]]],
+        batches: Iterable[Batch],
         last_writes: Callable[[], list[tuple[str, Writer, int]]],
     ) -> Batches:
         """A run whose name an earlier file had too gets this file's name in front."""
@@ -228,8 +226,10 @@ class FileReader:
             return run if self._holders.setdefault(run, item) is item else f"{item.name}/{run}"
 
         self.recognised += 1
-        for origin, records in batches:
-            yield (origin | {"run": named(origin["run"])} if "run" in origin else origin), records
+        for batch in batches:
+            if "run" in batch.origin:
+                batch.origin = batch.origin | {"run": named(batch.origin["run"])}
+            yield batch
         self.last_writes += [(named(run), core, time_us) for run, core, time_us in last_writes()]
 
 

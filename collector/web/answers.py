@@ -54,7 +54,7 @@ class Answers:
         self._batches += 1
         self._where.add(batch)
         self._timing.add(batch)
-        self._count(Batch(batch.origin, self._chosen.select(*batch)) if self._chosen.narrows_runs else batch)
+        self._count(self._chosen.narrow(batch))
 
     def note_time(self, run: str, writer: Writer, time_us: int) -> None:
         if run in self._where.runs:
@@ -82,12 +82,12 @@ class Answers:
 
     def _count(self, batch: Batch) -> None:
         cores = self.cores[run := run_id(batch.origin)]
-        for writer, records in batch.by_writer.items():
+        for writer, records, passage in batch.parts_by_writer:
             writer = writer._replace(device=-1) if writer.device >= 0 else writer
             core = cores.get(writer.key) or cores.setdefault(writer.key, Core(writer))
             core.writer, core.last_us = writer, records[-1].get("poll_us", batch.origin.get("time_us", 0))
-            core.counts["records"] += len(records)
-        for writer, _ in batch.stretches:
+            core.counts["records"] += len(records) + (len(passage.plain) if passage else 0)
+        for writer, _ in batch.outline.stretches:
             cores[writer.key].names.add(writer)
         for record in batch.doubtful:
             cores[writer_of(record).key].counts["doubtful"] += 1

@@ -14,11 +14,12 @@ from collector.analysis.golden.arrays import golden_candidates
 from collector.analysis.golden.survey import LocatedDumps
 from collector.analysis.question import Consumer
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.labels import Labels
 from collector.output.reports.check import failed_asserts
 from collector.output.reports.diff import headline
-from collector.web.recording import Recording, unpack
+from collector.web.recording import Recording
 from collector.web.scene import Absent
 from collector.web.tiles import Mosaic, TilePicture
 
@@ -90,7 +91,7 @@ class Compared:
         asserts = Check(self._labels, EVERYTHING)
 
         def add(packed: bytes) -> None:
-            asserts.add(batch := unpack(packed))
+            asserts.add(batch := Batch.loads(packed))
             dumps.add(batch)
 
         async for packed in runs.recording.packed(runs.ids):

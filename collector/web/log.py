@@ -4,17 +4,20 @@ import secrets
 import time
 from array import array
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
+from msgspec import UNSET
 
 from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
-from collector.model.cores import Writer, writer_of
+from collector.model.cores import NOBODY, Writer, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
-from collector.model.records import Record
+from collector.model.passages import Printf, as_records
+from collector.model.records import HEAD_OPENINGS, Record
 from collector.output.lines import Line, Lines, Style
 from collector.web.query import Chosen, Query, RecordId, record_id
 from collector.web.recording import TimeSlice
@@ -59,6 +62,10 @@ def as_page(found: Excerpt) -> dict[str, object]:
     return found._asdict() | {"rows": rows, "about": about}
 
 
+def _is_line_each(texts: list[str]) -> bool:
+    return "".join(texts).count("\n") == len(texts) and all(map(str.endswith, texts, repeat("\n")))
+
+
 class Log:
     """Takes the records of one run and device."""
 
@@ -82,22 +89,42 @@ class Log:
 
     def add(self, batch: Batch) -> None:
         self._time_us, now = batch.origin.get("time_us", 0), time.monotonic()
-        records = self._chosen.select(*batch)
-        if batch.kinds != {"printf"}:
-            found = {id(it) for it in batch.nonfinite if finding_in(it, self._labels)}
-            records = [it for it in records if it["kind"] not in _NOT_SHOWN or (found and id(it) in found)]
-        texts = [it["text"] for it in records if it["kind"] == "printf"]
-        is_line_each = len(texts) == len(records) == "".join(texts).count("\n") and all(it[-1:] == "\n" for it in texts)
-        if is_line_each and not self._begun:
-            lines = self._lines.add(batch if records is batch.records else Batch(batch.origin, records), now)
-            self._keep(list(zip(lines, records, strict=True)))
-        else:
-            self._keep([pair for it in records for pair in self._add_one(Batch(batch.origin, [it]), now)])
+        chosen, rows = self._chosen.narrow(batch), list[_Kept]()
+        found = {id(it) for it in chosen.nonfinite if finding_in(it, self._labels)}
+        for writer, records, passage in chosen.parts if chosen.passages else [(NOBODY, chosen.records, None)]:
+            shown = [it for it in records if it["kind"] not in _NOT_SHOWN or (found and id(it) in found)]
+            rows += self._rows_of(Batch(batch.origin, shown), now)
+            if passage and not self._begun and _is_line_each(passage.texts):
+                rows += self._rows_of_lines(writer, passage.printfs)
+            elif passage:
+                rows += self._rows_of(Batch(batch.origin, as_records(passage.printfs)), now)
+        self._keep(rows)
         self._places.add(batch, self._shelf.end - 1)
 
     def flush(self, *, has_ended: bool) -> None:
         if lines := self._lines.flush(None if has_ended else time.monotonic()):
-            self._keep([(line, self._begun.pop(line[1].key, {"kind": "printf"})) for line in lines])
+            self._keep(self._rows((line, self._begun.pop(line[1].key, {"kind": "printf"})) for line in lines))
+
+    def _rows_of(self, batch: Batch, now: float) -> list[_Kept]:
+        texts = [it["text"] for it in batch.records if it["kind"] == "printf"]
+        if len(texts) == batch.size and _is_line_each(texts) and not self._begun:
+            return self._rows(zip(self._lines.add(batch, now), batch.records, strict=True)) if texts else []
+        return self._rows(pair for it in batch.records for pair in self._add_one(Batch(batch.origin, [it]), now))
+
+    def _rows_of_lines(self, writer: Writer, printfs: list[Printf]) -> list[_Kept]:
+        who = self._writers.setdefault(writer, len(self._writers)) if printfs else -1
+        return [
+            (
+                who,
+                None if it.text.startswith(HEAD_OPENINGS) else it.block_idx,
+                "printf",
+                it.text[:-1],
+                it.n,
+                None if it.launch is UNSET else it.launch,
+                False,
+            )
+            for it in printfs
+        ]
 
     def _add_one(self, batch: Batch, now: float) -> Iterator[tuple[Line, Record]]:
         [record] = batch.records
@@ -108,9 +135,9 @@ class Log:
         if record["kind"] == "printf" and not record["text"].endswith("\n"):
             self._begun[key] = begun
 
-    def _keep(self, lines: list[tuple[Line, Record]]) -> None:
+    def _rows(self, lines: Iterable[tuple[Line, Record]]) -> list[_Kept]:
         writers = self._writers
-        rows = [
+        return [
             (
                 writers.setdefault(writer, len(writers)),
                 block,
@@ -122,6 +149,8 @@ class Log:
             )
             for (_, writer, block, style, text), it in lines
         ]
+
+    def _keep(self, rows: list[_Kept]) -> None:
         self._shelf.put(msgspec.msgpack.encode((self._time_us, rows)))
         self._starts.append(self.end + len(rows))
 

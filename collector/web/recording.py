@@ -155,12 +155,12 @@ class Recording:
         self.caught_up.set()
 
     async def add(self, batch: Batch) -> None:
-        if not batch.records:
+        if not batch.size:
             return
         name, now = run_id(batch.origin), time.monotonic()
         run = self.runs.get(name) or self.runs.setdefault(name, DeviceRun(batch.origin, Places(self._batches)))
-        key = self._batches.put(msgspec.msgpack.encode(batch))
-        numbers = {record["launch"] for record in batch.records if "launch" in record}
+        key = self._batches.put(batch.dumps())
+        numbers = batch.launches
         launches = range(min(numbers, default=0), max(numbers, default=-1) + 1)
         self._shelved.append(
             shelved := _Shelved(name, launches if batch.kinds.isdisjoint(("loss", "notice")) else None)
@@ -169,10 +169,11 @@ class Recording:
             self._shelved.popleft()
         if numbers:
             run.launches = min(numbers.union(run.launches or ())), max(numbers.union(run.launches or ()))
-        self.records += len(batch.records)
+        self.records += batch.size
         run.places.add(batch, key)
+        known = set(self.answers.cores[run.id])
         self.answers.add(batch)
-        self._note(run, batch, now)
+        self._note(run, batch.outline, known, now)
         if self.listing:
             self.listing.add(batch)
         for question in self._questions.values():
@@ -181,18 +182,13 @@ class Recording:
                 if question.wants(shelved):
                     question.consumer.add(batch)
 
-    def _note(self, run: DeviceRun, batch: Batch, now: float) -> None:
+    def _note(self, run: DeviceRun, batch: Batch, known: set[Writer], now: float) -> None:
         cores = self.answers.cores[run.id]
         for writer, records in batch.by_writer.items():
             key = writer.key._replace(device=-1)
             if self.caught_up.is_set():
                 self.heard_at = run.heard[key] = now
-            if (
-                writer.is_core
-                and "seq" in batch.origin
-                and key in cores
-                and cores[key].counts["records"] == len(records)
-            ):
+            if writer.is_core and "seq" in batch.origin and key in cores and key not in known:
                 run.is_partial |= records[0].get("n", 0) > 0
             if key in cores and cores[key].counts["nonfinite"] and key not in run.findings:
                 found = next((it for it in records if finding_in(it, self.labels)), None)
@@ -206,7 +202,7 @@ class Recording:
     def record(self, run: DeviceRun, wanted: RecordId) -> Record | None:
         key = run.places.find(*wanted)
         packed = None if key is None else self._batches.get(key)
-        records: list[Record] = unpack(packed).records if packed else []
+        records: list[Record] = Batch.loads(packed).records if packed else []
         findings = (self._findings.get(key) for n, key in run.findings.values() if n == wanted.n)
         records += map(msgspec.msgpack.decode, filter(None, findings))
         return next(
@@ -235,7 +231,7 @@ class Recording:
         while (at := max(question.next_key, batches.first)) < batches.end:
             question.next_key = at + 1
             if question.wants(self._shelved[at - batches.first]) and (packed := batches.get(at)):
-                question.consumer.add(unpack(packed))
+                question.consumer.add(Batch.loads(packed))
             await turns.take()
         question.asked_at = time.monotonic()
         return cast(Asked, question.consumer)
@@ -249,13 +245,9 @@ class Recording:
         return self.chosen if launch is None else replace(self.chosen, launches=(range(launch, launch + 1),))
 
     async def packed(self, runs: Collection[str]) -> AsyncIterator[bytes]:
-        """The batches that it has now, for `unpack`."""
+        """The batches that it has now, for `Batch.loads`."""
         turns = TimeSlice()
         for key, (owner, _) in enumerate(list(self._shelved), self._batches.first):
             if owner in runs and (packed := self._batches.get(key)):
                 yield packed
             await turns.take()
-
-
-def unpack(packed: bytes) -> Batch:
-    return Batch(*msgspec.msgpack.decode(packed))

@@ -50,7 +50,7 @@ class HtmlReport:
     def add(self, batch: Batch) -> None:
         self._answers.add(batch)
         self._origins.setdefault(run_id(batch.origin), batch.origin)
-        for writer, records in Batch(batch.origin, self._chosen.select(*batch)).by_writer.items():
+        for writer, records in self._chosen.narrow(batch).by_writer.items():
             latest = self._latest[core := (run_of(batch.origin), writer.key)]
             for record in records:
                 if (kind := self._trouble(record)) and (*core, kind) not in self._evidence:

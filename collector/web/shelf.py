@@ -57,7 +57,7 @@ class Places:
         self._cores: dict[Writer, tuple[array[float], array[int]]] = {}
 
     def add(self, batch: Batch, key: int) -> None:
-        for writer, records in batch.by_writer.items():
+        for writer, records in batch.outline.by_writer.items():
             if "n" in records[-1]:
                 core = counter_of(writer)
                 lasts, keys = self._cores.get(core) or self._cores.setdefault(core, (array("d"), array("q")))

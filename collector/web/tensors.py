@@ -1,11 +1,13 @@
 """A run's dumps as a table of numbers: enough to list its descs, chart one of them, and name each dump."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from collector.analysis.arrange import label_for
 from collector.analysis.nonfinite import finding_in
@@ -13,6 +15,7 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
+from collector.model.passages import FiniteTensor, as_records
 from collector.model.records import Record
 from collector.tensors.values import Array
 from collector.web.query import Chosen, Query, RecordId, record_id
@@ -37,8 +40,9 @@ class Tensors:
         self._descs: dict[int, tuple[int, dict[object, Record]]] = {}
 
     def add(self, batch: Batch) -> None:
-        rows, found = [], {id(it) for it in batch.nonfinite if finding_in(it, self._labels)}
-        for writer, records in batch.stretches if "tensor" in batch.kinds else ():
+        found = {id(it) for it in batch.nonfinite if finding_in(it, self._labels)}
+        rows: list[tuple[float, ...]] = []
+        for writer, records, passage in batch.parts if "tensor" in batch.kinds else ():
             who = self._writers.setdefault(writer, len(self._writers))
             for it in [it for it in records if it["kind"] == "tensor"]:
                 stats: Mapping[str, Any] = it.get("stats", {})
@@ -46,8 +50,32 @@ class Tensors:
                 figures = stats.get("min", math.nan), stats.get("max", math.nan), stats.get("mean", math.nan)
                 counts = it.get("block_idx", -1), stats.get("nan", -1), stats.get("inf", -1), stats.get("zero", -1)
                 rows.append((self._number(it), who, it.get("n", -1), it.get("launch", -1), state, *figures, *counts))
+            rows += self._rows_of(passage.tensors, who) if passage else ()
         if rows:
-            self._append(np.array(rows, np.float64))
+            self._append(np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, _COLUMNS))
+
+    def _rows_of(self, tensors: list[FiniteTensor], who: int) -> Iterator[tuple[float, ...]]:
+        numbers: dict[int, int] = {}
+        #: By desc, the form of its dump before.
+        forms: dict[int, object] = {}
+        for it in tensors:
+            if (form := (it.dtype, it.shape, it.count)) != forms.get(it.desc) or numbers[it.desc] == _MOST_DESCS:
+                forms[it.desc], numbers[it.desc] = form, self._number(as_records([it])[0])
+            stats, launch = it.stats, -1 if it.launch is UNSET else it.launch
+            yield (
+                numbers[it.desc],
+                who,
+                it.n,
+                launch,
+                0,
+                stats.min,
+                stats.max,
+                stats.mean,
+                it.block_idx,
+                0,
+                0,
+                stats.zero,
+            )
 
     def _number(self, tensor: Record) -> int:
         if not (known := self._descs.get(tensor["desc"])):

@@ -1,7 +1,6 @@
 import sys
 import time
 from contextlib import nullcontext
-from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,9 +62,11 @@ class _Printing(NamedTuple):
 
     def add(self, batch: Batch, now: float = 0) -> None:
         for chosen in self.search.select(batch):
-            step = _TENSORS_AT_ONCE if self.formatter.needs_data else len(chosen.records)
-            for start in range(0, len(chosen.records) or 1, step or 1):
-                _write(self.formatter.format(chosen.narrowed(chosen.records[start : start + step]), now))
+            if not (self.formatter.needs_data and "tensor" in chosen.kinds):
+                _write(self.formatter.format(chosen, now))
+                continue
+            for start in range(0, chosen.size, _TENSORS_AT_ONCE):
+                _write(self.formatter.format(chosen.narrowed(chosen.records[start : start + _TENSORS_AT_ONCE]), now))
 
 
 def _write(output: bytes) -> None:
@@ -80,7 +81,7 @@ def _print_files(paths: list[Path], printing: _Printing) -> None:
     reader, size = FileReader(inputs, errors.append), sum(item.size for item in inputs)
     if not (is_live := STDIN in paths):
         show_progress("decoding", lambda: (reader.bytes_done, size))
-    for batch in with_launches(starmap(Batch, reader)):
+    for batch in with_launches(reader):
         runs[run_of(batch.origin)] = printing.search.chosen.matches_origin(batch.origin)
         printing.add(batch, now := time.monotonic() if is_live else 0)
         if is_live:

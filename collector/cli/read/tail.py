@@ -21,7 +21,7 @@ from collector.reading.inputs import Storage, split_sources
 from collector.reading.last import latest
 from collector.reading.lead_in import LeadIn
 from collector.reading.listing import Choice
-from collector.reading.reader import Needs, Reader
+from collector.reading.reader import Reader
 from collector.reading.selection import no_run
 from collector.settings import config
 
@@ -95,9 +95,8 @@ def command(
                 write(formatter.format(Batch(origin, [record]), now=0))
             start = Start(since_s=time.monotonic() - began, after=found.read_to)
         if not (count and no_follow):
-            needs = Needs(each_line=search.reads_lines or not formatter.takes_passages)
             start, data = lead_in.before(start), formatter.needs_data
-            reader = stores.reader(start, follow=not no_follow, data=data, needs=needs, wanted=is_wanted)
+            reader = stores.reader(start, follow=not no_follow, data=data, wanted=is_wanted)
             _print(reader, formatter, search, lead_in, is_chosen, _News(not no_follow, on_broker=not storage.state_dir))
     finally:
         write(formatter.flush())

@@ -24,10 +24,9 @@ from collector.model.messages import (
     Request,
     Status,
     Topic,
+    decode_listed,
     decode_pieces,
-    decode_records,
 )
-from collector.model.passages import decode_in_passages
 from collector.model.records import Origin, Record, loss, notice
 from collector.mqtt.subscribe.join import Join
 from collector.mqtt.subscribe.lane import Budget, Lane
@@ -51,7 +50,6 @@ class Subscription:
     wait_s: float | None = None
     #: Whether to fetch each daemon's index, and no records.
     wants_index: bool = False
-    in_passages: bool = False
     wanted: Callable[[Origin], bool] = bool
     #: Messages that were not ours, or made no sense.
     skipped: int = 0
@@ -275,9 +273,8 @@ class Stream:
             if self._data and message.data_seq:
                 self._lanes["data"].seek(message.data_seq[1] + 1)
             return Batch(message.origin, [])
-        decode = decode_in_passages if self._subscription.in_passages and not self._skip else decode_records
         try:
-            records = decode(message.records)
+            listed = decode_listed(message.records)
         except MALFORMED:
             # It may be a stranger's under a seq of ours: leave a hole, unless the daemon has sent the same.
             self._subscription.skipped += 1
@@ -286,12 +283,12 @@ class Stream:
                 self._records.mark_gone(Gone(message.seq, message.seq, "corrupt"))
             self._rejected = message.seq
             return self.take()
-        del records[: self._skip]
+        del listed[: self._skip]
         self._skip, self.has_given = 0, True
         if not (self._data and message.data_seq):
-            return Batch(message.origin, records)
+            return Batch.of(message.origin, listed)
         self._lanes["data"].seek(message.data_seq[0])
-        self._joining = (message.origin, Join(records, message.data_seq[1]))
+        self._joining = (message.origin, Join(listed, message.data_seq[1]))
         return self.take()
 
     def _join(self, origin: Origin, join: Join) -> Batch | None:
@@ -310,7 +307,7 @@ class Stream:
                         join.reason = "corrupt"
         lane.seek(join.last_seq + 1)  # a gap may reach into the next message's bytes, which must meet it too
         self._joining = None
-        return Batch(origin, join.finish())
+        return Batch.of(origin, join.finish())
 
     def _patience(self) -> int:
         """Long, where a daemon that is restarting could still fill the hole."""

@@ -67,7 +67,6 @@ class Subscriber:
         wait: bool = False,
         backlog_s: float | None = BACKLOG_S,
         index: bool = False,
-        in_passages: bool = False,
         wanted: Callable[[Origin], bool] = bool,
     ) -> None:
         """
@@ -76,13 +75,12 @@ class Subscriber:
         entering raises AscdumpError if no broker answers.
 
         Without `follow`, a daemon that is still reading is waited for up to `backlog_s`; with None, that is not even
-        mentioned. With `index`, no records are read, but `indexes` are. For `in_passages`, see model/passages.py.
+        mentioned. With `index`, no records are read, but `indexes` are.
         The batches of a run that is not `wanted` come empty, at little cost, so that its flood delays no other.
         """
         self._broker, self._wait = broker, wait
         self._subscription = Subscription(secrets.token_hex(8), start or Start(), follow, time.monotonic(), Budget())
         self._subscription.wait_s, self._subscription.wants_index = None if follow else backlog_s, index
-        self._subscription.in_passages = in_passages
         self._subscription.wanted = wanted
         self._router = Router(self._subscription, records, data)
         is_on = {"records": records and not index, "data": data, f"replay/{self._subscription.client}": records}

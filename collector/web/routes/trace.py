@@ -9,8 +9,8 @@ from collector.analysis.intervals import SOC_HZ
 from collector.analysis.timing import Timing
 from collector.analysis.trace import Trace
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.cores import run_of
-from collector.web.recording import unpack
 from collector.web.routes.common import download, scene_of
 from collector.web.shelf import Shelf
 
@@ -28,7 +28,7 @@ async def trace_file(request: web.Request) -> web.StreamResponse:
     trace = Trace(recording.labels, (kept := Shelf(_TRACE_BYTES)).put)
     timing = Timing(recording.labels, recording.filter(scene.query.launch), trace=trace)
     async for packed in recording.packed([scene.run.id]):
-        timing.add(unpack(packed))
+        timing.add(Batch.loads(packed))
     cuts = {run_of(scene.run.origin): timing.cut(bool(scene.query.stamps))}
     response = web.StreamResponse(headers=download("trace.json"))
     await response.prepare(request)
