@@ -38,11 +38,8 @@ def attach(to: str | None = None, *, run: str | None = None, queue_bytes: int = 
     Calling it again with the same arguments only takes the output back from whatever has registered since.
     """
     global _forwarder
-    try:
-        path = protocol.socket_path(to or os.environ.get("ASCDUMP_SOCKET") or _DEFAULT_ADDRESS)
-        name = protocol.check_run(job.with_rank(run or job.name_of(sys.argv[:1])))
-    except ValueError as error:
-        raise AscdumpError(str(error)) from None
+    path = protocol.socket_path(to or os.environ.get("ASCDUMP_SOCKET") or _DEFAULT_ADDRESS)
+    name = protocol.check_run(job.with_rank(run or job.name_of(sys.argv[:1])))
     if queue_bytes <= 0:
         raise AscdumpError("queue_bytes must be positive; leave it out for 64 MiB")
     settings = Settings(os.path.abspath(path), name, queue_bytes)  # noqa: PTH100

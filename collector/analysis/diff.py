@@ -11,7 +11,7 @@ from itertools import chain, groupby
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
 
-from collector.analysis.arrange import arrange, label_for, plain_number, reinterpret
+from collector.analysis.arrange import arrange, label_for, reinterpret
 from collector.analysis.doubts import Doubts
 from collector.analysis.dumps import Dump, Dumps, Place, form_of
 from collector.analysis.findings import Pair, Side
@@ -47,15 +47,6 @@ class DiffResult(TypedDict):
     rounding: NotRequired[Rounding]
 
 
-class TileValues(TypedDict):
-    """Flat. What JSON has no number for is text."""
-
-    shape: list[int]
-    a: list[int | float | str]
-    b: list[int | float | str]
-    difference: list[int | float | str]
-
-
 class Diff(LocatedDumps):
     """Takes A. B is another run's dumps, or golden data. Tolerances and hints are in the labels."""
 
@@ -85,17 +76,6 @@ class Diff(LocatedDumps):
 
     def _count(self, pair: Pair) -> None:
         self._tallies[pair.place.desc].add(pair)
-
-    def tile_values(self, desc: int, run: str, core: str, n: int | None) -> TileValues | None:
-        """After `result`: A, B and A - B for a tile of a desc's placement. None if it has no values to compare."""
-        pair = self._comparisons[desc].pair_of(run, core, n) if desc in self._comparisons else None
-        if not (pair and pair.a and pair.b) or pair.a.short_of:
-            return None
-        a, b = pair.a.values.ravel(), pair.b.values.ravel()
-        with np.errstate(all="ignore"):
-            difference = np.subtract(a, b, dtype=np.result_type(a, b, np.float64))
-        in_a, in_b, between = ([plain_number(value) for value in values.tolist()] for values in (a, b, difference))
-        return {"shape": list(pair.a.values.shape), "a": in_a, "b": in_b, "difference": between}
 
     def _against_run(self, b: Dumps, doubts: Doubts) -> tuple[Iterable[Pair], list[str]]:
         """The pairs of the descs that are tiled alike, and warnings."""

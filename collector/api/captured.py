@@ -13,9 +13,8 @@ from pathlib import Path
 from collector.api.snapshot import Snapshot
 from collector.model.batch import Batch
 from collector.model.cores import run_of, writer_of
-from collector.reading.launches import with_launches
 from collector.reading.reader import Files
-from collector.sources.offline import FileReader, Input, list_inputs, stop
+from collector.sources.offline import Input, list_inputs
 
 #: The runtime empties the rings every 200 ms, and not when a stream is synchronised.
 _POLL_S, _MOST_POLLS = 0.3, 30
@@ -77,9 +76,11 @@ class _Added(Files):
         )
         self.counts: Counter[object] = Counter()
 
+    def inputs(self) -> list[Input]:
+        return self._inputs
+
     def __iter__(self) -> Iterator[Batch]:
-        self._reader = FileReader(self._inputs, stop)
-        for origin, records in with_launches(self._reader):
+        for origin, records in super().__iter__():
             added = []
             for record in records:
                 # A loss at a file's end may be gone once the rest has come, so it must not count as a record.

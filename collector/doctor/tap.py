@@ -19,7 +19,7 @@ def recommend_tap() -> Diagnosis:
     text = "repeats are normal in stream files of a kernel that repeats itself: CANN writes old bytes again"
     remedy = "start the job with 'ascdump exec --tap -- COMMAND', which gives each record once"
     if fault := libraries.why_no_tap():
-        remedy = f"{remedy}; but first, {'; '.join(fault)}"
+        remedy = f"{remedy}; but first, {fault}"
     return Diagnosis("note", text, remedy)
 
 

@@ -11,6 +11,8 @@ import struct
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from collector.common.errors import AscdumpError
+
 MAGIC = b"ASCD"
 VERSION = 1
 PREFIX = struct.Struct("<4sHHQ")
@@ -52,17 +54,16 @@ def hello(sender: str, *, wait: bool) -> Header:
 
 
 def socket_path(address: str) -> str:
-    """Raises ValueError unless `address` is `unix:PATH`."""
     scheme, _, path = address.partition(":")
     if scheme != "unix" or not path or "\0" in path:
-        raise ValueError(f"'{address}' is not a socket's address; write unix:PATH")
+        raise AscdumpError(f"'{address}' is not a socket's address; write unix:PATH")
     return path
 
 
 def check_run(run: str) -> str:
-    """Raises ValueError unless `run` can name a run. The daemon keeps `#` for its own numbering."""
+    """The daemon keeps `#` for its own numbering."""
     if not 0 < len(run) <= MAX_NAME or not run.isprintable() or "#" in run:
-        raise ValueError(f"'{run}' cannot name a run; use 1 to {MAX_NAME} printable characters other than '#'")
+        raise AscdumpError(f"'{run}' cannot name a run; use 1 to {MAX_NAME} printable characters other than '#'")
     return run
 
 

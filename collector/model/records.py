@@ -16,6 +16,8 @@ CoreType = Literal["aic", "aiv", "simt", "aicpu"]
 BLOCK_HEAD = re.compile(r"\A\[AI[CV] Block \d{1,10}/(\d{1,10})\] ")
 HEAD_OPENINGS = ("[AIV Block", "[AIC Block")
 LAUNCH_STAMP = 0
+#: A slot's `flag` once the device has dropped a record.
+OVERFLOWED = 7
 
 
 class Stats(TypedDict, total=False):

@@ -8,14 +8,13 @@ from itertools import pairwise
 from collector.common.text import escape, escape_lines
 from collector.model.batch import Batch
 from collector.model.cores import Writer, block_of, writer_of
-from collector.model.records import STAND_INS, Record
+from collector.model.records import OVERFLOWED, STAND_INS, Record
 from collector.output.base import Formatter
 from collector.output.summary import summarise
 
 _PER_LINE = 30
 #: A shape can declare far more elements than were dumped, and the console prints a dash for each.
 _MAX_DASHES = 1 << 16
-_OVERFLOWED = 7
 _NO_ROOM = "Remain block space is not enough, printing information may be incomplete!\n"
 
 
@@ -64,7 +63,7 @@ def _slot_head(meta: Record) -> str:
     if "slot" not in meta or "core_type" not in meta:  # as the oldest readers print it
         return f"DumpHead: block_id={max(block_of(meta), 0)}, total_block_num={meta['block_num']}\n"
     slot, core_type = meta["slot"], meta.get("core_type", "").upper()
-    return _NO_ROOM * (slot["flag"] == _OVERFLOWED) + (
+    return _NO_ROOM * (slot["flag"] == OVERFLOWED) + (
         f"DumpHead: {core_type}-{slot['index']}, CoreType={'MIX' if meta['mix'] else core_type}, "
         f"block dim={meta['block_num']}, total_block_num={slot['blocks']}, block_remain_len={slot['remaining']}, "
         f"block_initial_space={slot['length']}, rsv={slot['flag']}, magic=5aa5bccd\n"

@@ -1,17 +1,18 @@
 """What every source of records offers. The broker's reader is in `broker`, and a state folder's in `store`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from collector.common.errors import AscdumpError, stop
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.reading.holes import Holes
 from collector.reading.launches import with_launches
 
 if TYPE_CHECKING:
-    from collector.sources.offline import FileReader
+    from collector.sources.offline import FileReader, Input
 
 
 _WHY_EMPTY = "was ASCEND_DUMP_PATH set before the job started? A log, pack or archive is read only if you name it"
@@ -48,26 +49,38 @@ class Reader(ABC):
 
 
 class Files(Reader):
-    def __init__(self, paths: list[Path]) -> None:
+    """A file that cannot be read is passed to `on_error`, which may raise or go on."""
+
+    def __init__(self, paths: list[Path], on_error: Callable[[AscdumpError], None] = stop) -> None:
         super().__init__(", ".join(map(str, paths)), _WHY_EMPTY)
-        self.paths = paths
+        self._paths, self._on_error = paths, on_error
         self._reader: FileReader | None = None
         self._size = 0
 
-    def __iter__(self) -> Iterator[Batch]:
-        from collector.sources.offline import FileReader, list_inputs, stop
+    def inputs(self) -> "list[Input]":
+        from collector.sources.offline import list_inputs
 
-        self._reader = FileReader(inputs := list_inputs(self.paths), stop)
+        return list_inputs(self._paths, self._on_error)
+
+    def __iter__(self) -> Iterator[Batch]:
+        from collector.sources.offline import FileReader
+
+        self._reader = FileReader(inputs := self.inputs(), self._on_error)
         self._size = sum(item.size for item in inputs)
         return with_launches(self._reader) if self.numbers_launches else iter(self._reader)
+
+    @property
+    def found_dumps(self) -> bool:
+        """As far as it is read."""
+        return bool(self._reader and self._reader.recognised)
 
     def progress(self) -> tuple[int, int]:
         return self._reader.bytes_done if self._reader else 0, self._size
 
     def holds_dumps(self) -> bool:
-        from collector.sources.offline import FileReader, list_inputs
+        from collector.sources.offline import FileReader
 
-        reader = FileReader([item for item in list_inputs(self.paths) if item.size], on_error=lambda _error: None)
+        reader = FileReader([item for item in self.inputs() if item.size], on_error=lambda _error: None)
         next(iter(reader), None)
         return reader.recognised > 0
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-from collector.common.errors import AscdumpError, NoOutput
+from collector.common.errors import AscdumpError, NoOutput, stop
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.packed import unpack_listed
@@ -49,11 +49,6 @@ class Input(NamedTuple):
         return "stdin" if self.path == STDIN else str(Path(self.folder, self.path.name))
 
 
-def stop(error: AscdumpError) -> NoReturn:
-    """An `on_error` that goes no further."""
-    raise error
-
-
 def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] = stop) -> list[Input]:
     """Files in the order given, and the files of a folder by name. With one path, runs are named relative to it."""
 
@@ -86,10 +81,10 @@ def list_inputs(paths: Sequence[Path], on_error: Callable[[AscdumpError], None] 
 class FileReader:
     """One pass over `inputs`. A file that cannot be read is passed to `on_error`, which may raise or go on."""
 
-    def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None]) -> None:
+    def __init__(self, inputs: list[Input], on_error: Callable[[AscdumpError], None], in_archive: bool = False) -> None:
         self._inputs, self._on_error = inputs, on_error
         self.recognised = 0
-        self._is_in_archive = False
+        self._is_in_archive = in_archive
         self._bytes_before = 0
         self._reading: _Metered | None = None
         #: By run, the cores of the files that were read.
@@ -209,8 +204,7 @@ class FileReader:
             raise AscdumpError(f"{item.name} is an archive within an archive: unpack the outer one")
         with TemporaryDirectory(prefix="ascdump-") as folder:
             top, losses = unpack(content, item.name, Path(folder).resolve())
-            reader = FileReader(list_inputs([top], self._on_error), self._on_error)
-            reader._is_in_archive = True
+            reader = FileReader(list_inputs([top], self._on_error), self._on_error, in_archive=True)
             yield from self._read_collection(item, with_losses(), lambda: reader.last_writes)
             self.recognised -= not (reader.recognised or losses)
 

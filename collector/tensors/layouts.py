@@ -1,4 +1,4 @@
-"""The cube unit's tensor layouts, to logical order and back.
+"""The cube unit's tensor layouts, put in logical order.
 
 Each layout pads some logical axes, cuts some into an outer and an inner part, and reorders the parts.
 """
@@ -64,9 +64,9 @@ class Layout:
         for axis, size in zip(rule.axes, self.padded[batches:], strict=True):
             cut = rule.inner.get(axis)
             parts += [(axis.upper(), size // cut), (axis, cut)] if cut else [(axis.upper(), size)]
-        names, self._part_sizes = [name for name, _ in parts], [size for _, size in parts]
+        names = [name for name, _ in parts]
         self._order = [*range(batches), *map(names.index, rule.order)]
-        self.stored_shape = tuple(self._part_sizes[part] for part in self._order)
+        self.stored_shape = tuple(parts[part][1] for part in self._order)
         self.stored_count = math.prod(self.padded)
 
     def to_logical(self, stored: Array) -> Array:
@@ -77,12 +77,6 @@ class Layout:
             )
         padded = stored.reshape(self.stored_shape).transpose(np.argsort(self._order)).reshape(self.padded)
         return padded[tuple(map(slice, self.shape))]
-
-    def to_stored(self, logical: Array) -> Array:
-        """The padding is zeros."""
-        padded = np.zeros(self.padded, logical.dtype)
-        padded[tuple(map(slice, self.shape))] = logical.reshape(self.shape)
-        return np.ascontiguousarray(padded.reshape(self._part_sizes).transpose(self._order))
 
     def _check_padding(self, inner: list[int]) -> None:
         if len(self.padded) != len(self.shape) or any(

@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple
 from typing_extensions import Self
 
 from collector.model.cores import core_key
-from collector.model.records import CoreType, Record, Slot, loss
+from collector.model.records import OVERFLOWED, CoreType, Record, Slot, loss
 from collector.wire import tlv
 from collector.wire.bodies import LINEAR
 from collector.wire.core import CoreState, Stored
@@ -24,7 +24,6 @@ from collector.wire.view import View
 
 _HEAD = struct.Struct("<IIII4sI8x")
 _MAGIC = tlv.U32.pack(0x5AA5BCCD)
-_OVERFLOWED = 7
 _SLOT_COUNTS = (75, 108)
 _SLOTS_BEFORE_SIMT = 108
 _THREAD_SLOT = 2048
@@ -180,7 +179,7 @@ class LinearDecoder(Decoder, tag="linear"):
         if progress.used < used and ending is Ending.FINAL:
             cut = loss("truncated", "the slot ends in an unfinished record", size=used - progress.used)
             records += _once(core, progress, cut)
-        if head.flag == _OVERFLOWED:
+        if head.flag == OVERFLOWED:
             text = "the slot filled up, and the device dropped at least one record somewhere in this launch"
             records += _once(core, progress, loss("overflow", text))
         yield Decoded(records)

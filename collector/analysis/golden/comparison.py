@@ -126,11 +126,6 @@ class Comparison:
                 b = Side(sides[1].reshape(shape))
         return Pair(dump.place, dump.step, a, b, dump.record.get("launch"), index, self._other)
 
-    def pair_of(self, run: str, core: str, n: int | None) -> Pair | None:
-        """After `pairs`."""
-        named = (index for index, it in self._tiles.items() if (it["run"], it["core"], it["n"]) == (run, core, n))
-        return next(map(self.pair, named), None)
-
     def map_tile(self, pair: Pair) -> MapTile:
         """For one of `pairs`."""
         return self._tiles[pair.tile]

@@ -132,12 +132,12 @@ class Survey:
         dtype, position = self.largest["dtype"], self.largest["position"]
         return c0_of(dtype, position) if position in _CUBE_BUFFERS and not self._is_arranged else 0
 
-    def hinted(self, shape: tuple[int, ...] | None) -> Array | None:
+    def hinted(self, shape: tuple[int, ...]) -> Array | None:
         """The origins that the label gives in an array of `shape`. One outside of it is nowhere."""
         if (corners := self.hinted_corners()) is None:
             return None
-        if shape is None or corners.shape[1] == 1:
-            shape = (math.prod(shape) if shape else 1 << 62,)
+        if corners.shape[1] == 1:
+            shape = (math.prod(shape),)
         elif corners.shape[1] == 2 < len(shape):
             shape = (math.prod(shape[:-1]), shape[-1])
         if corners.shape[1] != len(shape):

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from collector.cli.collect.claim import claim, link_below
+from collector.cli.shared.options import config_option
 from collector.cli.shared.report import tell
 from collector.common.errors import AscdumpError
 from collector.injob import console_copy, job, libraries
@@ -37,7 +38,7 @@ from collector.settings.watched import VARIABLE, dump_path, watched_folders
     help="Preload a library that saves each record exactly once, with its device and time. CANN 9.0 or later; "
     "untried on an NPU.",
 )
-@click.option("--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="A configuration file.")
+@config_option()
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
     name: str | None, watch: str | None, console: bool, tap: bool, config_path: Path | None, words: tuple[str, ...]
@@ -81,7 +82,7 @@ def command(
 def _with_tap(preloaded: str | None) -> str:
     """The tap comes last, since a sanitizer's library must come first."""
     if fault := libraries.why_no_tap():
-        raise AscdumpError("; ".join(fault))
+        raise AscdumpError(fault)
     return ":".join(filter(None, [preloaded, str(libraries.TAP)]))
 
 

@@ -36,10 +36,7 @@ def command(files: tuple[Path, ...], address: str, run: str, device: int | None)
     that repeats or overlaps the last gives only what is new, and an older one starts a new run. Give an unrelated
     workspace its own --run. Files may be gzipped. When the command succeeds, their records are on the daemon's disk.
     """
-    try:
-        pusher = _Pusher(protocol.socket_path(address), protocol.check_run(run), device)
-    except ValueError as error:
-        raise AscdumpError(str(error)) from None
+    pusher = _Pusher(protocol.socket_path(address), protocol.check_run(run), device)
     for path in files:  # a mistyped name should not leave a push half done
         try:
             path.stat()

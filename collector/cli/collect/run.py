@@ -6,6 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from collector.cli.shared.options import Decorator, broker_option, config_option
 from collector.common.errors import AscdumpError
 from collector.injob import protocol
 from collector.settings import config
@@ -19,44 +20,17 @@ def _path(_: click.Context, __: click.Parameter, value: Any) -> Any:
     return tuple(map(absolute, value)) if isinstance(value, tuple) else value and absolute(value)
 
 
+def _source_option(name: str, metavar: str, help_: str) -> Decorator:
+    return click.option(name, metavar=metavar, multiple=True, callback=_path, help=help_)
+
+
 @click.command()
-@click.option(
-    "--config",
-    "config_path",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Default: $ASCDUMP_CONFIG, ~/.config/ascdump/ascdump.toml or /etc/ascdump/ascdump.toml.",
-)
-@click.option(
-    "--watch",
-    metavar="DIR",
-    multiple=True,
-    callback=_path,
-    help="Follow the stream files under a job's ASCEND_DUMP_PATH.",
-)
-@click.option(
-    "--ring",
-    metavar="FILE",
-    multiple=True,
-    callback=_path,
-    help="Poll a workspace, and hand its space back to the device.",
-)
-@click.option(
-    "--observe-ring",
-    metavar="FILE",
-    multiple=True,
-    callback=_path,
-    help="Poll a workspace that something else consumes, and never write to it.",
-)
+@config_option("Default: $ASCDUMP_CONFIG, ~/.config/ascdump/ascdump.toml or /etc/ascdump/ascdump.toml.")
+@_source_option("--watch", "DIR", "Follow the stream files under a job's ASCEND_DUMP_PATH.")
+@_source_option("--ring", "FILE", "Poll a workspace, and hand its space back to the device.")
+@_source_option("--observe-ring", "FILE", "Poll a workspace that something else consumes, and never write to it.")
 @click.option("--listen", metavar="unix:PATH", multiple=True, help="Take what 'ascdump push' and the hook send.")
-@click.option(
-    "--broker",
-    "brokers",
-    metavar="URL",
-    multiple=True,
-    help="Such as mqtt://HOST:1883; repeat it to fail over. Default: $ASCDUMP_BROKER, the configuration "
-    "file's, or an embedded broker on loopback.",
-)
+@broker_option("an embedded broker on loopback")
 @click.option(
     "--embedded-port", type=click.IntRange(1, 65535), metavar="PORT", help="The embedded broker's port. Default: 1883."
 )
@@ -92,7 +66,7 @@ def command(
     sources = {
         "watch": tuple(map(Watch, watch)),
         "ring": (*map(RingTable, ring), *(RingTable(path, mode="observe") for path in observe_ring)),
-        "listen": tuple(Listen(_socket_path(address)) for address in listen),
+        "listen": tuple(Listen(absolute(protocol.socket_path(address))) for address in listen),
     }
     flags = {key: value for key, value in settings.items() if value is not None}
     if any(sources.values()):
@@ -110,10 +84,3 @@ def command(
     logs.set_up()
     heap.set_up()
     asyncio.run(serve(load))
-
-
-def _socket_path(address: str) -> Path:
-    try:
-        return absolute(protocol.socket_path(address))
-    except ValueError as error:
-        raise AscdumpError(str(error)) from None

@@ -9,9 +9,9 @@ from collector.analysis.check import BY_DEFAULT, FAULTS, CheckResult, parse_faul
 from collector.analysis.nonfinite import needs_bytes
 from collector.answers.check import check
 from collector.cli.shared.files import replacing
-from collector.cli.shared.options import filter_options, labels_option
-from collector.cli.shared.report import answer, format_option
-from collector.cli.shared.sources import select, storage_options
+from collector.cli.shared.options import path_option
+from collector.cli.shared.report import answer
+from collector.cli.shared.sources import answer_options, select
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
@@ -38,25 +38,12 @@ class _WithCommand(click.Command):
     multiple=True,
     help=f"Of {', '.join(FAULTS)}. Default: {','.join(BY_DEFAULT)}. +inf adds to that, and -loss takes from it.",
 )
-@click.option(
-    "--junit", "--junit-xml", "junit_path", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too."
-)
-@click.option(
-    "--html",
-    "html_path",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Write a report too, with the evidence, as one file for CI to attach.",
-)
+@path_option("--junit", "--junit-xml", "junit_path", help="Write JUnit XML too.")
+@path_option("--html", "html_path", help="Write a report too, with the evidence, as one file for CI to attach.")
 @click.option("--console", is_flag=True, help="With a COMMAND: judge its stdout, as 'exec --console' collects it.")
 @click.option("--tap", is_flag=True, help="With a COMMAND: collect as 'exec --tap' does.")
-@click.option(
-    "--keep", type=click.Path(path_type=Path), metavar="DIR", help="With a COMMAND: keep its dumps in a folder in DIR."
-)
-@filter_options
-@storage_options
-@labels_option
-@format_option
+@path_option("--keep", metavar="DIR", help="With a COMMAND: keep its dumps in a folder in DIR.")
+@answer_options
 def command(
     sources: tuple[str, ...],
     fail_on: tuple[str, ...],

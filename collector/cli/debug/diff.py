@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from collector.cli.shared.hints import coverage_option, hint_options
-from collector.cli.shared.options import filter_options, labels_option, layout_options
-from collector.cli.shared.report import answer, format_option
-from collector.cli.shared.sources import select, storage_options
+from collector.cli.shared.options import layout_options
+from collector.cli.shared.report import answer
+from collector.cli.shared.sources import answer_options, select
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
@@ -44,10 +44,7 @@ def _parse_share(_context: click.Context, _parameter: click.Parameter, text: str
 @hint_options
 @coverage_option
 @layout_options
-@filter_options
-@storage_options
-@labels_option
-@format_option
+@answer_options
 def command(
     a: str,
     b: str,

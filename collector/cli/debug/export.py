@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from collector.cli.shared.hints import hint_options
+from collector.cli.shared.options import path_option
 from collector.cli.shared.report import answer
 from collector.cli.shared.sources import question_options
 from collector.common.errors import AscdumpError
@@ -16,15 +17,10 @@ from collector.reading.selection import Selection
 
 
 @click.command()
-@click.option("--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Where to write.")
+@path_option("--out", required=True, metavar="DIR", help="Where to write.")
 @click.option("--raw", is_flag=True, help="Write each tensor's exact bytes as .bin, in storage order.")
 @click.option("--assemble", is_flag=True, help="Write one array for each desc, with every tile in its place.")
-@click.option(
-    "--golden",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Assemble, and find the tiles' places in this golden data.",
-)
+@path_option("--golden", help="Assemble, and find the tiles' places in this golden data.")
 @hint_options
 @question_options(data=True)
 def command(

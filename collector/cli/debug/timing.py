@@ -11,9 +11,9 @@ from collector.analysis.intervals import SOC_HZ
 from collector.analysis.job_timing import timing_of_jobs
 from collector.analysis.trace import OPENING, Trace
 from collector.answers.timing import clock_rate, slowdown_limit, time_runs, timing_change
-from collector.cli.shared.options import filter_options, labels_option
-from collector.cli.shared.report import answer, format_option, say
-from collector.cli.shared.sources import select, storage_options
+from collector.cli.shared.options import path_option
+from collector.cli.shared.report import answer, say
+from collector.cli.shared.sources import answer_options, select
 from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.model.labels import Labels
@@ -28,7 +28,7 @@ from collector.reading.inputs import Storage
     help="The chip, which gives the clock's rate: 50 MHz on A2 and A3, 1 GHz on 950.",
 )
 @click.option("--hz", type=float, metavar="RATE", help="The clock's rate, such as 50e6.")
-@click.option("--trace", type=click.Path(path_type=Path), metavar="FILE", help="Also write a trace for Perfetto.")
+@path_option("--trace", help="Also write a trace for Perfetto.")
 @click.option("--built-in", is_flag=True, help="Let CANN's built-in stamps end stages too.")
 @click.option("--baseline", metavar="SOURCE", multiple=True, help="An earlier run: give the change against it.")
 @click.option(
@@ -37,10 +37,7 @@ from collector.reading.inputs import Storage
     help="Exit 1 if a stage or the whole launch is slower than the baseline by more, such as 5%, and it is not noise.",
 )
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-@filter_options
-@storage_options
-@labels_option
-@format_option
+@answer_options
 def command(
     sources: tuple[str, ...],
     record_filter: Filter,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from collector.cli.shared.options import path_option
 from collector.common.errors import AscdumpError
 from collector.common.text import escape
 from collector.mqtt import credentials
@@ -21,7 +22,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@click.option("--config", "flag", type=click.Path(path_type=Path), metavar="FILE", help="The same as FILE.")
+@path_option("--config", "flag", help="The same as FILE.")
 def check(file: Path | None, flag: Path | None) -> None:
     """Check a configuration file, and say what a daemon would do with it.
 

@@ -2,13 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 from msgspec.structs import replace
 
+from collector.cli.shared.options import Decorator, config_option
 from collector.cli.shared.report import answer, format_option
 from collector.common.errors import AscdumpError
 from collector.model.cores import counted
@@ -25,7 +24,7 @@ from collector.store.visitor import Visitor
 _SERVICE_STORE = Path("/var/lib/ascdump")
 
 
-def _age_option(name: str, help_: str) -> Callable[[Any], Any]:
+def _age_option(name: str, help_: str) -> Decorator:
     return click.option(name, metavar="AGE", type=config.parse_seconds, help=help_)
 
 
@@ -37,7 +36,7 @@ def _age_option(name: str, help_: str) -> Callable[[Any], Any]:
 @click.option("--dry-run", "-n", is_flag=True, help="Only say what would be removed.")
 @click.option("--watch", metavar="DIR", multiple=True, help="A watched folder. Default: all of the daemon's.")
 @click.option("--state-dir", metavar="DIR", help="The daemon's store. Default: your own, or the system service's.")
-@click.option("--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="A configuration file.")
+@config_option()
 @format_option
 def command(
     dry_run: bool,

@@ -17,10 +17,9 @@ from collector.model.cores import run_of
 from collector.model.search import Search
 from collector.output.base import Formatter
 from collector.reading.inputs import Storage, split_sources, with_jobs
-from collector.reading.launches import with_launches
 from collector.reading.reader import Files
 from collector.reading.selection import no_run
-from collector.sources.offline import NO_KERNEL_OUTPUT, STDIN, FileReader, list_inputs
+from collector.sources.offline import NO_KERNEL_OUTPUT, STDIN
 
 #: A small record can declare a large shape, which takes far more to print.
 _TENSORS_AT_ONCE = 256
@@ -77,11 +76,10 @@ def _write(output: bytes) -> None:
 def _print_files(paths: list[Path], printing: _Printing) -> None:
     errors: list[AscdumpError] = []
     runs: dict[str, bool] = {}
-    inputs = list_inputs(paths, errors.append)
-    reader, size = FileReader(inputs, errors.append), sum(item.size for item in inputs)
+    reader = Files(paths, errors.append)
     if not (is_live := STDIN in paths):
-        show_progress("decoding", lambda: (reader.bytes_done, size))
-    for batch in with_launches(reader):
+        show_progress("decoding", reader.progress)
+    for batch in reader:
         runs[run_of(batch.origin)] = printing.search.chosen.matches_origin(batch.origin)
         printing.add(batch, now := time.monotonic() if is_live else 0)
         if is_live:
@@ -92,9 +90,9 @@ def _print_files(paths: list[Path], printing: _Printing) -> None:
     if errors:
         sys.exit(2)
     if runs and not any(runs.values()):
-        raise no_run(Files(paths), list(runs), printing.search.chosen)
-    if not reader.recognised and is_live:
+        raise no_run(reader, list(runs), printing.search.chosen)
+    if not reader.found_dumps and is_live:
         tell(f"standard input {NO_KERNEL_OUTPUT}")
-    elif not reader.recognised:
+    elif not reader.found_dumps:
         hint = "was ASCEND_DUMP_PATH set before the job started? 'ascdump doctor' can tell. Name a log to read it"
-        tell(f"no dump files in {', '.join(map(str, paths))}: {hint}")
+        tell(f"no dump files in {reader.name}: {hint}")

@@ -7,6 +7,7 @@ import click
 
 from collector.analysis.gaps import DataGaps
 from collector.cli.shared.files import replacing
+from collector.cli.shared.options import path_option
 from collector.cli.shared.report import answer
 from collector.cli.shared.sources import question_options
 from collector.model.batch import Batch
@@ -20,7 +21,7 @@ from collector.sources.pack import MAGIC, PackWriter
 
 
 @click.command()
-@click.option("--out", type=click.Path(path_type=Path), required=True, metavar="FILE", help="Such as bug.ascdump.")
+@path_option("--out", required=True, help="Such as bug.ascdump.")
 @question_options(data=True)
 def command(selection: Selection, labels: Labels, output_format: str, out: Path) -> None:
     """Put runs in one compressed file, to keep or to send.

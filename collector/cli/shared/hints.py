@@ -4,10 +4,10 @@ from typing import get_args
 
 import click
 
-from collector.cli.shared.options import Command, parse_shape
+from collector.cli.shared.options import parse_shape, stacked
 from collector.model.labels import Coverage, Tiling
 
-_OPTIONS = [
+hint_options = stacked(
     click.option("--golden-shape", callback=parse_shape, metavar="N,N,...", help="The whole array's shape."),
     click.option("--golden-dtype", metavar="DTYPE", type=str.lower, help="A raw file's type, if not the dumps'."),
     click.option("--tile", callback=parse_shape, metavar="N,N,...", help="A whole tile's shape, for flat dumps."),
@@ -26,15 +26,9 @@ _OPTIONS = [
         type=click.Choice(get_args(Tiling), case_sensitive=False),
         help="That tiles are row-major, and that blocks take a stretch each, or one each in turn.",
     ),
-]
+)
 coverage_option = click.option(
     "--coverage",
     type=click.Choice(get_args(Coverage), case_sensitive=False),
     help="Whether the kernel dumps the whole golden array or a part. By default the gaps tell.",
 )
-
-
-def hint_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

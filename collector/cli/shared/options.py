@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +13,7 @@ from collector.model.labels import Labels, LayoutName
 from collector.model.search import Search
 
 Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
 
 _FILTERS = {
     "host": ("NAME", "Only this host; * matches anything."),
@@ -25,6 +26,29 @@ _FILTERS = {
     "desc": ("IDS", "Only tensors and timestamps with these descs, such as 7, 0x30, 100-110 or a label's name."),
 }
 
+
+def stacked(*decorators: Decorator) -> Decorator:
+    """As if they stood one above the other."""
+    return lambda command: reduce(lambda decorated, decorate: decorate(decorated), reversed(decorators), command)
+
+
+def path_option(*names: str, metavar: str = "FILE", **settings: Any) -> Decorator:
+    return click.option(*names, type=click.Path(path_type=Path), metavar=metavar, **settings)
+
+
+def config_option(help_: str = "A configuration file.") -> Decorator:
+    return path_option("--config", "config_path", help=help_)
+
+
+def broker_option(last_resort: str) -> Decorator:
+    default = f"Default: $ASCDUMP_BROKER, the configuration file's, or {last_resort}."
+    help_ = f"Such as mqtt://HOST:1883; repeat it to fail over. {default}"
+    return click.option("--broker", "brokers", metavar="URL", multiple=True, help=help_)
+
+
+broker_options = stacked(
+    broker_option("the embedded broker"), config_option("A configuration file, for its broker settings.")
+)
 no_host_lines_option = click.option(
     "--no-host-lines", is_flag=True, help="Leave out lines that name no core and no block, as the host's own do."
 )
@@ -37,10 +61,8 @@ def _load_labels(context: click.Context, _parameter: click.Parameter, path: Path
     return labels_for(named, None if context.get_parameter_source("labels") is ParameterSource.ENVIRONMENT else path)
 
 
-labels_option = click.option(
+labels_option = path_option(
     "--labels",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
     envvar="ASCDUMP_LABELS",
     show_envvar=True,
     callback=_load_labels,
@@ -57,17 +79,17 @@ def filter_options(command: Command) -> Command:
         labels = click.get_current_context().params.get("labels")
         return command(*args, record_filter=Filter.parse(**chosen, labels=labels), **kwargs)
 
-    decorated = click.option(
-        "--launch-pattern",
-        metavar="REGEX",
-        help=r"Your own line that numbers the launches, such as 'step (\d+)', for output with no timestamps or heads.",
-    )(no_host_lines_option(with_filter))
-    decorated = click.option("--grep", metavar="REGEX", help="Only text that matches this regular expression.")(
-        decorated
-    )
-    for name, (metavar, help_) in reversed(_FILTERS.items()):
-        decorated = click.option(f"--{name}", metavar=metavar, multiple=True, help=help_)(decorated)
-    return decorated
+    return stacked(
+        *(click.option(f"--{name}", metavar=it, multiple=True, help=help_) for name, (it, help_) in _FILTERS.items()),
+        click.option("--grep", metavar="REGEX", help="Only text that matches this regular expression."),
+        click.option(
+            "--launch-pattern",
+            metavar="REGEX",
+            help=r"Your own line that numbers the launches, such as 'step (\d+)', for output with no timestamps or "
+            "heads.",
+        ),
+        no_host_lines_option,
+    )(with_filter)
 
 
 def search_options(command: Command) -> Command:
@@ -78,32 +100,13 @@ def search_options(command: Command) -> Command:
         around = (context if count is None else count for count in (before, after))
         return command(search=Search(record_filter, *around), **rest)
 
-    def option(*names: str, help_: str, default: int | None = None) -> Callable[[Command], Command]:
+    def option(*names: str, help_: str, default: int | None = None) -> Decorator:
         return click.option(*names, metavar="N", type=click.IntRange(0, 10_000), default=default, help=help_)
 
     after = option("-A", "--after-context", "after", help_="Also N records of the same core after each match.")
     before = option("-B", "--before-context", "before", help_="Also N records of the same core before each match.")
     both = option("-C", "--context", default=0, help_="Both. A match is of --grep, --kind and --desc.")
     return filter_options(after(before(both(with_search))))
-
-
-def broker_options(command: Command) -> Command:
-    """Gives the command `brokers` and `config_path` arguments."""
-    command = click.option(
-        "--config",
-        "config_path",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="A configuration file, for its broker settings.",
-    )(command)
-    return click.option(
-        "--broker",
-        "brokers",
-        metavar="URL",
-        multiple=True,
-        help="Such as mqtt://HOST:1883; repeat it to fail over. Default: $ASCDUMP_BROKER, the configuration "
-        "file's, or the embedded broker.",
-    )(command)
 
 
 def parse_shape(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -115,13 +118,12 @@ def parse_shape(_context: click.Context, _parameter: click.Parameter, text: str 
     return tuple(map(int, sizes))
 
 
-def layout_options(command: Command) -> Command:
-    """Gives a command the arguments `layout` and `shape`."""
-    layout = click.option(
+layout_options = stacked(
+    click.option(
         "--layout",
         type=click.Choice(get_args(LayoutName), case_sensitive=False),
         metavar="NAME",
         help="How the tensor is stored: NC1HWC0, FRACTAL_Z, NZ, ZZ or ZN.",
-    )
-    shape = click.option("--shape", callback=parse_shape, metavar="N,N,...", help="The logical shape.")
-    return layout(shape(command))
+    ),
+    click.option("--shape", callback=parse_shape, metavar="N,N,...", help="The logical shape."),
+)

@@ -3,13 +3,12 @@
 import os
 import select
 import sys
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from collector.cli.shared.options import Command, labels_option
+from collector.cli.shared.options import Command, labels_option, stacked
 from collector.cli.shared.stdout import ReaderLeft, write_all
 from collector.model.labels import Labels
 from collector.output.base import Data, Formatter
@@ -17,7 +16,7 @@ from collector.output.jsonl import JsonLines
 from collector.output.text import Text
 from collector.output.vendor import VendorConsole
 
-_OPTIONS: list[Callable[[Command], Command]] = [
+_options = stacked(
     click.option(
         "--format",
         "format_",
@@ -41,7 +40,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         help="By default, colour is on at a terminal unless NO_COLOR is set.",
     ),
     labels_option,
-]
+)
 
 
 def output_options(command: Command) -> Command:
@@ -64,10 +63,7 @@ def output_options(command: Command) -> Command:
         formatter.needs_data = format_ == "vendor" or data != "none"
         return command(*args, formatter=formatter, **kwargs)
 
-    decorated: Command = with_formatter
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(with_formatter)
 
 
 def wants_colour() -> bool:
@@ -81,7 +77,7 @@ def write(data: bytes) -> None:
     try:
         write_all(sys.stdout.fileno(), data)
     except ReaderLeft:
-        _reader_left()
+        raise click.exceptions.Exit(0) from None
 
 
 def exit_if_reader_left() -> None:
@@ -89,8 +85,4 @@ def exit_if_reader_left() -> None:
     poller = select.poll()
     poller.register(sys.stdout, 0)
     if any(events & select.POLLERR for _, events in poller.poll(0)):
-        _reader_left()
-
-
-def _reader_left() -> NoReturn:
-    raise click.exceptions.Exit(0)
+        raise click.exceptions.Exit(0)

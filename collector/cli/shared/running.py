@@ -26,7 +26,7 @@ def run_job(words: Sequence[str], flags: list[str], keep: Path | None, quiet: bo
     if not shutil.which(words[0]):
         raise AscdumpError(f"cannot run '{words[0]}': it is no program, or may not be run; check the command")
     if "--tap" in flags and (fault := libraries.why_no_tap()):
-        raise AscdumpError("; ".join(fault))
+        raise AscdumpError(fault)
     with ExitStack() as stack:
         try:
             own = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascdump-", ignore_cleanup_errors=True)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from collector.cli.shared.options import Command, broker_options, filter_options, labels_option
+from collector.cli.shared.options import Command, Decorator, broker_options, filter_options, labels_option, stacked
 from collector.cli.shared.progress import show_progress
 from collector.cli.shared.report import format_option, tell
 from collector.model.filters import Filter
@@ -41,7 +41,11 @@ def storage_options(command: Command) -> Command:
     )(broker_options(with_storage))
 
 
-def question_options(*, data: bool | Callable[[Labels], bool]) -> Callable[[Command], Command]:
+#: For a question that takes its sources in a way of its own.
+answer_options = stacked(filter_options, storage_options, labels_option, format_option)
+
+
+def question_options(*, data: bool | Callable[[Labels], bool]) -> Decorator:
     """Gives the command `selection`, `labels` and `output_format`. `data` says whether it needs tensors' bytes."""
 
     def decorate(command: Command) -> Command:
@@ -55,6 +59,6 @@ def question_options(*, data: bool | Callable[[Labels], bool]) -> Callable[[Comm
             "a stored run, as run:NAME or run:latest. With none, every stored run is read."
         )
         sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-        return sources(filter_options(storage_options(labels_option(format_option(with_selection)))))
+        return sources(answer_options(with_selection))
 
     return decorate

@@ -9,7 +9,7 @@ from typing import Any
 from collector.common.text import escape
 from collector.model.runs import name_ranks
 
-_MOST_WARNINGS, _LONGEST_QUOTE = 4, 200
+_MOST_WARNINGS, LONGEST_QUOTE = 4, 200
 
 #: Lines, some with a colour.
 Report = Iterable[str | tuple[str, str]]
@@ -50,7 +50,7 @@ def told(**numbers: int | None) -> list[str]:
 
 
 def shortened(text: str) -> str:
-    line = text.partition("\n")[0][:_LONGEST_QUOTE]
+    line = text.partition("\n")[0][:LONGEST_QUOTE]
     return line if line == text else f"{line} ..."
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 
 from collector.analysis.where import NUMBER, Group, Sighting, WhereResult, findings, words_of
 from collector.model.cores import NOBODY, counted, name_and_count
-from collector.output.reports.parts import Report, ago, warnings
+from collector.output.reports.parts import LONGEST_QUOTE, Report, ago, warnings
 
-_MOST_NAMED, _LONGEST_QUOTE = 8, 200
+_MOST_NAMED = 8
 _VERBS = {"printf": "printed", "assert": "failed", "tensor": "dumped", "timestamp": "stamped", "meta": "reported"}
 
 
@@ -35,7 +35,7 @@ def last_seen(result: WhereResult) -> Report:
         yield f"Never seen: {blocks}.", "yellow"
     for sighting in result["unnamed"]:
         whose = ", which may be the host's" * (sighting["kind"] == "printf")
-        yield f"The last record that names no core{whose}: `{sighting['text'][:_LONGEST_QUOTE]}`"
+        yield f"The last record that names no core{whose}: `{sighting['text'][:LONGEST_QUOTE]}`"
 
 
 def oddities(result: WhereResult, usual: WhereResult) -> Iterator[str]:

@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from collector.common.backports import timeout_at
+from collector.common.errors import AscdumpError
 from collector.injob import protocol
 from collector.injob.protocol import IN_MEMORY, MAX_BODY, MAX_HEADER, PREFIX, Refused
 from collector.sources.files import FileView
@@ -42,7 +43,10 @@ class Data(Struct):
     device: Annotated[int, Meta(ge=0, le=protocol.MAX_DEVICE)] | None = None
 
     def __post_init__(self) -> None:
-        protocol.check_run(self.run)
+        try:
+            protocol.check_run(self.run)
+        except AscdumpError as error:
+            raise ValueError(str(error)) from None
 
 
 class WholeWorkspace(Data, tag="workspace"):

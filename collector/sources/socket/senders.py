@@ -210,8 +210,7 @@ class Senders:
     async def _commit(self, waits: bool) -> None:
         intake = self._intakes[waits]
         if waits:
-            await intake.commit_or_wait()
-            await intake.commit_or_wait()  # the first call begins the commit, and this one sees it end
+            await intake.flush()
         else:
             await intake.commit_or_shed(self._cores_of)
 

@@ -29,9 +29,9 @@ _TICK_S = 0.5
 
 
 class SocketSource:
-    behind_since = math.inf  # what it has not committed, it has not acknowledged
-
     """It listens from the moment it is made, so that a path that cannot be used stops the daemon's start."""
+
+    behind_since = math.inf  # what it has not committed, it has not acknowledged
 
     def __init__(self, name: str, path: Path, store: Store, mode: int) -> None:
         self.name = name

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import cast
 
-from collector.model.records import CoreType, Record, loss, with_stand_ins
+from collector.model.records import OVERFLOWED, CoreType, Record, loss, with_stand_ins
 from collector.tensors.dtypes import BY_NAME
 from collector.wire.bodies import POSITIONS
 from collector.wire.console import markers
@@ -15,7 +15,7 @@ from collector.wire.console.tiles import Tile
 from collector.wire.console.values import OpenValues
 from collector.wire.limits import MAX_BLOCKS, Malformed
 
-_SLOT_OVERHEAD, _THREAD_SLOT, _OVERFLOWED = 48, 2048, "7"
+_SLOT_OVERHEAD, _THREAD_SLOT = 48, 2048
 _TILE_POSITIONS = {"Vec": "UB", "Mat": "L1", "Left": "L0A", "Right": "L0B", "Acc": "L0C", "Bias": "BIAS"}
 _LOGGED = re.compile(
     r"(?:PrintInfo: |DumpTensor: (?!desc=))(.*\n?)|((?:\[AI[CV] Block \d+\] )?DumpTensor: .*\n?|descId .*\n?)"
@@ -149,7 +149,7 @@ def _on_head(process: Process, op: _Field, label: str, number: str, rest: str) -
             "flag": sizes.get("rsv", 0),
         }
     process.add(with_stand_ins(meta))
-    if about.get("rsv") == _OVERFLOWED:
+    if sizes.get("rsv") == OVERFLOWED:
         process.add(owner | loss("overflow", DROPPED))
 
 
