@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import collector
 import hatch_build
 from tests.support.broker import Mosquitto, PlainSubscriber
 from tests.support.daemon import Daemon
-from tests.support.processes import ASCDUMP, Process
+from tests.support.processes import ASCDUMP, ROOT, Process
 
 hatch_build.build_in_place()  # before anything loads what it builds
 
@@ -25,7 +24,7 @@ settings.register_profile(
 settings.load_profile("steady")
 # Hypothesis also draws constants from the project's modules that are loaded. With all of them loaded from the start,
 # examples do not depend on test order.
-for module in pkgutil.walk_packages(collector.__path__, "collector."):
+for module in pkgutil.walk_packages([str(ROOT / "collector")], "collector."):
     if module.name != "collector.__main__":
         importlib.import_module(module.name)
 
@@ -116,3 +115,18 @@ def start_daemon(scratch, cleanup):
 def plain_subscriber(cleanup):
     """`plain_subscriber(broker, topic="ascdump/#")` returns once it is subscribed."""
     return lambda broker, *args, **options: cleanup.enter_context(PlainSubscriber(broker.port, *args, **options))
+
+
+@pytest.fixture
+def receiver(scratch, cleanup):
+    from tests.support.receiving import Receiver  # it loads what is built above
+
+    return cleanup.enter_context(Receiver(scratch))
+
+
+@pytest.fixture
+def collector(scratch, cleanup):
+    """`collector(url, host=..., limits=...)`. Another of the same host is a restart."""
+    from tests.support.publishing import Collector
+
+    return lambda *args, **options: cleanup.enter_context(Collector(scratch, *args, **options))

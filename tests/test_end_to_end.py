@@ -9,7 +9,7 @@ import pytest
 
 from collector.sim import tlv
 from tests.support import ring_writer
-from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons
+from tests.support.decoding import STREAM_NAME, assert_same, from_kernel, reasons, with_bytes
 from tests.support.processes import wait_until
 from tests.support.workloads import simulate
 
@@ -123,10 +123,7 @@ def test_108_rings_and_a_simt_ring_over_100_laps_with_the_broker_down(
     broker.start()
     tail = start_ascdump("tail", "--broker", broker.url, "--from-start", "--format", "jsonl", "--data", "hex")
     tail.wait_for(lambda: len(tail.records()) >= sum(map(len, expected.values())))
-    for record in tail.records():
-        if "data_hex" in record:
-            record["data"] = bytes.fromhex(record["data_hex"])
-    cores = by_core(tail.records())
+    cores = by_core(with_bytes(tail.records()))
     for core, wanted in expected.items():
         assert_same(cores[core], wanted)
         assert len(cores[core]) == len(wanted)

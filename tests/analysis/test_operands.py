@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from collector.tensors.layouts import Layout
 from tests.support.containers import operand, operator_dump
+from tests.support.samples import as_nz
 
 UNDEFINED, FLOAT32, INT32 = 0, 1, 7
 NC1HWC0, NZ, UNHEARD_OF = 3, 29, 77
@@ -15,7 +15,7 @@ MATRIX = np.arange(20 * 24, dtype=np.float32).reshape(20, 24)
 
 
 def write(name="dump", indices=INDICES, dtype=UNDEFINED, layout=NZ):
-    stored = Layout("NZ", MATRIX.shape, 16).to_stored(MATRIX)
+    stored = as_nz(MATRIX)
     inputs = [operand(bytes(8)), operand(indices.tobytes(), dtype, shape=[4])]
     outputs = [operand(stored.tobytes(), FLOAT32, layout, [2, 2, 16, 16], MATRIX.shape)]
     Path(name).write_bytes(operator_dump(inputs=inputs, outputs=outputs, failure="out of range\nat pc 0x40"))

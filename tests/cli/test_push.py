@@ -16,7 +16,8 @@ from collector.sim.runtime import poll
 from tests.support.containers import LinearWorkspace, linear_printf, linear_tensor
 from tests.support.decoding import assert_same, from_kernel, missing, reasons
 from tests.support.processes import ascdump
-from tests.support.receiving import Receiver, fill_disk
+from tests.support.receiving import fill_disk
+from tests.support.samples import snapshot
 
 
 @pytest.fixture
@@ -43,11 +44,6 @@ def deliver(scratch, broker, start_daemon, start_ascdump):
     return deliver
 
 
-@pytest.fixture
-def receiver(scratch, cleanup):
-    return cleanup.enter_context(Receiver(scratch))
-
-
 def content(records):
     return [{key: value for key, value in r.items() if key not in ("run", "seq", "time_us")} for r in records]
 
@@ -72,13 +68,6 @@ def as_json(fields, **more):
         | more
         | ({"data_hex": fields["data"].hex()} if "data" in fields else {})
     )
-
-
-def snapshot(*texts):
-    workspace = Workspace(bytearray(1024), 1)
-    for text in texts:
-        workspace.rings[0].try_write(tlv.printf(text, head=None))
-    return bytes(workspace.memory)
 
 
 def save(folder, snapshots):

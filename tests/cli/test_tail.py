@@ -15,8 +15,8 @@ from tests.support.publishing import Collector, numbered, printf, tensor
 
 
 @pytest.fixture
-def daemon(broker, scratch, cleanup):
-    return cleanup.enter_context(Collector(scratch, broker.url)).wait_connected()
+def daemon(broker, collector):
+    return collector(broker.url).wait_connected()
 
 
 @pytest.fixture

@@ -7,13 +7,12 @@ import mmap
 import random
 import threading
 import time
-from collections import defaultdict
 from itertools import count
 
 from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
-from tests.support.decoding import assert_same
+from tests.support.decoding import assert_same, grouped, with_bytes
 from tests.support.processes import PATIENCE_S, ascdump, wait_until
 
 CORES = 3
@@ -157,10 +156,7 @@ def assert_exactly_once(printed, written):
     """
     remarks = [record for record in printed if record["kind"] in ("loss", "notice")]
     assert all(remark["reason"] == "may_repeat" and "core_id" in remark for remark in remarks), remarks
-    by_core = defaultdict(list)
-    for record in printed:
-        data = {"data": bytes.fromhex(record["data_hex"])} if "data_hex" in record else {}
-        by_core[record["core_id"]].append(record | data)
+    by_core = grouped(with_bytes(printed), "core_id")
     assert sorted(by_core) == list(range(len(written)))
     for core, tlvs in enumerate(written):
         assert_same(by_core[core], tlv.expected_records(tlvs))

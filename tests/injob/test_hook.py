@@ -3,13 +3,12 @@
 import socket
 import subprocess
 import sys
-from itertools import groupby
 from textwrap import dedent
 
 import pytest
 
 from collector.injob.job import RANK_VARIABLES
-from tests.support.decoding import reasons
+from tests.support.decoding import grouped, reasons
 from tests.support.processes import ROOT
 from tests.support.receiving import Receiver
 from tests.support.standin import build_cann
@@ -66,13 +65,6 @@ def finish(job, stderr=""):
     assert stderr in job.stderr if stderr else not job.stderr
 
 
-def by_core(records):
-    def core(record):
-        return record["device"], record["core_type"], record["core_id"]
-
-    return {key: list(group) for key, group in groupby(sorted(records, key=core), core)}
-
-
 def test_it_imports_only_the_standard_library():
     code = "import sys; old = {*sys.modules}; import collector.hook; print(*{*sys.modules} - old)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
@@ -96,7 +88,7 @@ def test_several_devices_deliver_every_record_once_over_many_laps(receiver, star
         RANK=5,
     )
     finish(job)
-    cores = by_core(receiver.records)  # with no wait: the job has flushed
+    cores = grouped(receiver.records, "device", "core_type", "core_id")  # with no wait: the job has flushed
     assert len(cores) == 12
     for (device, *_), records in cores.items():
         wanted = [(line, f"{device} {line}" + "." * (line * 7 % 40)) for line in range(300)]
@@ -146,7 +138,7 @@ def test_overflow_is_counted_exactly_and_in_its_place(absent, start_job, cleanup
     go_on(job)
     finish(job, "queued until")
     assert set(reasons(receiver.records)) == {"overflow"}
-    cores = by_core(receiver.records)
+    cores = grouped(receiver.records, "device", "core_type", "core_id")
     assert len(cores) == 2
     for records in cores.values():
         line = 0
@@ -222,7 +214,8 @@ def test_rings_are_emptied_while_the_job_holds_the_gil(receiver, start_job):
         assert device.simt.r == device.simt.w
     """)
     finish(job)
-    assert [[it["text"] for it in core] for core in by_core(receiver.records).values()] == [[*map(str, range(31))]] * 2
+    cores = grouped(receiver.records, "device", "core_type", "core_id")
+    assert [[it["text"] for it in core] for core in cores.values()] == [[*map(str, range(31))]] * 2
 
 
 def test_a_missing_daemon_neither_blocks_nor_breaks_the_job(start_job):

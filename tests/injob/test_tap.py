@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from textwrap import dedent
 
 import click
@@ -15,14 +14,14 @@ import pytest
 
 import hatch_build
 from collector.cli.collect.exec import command as exec_command
-from collector.common.errors import AscdumpError
+from collector.common.errors import AscdumpError, stop
 from collector.injob import libraries
 from collector.injob.job import RANK_VARIABLES
 from collector.model.records import with_origin
 from collector.sim import tlv
 from collector.sim.ring import Workspace
-from collector.sources.offline import FileReader, list_inputs, stop
-from tests.support.decoding import assert_same, reasons
+from collector.sources.offline import FileReader, list_inputs
+from tests.support.decoding import assert_same, grouped, reasons
 from tests.support.processes import ROOT, ascdump, needs
 from tests.support.receiving import Receiver
 from tests.support.standin import build_cann
@@ -61,13 +60,6 @@ def decoded(folder):
 
 def texts(records):
     return [record.get("reason", record["text"]) for record in records]
-
-
-def by(records, *fields):
-    groups = defaultdict(list)
-    for record in records:
-        groups[tuple(record.get(field) for field in fields)].append(record)
-    return groups
 
 
 def test_a_job_under_exec_reaches_decode_and_the_daemon_alike(cann, dumps, broker, start_daemon, start_ascdump):
@@ -197,8 +189,8 @@ def test_rings_that_are_initialised_again_begin_a_run_even_with_the_same_output(
             poll(device)
             {again}
     """)
-    runs = by(decoded(dumps), "run")
-    assert [run.partition("#")[2] for (run,) in runs] == ["", "2", "3"]
+    runs = grouped(decoded(dumps), "run")
+    assert [run.partition("#")[2] for run in runs] == ["", "2", "3"]
     assert list(map(texts, runs.values())) == [["line"] * 3, ["reset", *["line"] * 3], ["reset", *["line"] * 3]]
     assert {record["n"] for run in runs.values() for record in run} == {0}
 
@@ -213,7 +205,7 @@ def test_a_core_that_is_new_after_a_reset_belongs_to_the_new_run(run_job, dumps)
             device.initialise()
     """,
     )
-    assert list(map(texts, by(decoded(dumps), "run").values())) == [["1"], ["reset", "0"], ["reset", "2"]]
+    assert list(map(texts, grouped(decoded(dumps), "run").values())) == [["1"], ["reset", "0"], ["reset", "2"]]
 
 
 def test_devices_are_told_apart_by_a_driver_that_does_not_name_them(run_job, dumps, tmp_path):
@@ -223,7 +215,7 @@ def test_devices_are_told_apart_by_a_driver_that_does_not_name_them(run_job, dum
             poll(device)
     """
     run_job(code, LD_LIBRARY_PATH=build_cann(tmp_path, "-DNO_ATTRIBUTES"))
-    assert {key: texts(its) for key, its in by(decoded(dumps), "device").items()} == {(0,): ["6"] * 4, (1,): ["4"] * 4}
+    assert {key: texts(its) for key, its in grouped(decoded(dumps), "device").items()} == {0: ["6"] * 4, 1: ["4"] * 4}
 
 
 def test_a_forked_worker_has_its_own_run_and_a_kill_or_the_gil_costs_nothing(run_job, dumps):
@@ -239,7 +231,7 @@ def test_a_forked_worker_has_its_own_run_and_a_kill_or_the_gil_costs_nothing(run
         os.kill(os.getpid(), 9)
     """
     run_job(code, status=-signal.SIGKILL)
-    assert sorted(map(texts, by(decoded(dumps), "run").values())) == [["child"], ["parent"]]
+    assert sorted(map(texts, grouped(decoded(dumps), "run").values())) == [["child"], ["parent"]]
 
 
 def test_a_warp_that_hangs_is_told_and_its_polls_write_nothing(run_job, dumps):
@@ -277,9 +269,9 @@ def test_polls_that_the_tap_did_not_see_are_a_counted_loss(run_job, dumps, lines
                 device.print(text), device.print_simt(text)
                 poll(device)
     """)
-    cores = by(decoded(dumps), "core_type")
+    cores = grouped(decoded(dumps), "core_type")
     assert list(map(texts, cores.values())) == [["a", "a", "overrun", "c", "c"]] * 2
-    assert (cores["aiv",][2]["count"], cores["simt",][2]["count"]) == (lines + (lines == 10), lines)  # and the wrap
+    assert (cores["aiv"][2]["count"], cores["simt"][2]["count"]) == (lines + (lines == 10), lines)  # and the wrap
 
 
 FILLING = """
@@ -412,11 +404,11 @@ def test_behind_another_library_that_wraps_the_same_calls(run_job, dumps, tmp_pa
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
 def test_a_job_may_unload_cann_and_load_it_again(cann, dumps, mode):
     code = f"""
-        import _ctypes, ctypes, pathlib
+        import ctypes, pathlib
         for other in ("ssl", "sqlite3"):
             cann = ctypes.CDLL("libascend_dump.so", ctypes.{mode})
             cann.upload((ctypes.c_uint64 * 4)())
-            _ctypes.dlclose(cann._handle)
+            ctypes.CDLL("libdl.so.2").dlclose(ctypes.c_void_p(cann._handle))
             assert "libruntime" not in pathlib.Path("/proc/self/maps").read_text()
             __import__(other)  # into the addresses that are now free
     """
@@ -439,5 +431,5 @@ def test_push_keeps_devices_apart_and_sends_only_what_a_file_has_gained(scratch,
         for device, path in files.items():
             path.write_bytes(b"".join(entries(polls, device)))
         assert ascdump("push", "--to", receiver.address, *files.values()).returncode == 0
-    got = {key: texts(records) for key, records in by(receiver.records, "run", "device").items()}
+    got = {key: texts(records) for key, records in grouped(receiver.records, "run", "device").items()}
     assert got == {("push", 1): ["a", "b", "c"], ("push", 4): ["a", "b", "c"]}

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.support.publishing import Collector, Reading
-
-
-@pytest.fixture
-def collector(scratch, cleanup):
-    """`collector(url, host=..., limits=...)`. Another of the same host is a restart."""
-    return lambda *args, **options: cleanup.enter_context(Collector(scratch, *args, **options))
+from tests.support.publishing import Reading
 
 
 @pytest.fixture

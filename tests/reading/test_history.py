@@ -34,8 +34,8 @@ def holding(nan=0, inf=0, **fields):
 
 
 @pytest.fixture
-def daemon(scratch, broker, cleanup):
-    return cleanup.enter_context(Collector(scratch, broker.url)).wait_connected()
+def daemon(broker, collector):
+    return collector(broker.url).wait_connected()
 
 
 @pytest.fixture(params=["broker", "state-dir"])
@@ -150,7 +150,7 @@ def test_a_long_index_comes_in_pieces_and_forgets_what_is_long_gone(cli, start_b
     delivery = daemon.store.delivery("test")
     for number in range(1100):
         delivery.add({"run": f"job-{number}"}, numbered([0]))
-    daemon._call(daemon.store.commit(delivery))
+    daemon.call(daemon.store.commit(delivery))
     daemon.wait_sent()
     jobs = cli.json("runs", "--broker", broker.url)["jobs"]
     assert [job["job"] for job in jobs] == [f"node/main/test/job-{number}" for number in range(1100)]

@@ -1,12 +1,10 @@
 """An answer from the broker says when the history that it rests on has a hole."""
 
-import pytest
-
 from collector.model.batch import Batch
 from collector.model.records import loss
 from collector.reading.holes import Holes
 from collector.settings.config import StoreLimits
-from tests.support.publishing import Collector, numbered, printf
+from tests.support.publishing import numbered, printf
 
 MINUTE = 60_000_000
 
@@ -38,11 +36,6 @@ def test_a_hole_goes_to_the_runs_before_it_and_just_after_it():
 def test_a_core_that_skips_has_lost_records_however_late_it_is_seen():
     history = None, ("other", 0, 0, 0), ("job", 0, 0, 5 * MINUTE), ("job", 3, 7, 5 * MINUTE), ("job", 3, 8, 6 * MINUTE)
     assert losses_of(*history) == [("other", None), ("job", 3)]
-
-
-@pytest.fixture
-def collector(scratch, cleanup):
-    return lambda *args, **options: cleanup.enter_context(Collector(scratch, *args, **options))
 
 
 def test_a_named_run_whose_start_is_gone(cli, broker, collector):

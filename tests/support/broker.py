@@ -2,11 +2,14 @@
 
 import getpass
 import threading
+from functools import cache
 
 import msgpack
 import paho.mqtt.client as paho
 
 from tests.support.processes import PATIENCE_S, Process, free_port, is_listening, needs
+
+_matches = cache(paho.topic_matches_sub)  # it builds a tree at each call
 
 
 class Mosquitto:
@@ -75,7 +78,7 @@ class PlainSubscriber:
     def payloads(self, leaf):
         """Those on `ascdump/<host>/<collector>/<leaf>`; `leaf` may have wildcards."""
         wanted = f"ascdump/+/+/{leaf}"
-        return [message.payload for message in self.received[:] if paho.topic_matches_sub(wanted, message.topic)]
+        return [message.payload for message in self.received[:] if _matches(wanted, message.topic)]
 
     def messages(self, leaf):
         return [msgpack.unpackb(payload) for payload in self.payloads(leaf)]

@@ -1,5 +1,7 @@
 """Runs decoders over bytes in memory, and compares what they yield with what a kernel wrote."""
 
+from collections import defaultdict
+
 from collector.sources.checkpoint import Checkpoints
 from collector.wire import AnyDecoder, BytesView, Ending, detect
 
@@ -42,6 +44,24 @@ def reasons(records, kind="loss"):
     return [record["reason"] for record in records if record["kind"] == kind]
 
 
+def texts(records):
+    return [record["text"] for record in records if record["kind"] == "printf"]
+
+
+def grouped(records, *fields):
+    """By one field's value, or by a tuple of several."""
+    groups = defaultdict(list)
+    for record in records:
+        key = tuple(map(record.get, fields))
+        groups[key if len(key) > 1 else key[0]].append(record)
+    return groups
+
+
+def with_bytes(printed):
+    """Records from `--format jsonl --data hex`, with their tensors' `data`."""
+    return [it | {"data": bytes.fromhex(it["data_hex"])} if "data_hex" in it else it for it in printed]
+
+
 def agrees(expected, record):
     return all(record.get(field) == value for field, value in expected.items())
 
@@ -52,6 +72,12 @@ def assert_same(records, expected):
     trimmed = [{field: record.get(field) for field in want} for record, want in zip(records, expected, strict=False)]
     assert trimmed == expected
     assert len(records) == len(expected)
+
+
+def assert_just(records, expected):
+    """The same, and there is no loss or notice."""
+    assert_same(records, expected)
+    assert records == from_kernel(records)
 
 
 def missing(records, expected):

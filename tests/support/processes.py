@@ -22,11 +22,13 @@ PATIENCE_S = 60
 
 def wait_until(condition, what=None, timeout=PATIENCE_S):
     """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    deadline, spent = time.monotonic() + timeout, time.thread_time()
     while not (value := condition()):
         if time.monotonic() > deadline:
             pytest.fail(f"waited {timeout} s for {what or condition}")
-        time.sleep(0.02)
+        # A costly condition must leave the CPU to what it waits for.
+        time.sleep(min(max(0.02, 3 * (time.thread_time() - spent)), 1))
+        spent = time.thread_time()
     return value
 
 

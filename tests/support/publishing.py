@@ -1,9 +1,6 @@
 """Both ends of MQTT in the test's own process: the real store and publisher, and the real subscriber."""
 
-import asyncio
-import threading
 import time
-from contextlib import suppress
 
 from collector.model.messages import TOPICS
 from collector.mqtt.publish.publisher import Publisher
@@ -12,6 +9,7 @@ from collector.reading.broker import events
 from collector.settings.config import Broker
 from collector.store import Store
 from tests.support.processes import PATIENCE_S, wait_until
+from tests.support.threaded import Threaded
 
 
 def printf(text, core_id=0, **fields):
@@ -27,32 +25,15 @@ def tensor(data, desc=7, core_id=0, n=0, **fields):
     return {"kind": "tensor", **where, "desc": desc, "dtype": "uint8", "count": len(data), "data": data, **fields}
 
 
-class Collector:
+class Collector(Threaded):
     """A daemon without sources, on a thread. Leaving the context is a crash, unless `stop` came first."""
 
     def __init__(self, folder, broker, host="node", limits=None, cores=dict):
         self.store = Store(folder / host, host, "main", limits)
         self._broker, self._cores = _settings(broker), cores
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-
-    def __enter__(self):
-        self._thread.start()
-        self._call(self._start())
-        return self
-
-    def __exit__(self, *_):
-        if self._thread.is_alive():
-            try:
-                self._call(self._cancel())
-            finally:
-                self._loop.call_soon_threadsafe(self._loop.stop)
-                self._thread.join()
-                self.store.__exit__()
-                self._loop.close()
 
     def stop(self):
-        self._call(self.publisher.say_goodbye())
+        self.call(self.publisher.say_goodbye())
         self.__exit__()
 
     def commit(self, *record_lists, **origin):
@@ -60,11 +41,11 @@ class Collector:
         for records in record_lists:
             delivery = self.store.delivery("test")
             delivery.add({"run": "job", **origin}, records)
-            self._call(self.store.commit(delivery))
+            self.call(self.store.commit(delivery))
         return self
 
     def upkeep(self):
-        self._call(self.store.upkeep())
+        self.call(self.store.upkeep())
 
     def wait_connected(self):
         wait_until(lambda: self.publisher.address, "the publisher to connect")
@@ -74,17 +55,9 @@ class Collector:
         wait_until(lambda: not any(map(self.store.unsent, TOPICS)), "the outbox to empty")
         return self
 
-    def _call(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE_S)
-
-    async def _start(self):
+    async def _run(self):
         self.publisher = Publisher(self.store, self._broker, self._cores, ())
-        self._running = asyncio.create_task(self.publisher.run())
-
-    async def _cancel(self):
-        self._running.cancel()
-        with suppress(asyncio.CancelledError):
-            await self._running
+        await self.publisher.run()
 
 
 class Reading:

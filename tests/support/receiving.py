@@ -1,16 +1,17 @@
 """The socket source and a real store on a thread, with no broker."""
 
-import asyncio
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 
 from collector.injob.protocol import Connection
 from collector.sources.socket import SocketSource
 from collector.store import Store
-from tests.support.processes import PATIENCE_S, wait_until
+from tests.support.decoding import texts
+from tests.support.processes import wait_until
+from tests.support.threaded import Threaded
 
 
-class Receiver:
+class Receiver(Threaded):
     """A context manager. Entering it again is a restart on the same store; `records` goes on growing."""
 
     def __init__(self, folder, limits=None, mode=0o660):
@@ -19,27 +20,12 @@ class Receiver:
         #: All that were committed, with their origins and without tensor bytes.
         self.records = []
         self._limits, self._mode = limits, mode
-        self._thread = None
 
     def __enter__(self):
         self.store = Store(self.state_dir, "node", "main", self._limits)
         self.store.listeners.append(self._on_commit)
         self.source = SocketSource("socket", self.path, self.store, self._mode)
-        self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(self.source.run())
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        if self._thread and self._thread.is_alive():
-            try:
-                asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result(PATIENCE_S)
-            finally:
-                self._loop.call_soon_threadsafe(self._loop.stop)
-                self._thread.join()
-                self.store.__exit__()
-                self._loop.close()
+        return super().__enter__()
 
     def restart(self):
         self.__exit__()
@@ -49,16 +35,14 @@ class Receiver:
         return closing(Sender(self.path, sender, wait))
 
     def texts(self):
-        return [record["text"] for record in self.records if record["kind"] == "printf"]
+        return texts(self.records)
 
     def wait_for(self, count):
         wait_until(lambda: len(self.records) >= count, f"{count} records")
         return self.records
 
-    async def _stop(self):
-        self._task.cancel()
-        with suppress(asyncio.CancelledError):
-            await self._task
+    async def _run(self):
+        await self.source.run()
 
     def _on_commit(self, delivery, _):
         self.records += [batch.origin | record for batch in delivery.batches for record in batch.records]

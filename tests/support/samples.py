@@ -5,6 +5,8 @@ import struct
 from itertools import accumulate, islice
 from typing import NamedTuple
 
+import numpy as np
+
 from collector.sim import tlv
 from collector.sim.ring import HEAD_SIZE, SimtRing, Workspace
 from collector.sim.runtime import record_stream
@@ -130,3 +132,17 @@ SAMPLES = {
     "operator-dump": _operator_dump(),
     "vf": _vf(),
 }
+
+
+def snapshot(*texts):
+    """A workspace of one ring, in which these are printed."""
+    workspace = Workspace(bytearray(1024), 1)
+    for text in texts:
+        assert workspace.rings[0].try_write(tlv.printf(text, head=None))
+    return bytes(workspace.memory)
+
+
+def as_nz(matrix):
+    """Stored in fractals of 16 x 16, and padded with zeros."""
+    padded = np.pad(matrix, [(0, -size % 16) for size in matrix.shape])
+    return np.ascontiguousarray(padded.reshape(len(padded), -1, 16).swapaxes(0, 1))

@@ -7,11 +7,11 @@ import pytest
 
 from collector.model.labels import Labels, TensorLabel
 from collector.tensors.dtypes import BY_NAME
-from collector.tensors.layouts import Layout
 from collector.tensors.stats import add_stats
 from collector.web.feed import to_json
 from collector.web.picture import Picture, Viewport, as_npy
 from tests.support.publishing import tensor
+from tests.support.samples import as_nz
 
 
 def array(values):
@@ -24,7 +24,7 @@ def picture(record, label, *window):
 
 def test_a_label_gives_the_layout_and_a_wrong_one_gives_a_warning():
     logical = np.arange(30 * 40, dtype=np.float16).reshape(30, 40)
-    record, label = array(Layout("NZ", (30, 40), 16).to_stored(logical)), TensorLabel(layout="NZ", shape=(30, 40))
+    record, label = array(as_nz(logical)), TensorLabel(layout="NZ", shape=(30, 40))
     shown = picture(record, label)
     assert (shown["layout"], shown["axes"], shown["grid"]["values"]) == ("NZ", ["r", "c"], logical.ravel().tolist())
     assert np.array_equal(np.load(io.BytesIO(as_npy(record, label))), logical)
@@ -32,7 +32,7 @@ def test_a_label_gives_the_layout_and_a_wrong_one_gives_a_warning():
 
 
 def test_the_figures_beside_a_picture_leave_out_padding():
-    stored = Layout("NZ", (30, 40), 16).to_stored(np.full((30, 40), 2, np.float16))
+    stored = as_nz(np.full((30, 40), 2, np.float16))
     add_stats([record := array(np.where(stored == 2, stored, np.float16("nan")))])
     shown = picture(record, TensorLabel(layout="NZ", shape=(30, 40)))
     assert shown["stats"] == {"min": 2, "max": 2, "mean": 2, "nan": 0, "inf": 0, "zero": 0}

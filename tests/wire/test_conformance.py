@@ -2,35 +2,45 @@
 
 import importlib.util
 import json
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 import collector
+from collector.cli import main
 from collector.wire import Ending
 from tests.support.decoding import decode, decode_growing, from_kernel, reasons
 from tests.support.processes import ASCDUMP
 
 
 @pytest.fixture
-def script(shared):
-    return shared / "tools" / "conformance.py"
+def conformance(shared):
+    spec = importlib.util.spec_from_file_location("conformance", shared / "tools" / "conformance.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("pattern", ["stream-job-*", "stream-[!j]*", "[!s]*"])
-def test_every_case_passes(script, pattern):
-    command = [sys.executable, script, "--command", shlex.quote(str(ASCDUMP)), pattern]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize(("folder", "least"), [("conformance", 45), ("hard-streams", 8)])
+def test_every_case_passes(shared, conformance, monkeypatch, capfd, folder, least):
+    def run_here(words, **_):
+        """Starting Python would take most of each case's time."""
+        monkeypatch.setattr(sys, "argv", words)
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return subprocess.CompletedProcess(words, exit_.value.code or 0, *capfd.readouterr())
+
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    monkeypatch.setattr(subprocess, "run", run_here)
+    faults = {
+        it.parent.name: conformance.run_case(["ascdump"], it.parent) for it in shared.glob(f"{folder}/*/case.json")
+    }
+    assert len(faults) >= least
+    assert faults == dict.fromkeys(faults)
 
 
-def test_the_hard_streams_pass(shared, script):
-    command = [sys.executable, script, "--command", shlex.quote(str(ASCDUMP)), "--cases", shared / "hard-streams"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert "8 passed" in done.stdout, done.stdout + done.stderr
+def test_the_installed_command_passes_too(shared, conformance):
+    assert conformance.run_case([ASCDUMP], shared / "conformance" / "stream-two-processes") is None
 
 
 def cases(shared, pattern):
@@ -39,9 +49,7 @@ def cases(shared, pattern):
     return sorted(found.items())
 
 
-def test_a_folder_of_captures_reads_as_its_files_do(shared, script):
-    spec = importlib.util.spec_from_file_location("conformance", script)
-    spec.loader.exec_module(conformance := importlib.util.module_from_spec(spec))
+def test_a_folder_of_captures_reads_as_its_files_do(shared, conformance):
     for folder, case in cases(shared, "*"):
         records = [record | {"data_hex": record.get("data", b"").hex()} for record in collector.read(folder)]
         expected = conformance.read_lines((folder / "expected.jsonl").read_text("utf-8"))

@@ -12,7 +12,7 @@ from tests.support.containers import (
     linear_tensor,
     linear_timestamp,
 )
-from tests.support.decoding import assert_same, decode, drain, from_kernel, reasons, restarted
+from tests.support.decoding import assert_just, assert_same, decode, drain, reasons, restarted
 
 KERNEL = [
     linear_printf("tile %lld of %s\n", -3, "归一化"),
@@ -31,11 +31,6 @@ def launched(indices, workspace=None):
         slot.write(*KERNEL)
         expected += slot.expected
     return workspace, expected
-
-
-def assert_just(records, expected):
-    assert_same(records, expected)
-    assert records == from_kernel(records)
 
 
 @pytest.mark.parametrize(("slots", "length"), [(75, 1024), (108, 1024), (75, 3072)])

@@ -4,17 +4,13 @@ import pytest
 from collector import read, to_array
 from collector.wire import BytesView, Ending, detect
 from tests.support.containers import LinearWorkspace, linear_printf, operand, operator_dump
-from tests.support.decoding import decode, drain, reasons
+from tests.support.decoding import decode, drain, reasons, texts
 
 
 def workspace(text):
     linear = LinearWorkspace()
     linear.launch(3).write(linear_printf(text))
     return bytes(linear.memory)
-
-
-def texts(records):
-    return [record["text"] for record in records if record["kind"] == "printf"]
 
 
 def test_each_operand_is_a_tensor_with_its_type_shape_and_layout():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from collector.analysis.diff import Diff
+from collector.analysis.diff_tiles import TiledDiff
 from collector.model.filters import Filter
 from collector.model.labels import Labels
 from collector.reading.reader import Files
@@ -299,12 +299,12 @@ def test_arrays_in_memory_give_plain_data_that_names_each_tile(cli, matrix):
     write_run(
         "a", *([tlv.printf("go\n", block_idx=n), *(dump(it, block=n) for it in row)] for n, row in enumerate(tiles))
     )
-    with Diff(Labels(), Filter(), {"y": matrix}) as question:
+    with TiledDiff(Labels(), Filter(), {"y": matrix}) as question:
         for batch in Files([Path("a")]).by_run():
             question.add(batch)
         result = json.loads(json.dumps(question.result(), allow_nan=False))
         [wrong] = [tile for tile in result["descs"][0]["placement"]["tiles"] if tile["state"] == "wrong"]
-        values = question.tile_values(1, wrong["run"], wrong["core"], wrong["n"])
+        [(pair, *_)] = [question.look_at(tile) for tile, state in question.tiles(1) if state == "wrong"]
     assert (wrong["corner"], wrong["extent"], wrong["core"], wrong["n"]) == ([32, 0], [32, 48], "aiv 1", 1)
-    assert (values["shape"], values["b"][1]) == ([32, 48], matrix[32, 1])
-    assert values["difference"][:3] == pytest.approx([0, 2, 0])
+    assert np.array_equal(pair.b.values, matrix[32:64, :48])
+    assert (pair.a.values - pair.b.values)[0, :3] == pytest.approx([0, 2, 0])

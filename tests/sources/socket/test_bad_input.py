@@ -16,6 +16,7 @@ from collector.sim.runtime import record_stream
 from collector.sources.socket import frames, server
 from tests.support.processes import PATIENCE_S, wait_until
 from tests.support.receiving import fill_disk
+from tests.support.samples import snapshot
 
 HELLO = pack({"type": "hello", "sender": "bad"})
 FRAME = {"type": "workspace", "number": 1, "run": "bad"}
@@ -23,12 +24,6 @@ FRAME = {"type": "workspace", "number": 1, "run": "bad"}
 
 def frame(body, **fields):
     return pack(FRAME | fields, len(body)) + body
-
-
-def snapshot(text="fine"):
-    workspace = Workspace(bytearray(1024), 1)
-    workspace.rings[0].try_write(tlv.printf(text, head=None))
-    return bytes(workspace.memory)
 
 
 @pytest.fixture
@@ -53,7 +48,7 @@ def answers(sock):
 
 def assert_unharmed(receiver):
     with receiver.connect("good") as sender:
-        sender.push(snapshot())
+        sender.push(snapshot("fine"))
     assert [record["text"] for record in receiver.records] == ["fine"]
 
 
@@ -65,13 +60,13 @@ BAD = {
     "a huge header": (PREFIX.pack(b"ASCD", 1, 0xFFFF, 0), "too_large"),
     "a header that is not JSON": (PREFIX.pack(b"ASCD", 1, 3, 0) + b"\xff{[", "malformed"),
     "a deep header": (PREFIX.pack(b"ASCD", 1, 4005, 0) + b'{"x":' + b"[" * 4000, "malformed"),
-    "no hello": (frame(snapshot()), "malformed"),
+    "no hello": (frame(snapshot("fine")), "malformed"),
     "two hellos": (HELLO + HELLO, "malformed"),
     "an unknown type": (HELLO + frame(b"", type="other"), "malformed"),
-    "a negative device": (HELLO + frame(snapshot(), device=-1), "malformed"),
-    "a run with control characters": (HELLO + frame(snapshot(), run="a\x1b[2J"), "malformed"),
-    "a run that is no text": (HELLO + frame(snapshot(), run="\ud800"), "malformed"),
-    "a run with our own mark": (HELLO + frame(snapshot(), run="job#2"), "malformed"),
+    "a negative device": (HELLO + frame(snapshot("fine"), device=-1), "malformed"),
+    "a run with control characters": (HELLO + frame(snapshot("fine"), run="a\x1b[2J"), "malformed"),
+    "a run that is no text": (HELLO + frame(snapshot("fine"), run="\ud800"), "malformed"),
+    "a run with our own mark": (HELLO + frame(snapshot("fine"), run="job#2"), "malformed"),
     "an empty body": (HELLO + frame(b""), "unrecognised"),
     "a body of text": (HELLO + frame(b"a private note\n" * 100), "unrecognised"),
     "a stream file": (HELLO + frame(record_stream([tlv.printf("x")]).data), "unrecognised"),
@@ -124,7 +119,7 @@ def test_a_sender_has_one_connection_at_a_time(receiver):
         with pytest.raises(Refused, match="connected already") as refused:
             receiver.connect("same")
         assert refused.value.is_temporary
-        assert first.push(snapshot())["records"] == 1
+        assert first.push(snapshot("fine"))["records"] == 1
 
 
 def test_at_the_limit_the_longest_idle_connection_makes_way(receiver, monkeypatch):
@@ -132,8 +127,8 @@ def test_at_the_limit_the_longest_idle_connection_makes_way(receiver, monkeypatc
     with receiver.connect("oldest") as oldest, receiver.connect("newer") as newer:
         assert_unharmed(receiver)
         with pytest.raises(Refused, match="idle connection"):
-            oldest.push(snapshot())
-        assert newer.push(snapshot())["records"] == 1
+            oldest.push(snapshot("fine"))
+        assert newer.push(snapshot("fine"))["records"] == 1
 
 
 def test_at_the_limit_with_none_idle_a_newcomer_is_told_to_retry(receiver, dial, monkeypatch):
@@ -161,7 +156,7 @@ def test_a_full_disk_refuses_a_large_frame_for_now(receiver, monkeypatch):
 def test_a_sender_cannot_open_runs_without_end(receiver):
     with receiver.connect() as sender, pytest.raises(Refused, match="64 runs and devices"):
         for device in range(65):
-            sender.push(snapshot(), device=device)
+            sender.push(snapshot("fine"), device=device)
     assert len(receiver.records) == 64
 
 

@@ -10,6 +10,7 @@ from collector.sim.ring import Workspace
 from collector.sources.socket import frames, senders, server
 from tests.sources.socket.test_senders import say
 from tests.support.processes import ascdump, wait_until
+from tests.support.samples import snapshot
 
 
 @pytest.fixture
@@ -29,10 +30,6 @@ def as_user(monkeypatch):
 
     monkeypatch.setattr(frames.Peer, "__init__", make)
     return as_user
-
-
-def snapshot(*texts):
-    return say(Workspace(bytearray(1024), 1), *texts)
 
 
 def stall(sender, size):

@@ -6,9 +6,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from collector.sim import tlv
 from collector.sim.training import Training
-from collector.tensors.layouts import Layout
 from tests.support.pages import dump_of, save, say, serving
 from tests.support.processes import ASCDUMP, PATIENCE_S, Process, needs
+from tests.support.samples import as_nz
 
 _LABELS = """
 [tensors]
@@ -83,7 +83,7 @@ def _shapes(runs):
     tall[4136, 70] = tall[8000, 3] = np.nan
     large = dump_of(tall, 11), dump_of(np.zeros(1 << 21, np.uint8), 15)
     save(runs / "tall", 0, *(piece for it in large for piece in tlv.tensor_fragments(it, 1 << 14)))
-    stored = Layout("NZ", (30, 40), 16).to_stored(np.full((30, 40), 2, np.float16))
+    stored = as_nz(np.full((30, 40), 2, np.float16))
     mask = np.where(np.arange(16) < 8, 0, -np.inf).astype(np.float32)
     mixed = [dump_of(np.ones(16, dtype), 13, block_idx=5) for dtype in (np.float32, np.int16, np.float32)]
     padded = dump_of(np.where(stored == 2, stored, np.float16("nan")), 14)
