@@ -18,6 +18,7 @@ from collector.analysis.arrange import plain_number
 from collector.common.backports import TaskGroup
 from collector.common.errors import AscdumpError
 from collector.web import version1
+from collector.web.census import Census
 from collector.web.library import Library
 from collector.web.log import as_page
 from collector.web.overview import fleet_panel, run_panel
@@ -30,6 +31,8 @@ _FRAME_S = 0.2
 _PANELS_EVERY_S = 0.5
 _BEAT_S = 1.5
 _LONGEST_PAUSE_S = 2.0
+#: How long the first frame of version 1 waits for history, which its clients expect to have been read already.
+_HISTORY_PATIENCE_S = 5.0
 _SHARE = 0.05  # of the server's time that one browser may take
 _SAFE_INTEGER = (1 << 53) - 1
 
@@ -60,9 +63,9 @@ def _exact(value: object) -> object:
 
 
 class Feed:
-    def __init__(self, library: Library, socket: web.WebSocketResponse) -> None:
-        self._library, self._socket = library, socket
-        self._serial = 0
+    def __init__(self, library: Library, census: Census, socket: web.WebSocketResponse) -> None:
+        self._library, self._census, self._socket = library, census, socket
+        self._request = _Request(0, Query())
         self._drawn = asyncio.Event()
         self._drawn.set()
 
@@ -81,22 +84,23 @@ class Feed:
                     break
                 if showing:
                     showing.cancel()
-                self._serial, showing = request.serial, tasks.create_task(self._show(request))
+                self._request, showing = request, tasks.create_task(self._show(request))
             for task in filter(None, (beating, showing)):
                 task.cancel()
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(_BEAT_S)
-            await self._send({})
+            if self._request.version > 1:
+                await self._send({})
 
     async def _send(self, frame: dict[str, bytes]) -> None:
-        parts = {"serial": self._serial} | {name: msgspec.Raw(part) for name, part in frame.items()}
+        parts = {"serial": self._request.serial} | {name: msgspec.Raw(part) for name, part in frame.items()}
         with suppress(ConnectionError):
             await self._socket.send_str(msgspec.json.encode(parts).decode())
 
     async def _show(self, request: _Request) -> None:
-        frames = _Frames(self._library, request.query, request.version)
+        frames = _Frames(self._library, self._census, request.query, request.version)
         while True:
             await self._drawn.wait()
             if frame := await frames.next():
@@ -108,7 +112,8 @@ class Feed:
 class _Frames:
     """Those for one query."""
 
-    def __init__(self, library: Library, query: Query, version: int) -> None:
+    def __init__(self, library: Library, census: Census, query: Query, version: int) -> None:
+        self._census, self._patient_until = census, time.monotonic() + _HISTORY_PATIENCE_S
         self._library, self._query, self._version, self._errors = library, query, version, dict[str, str]()
         for key in ("core", "kind"):  # one that is wrong leaves the other in force
             try:
@@ -124,23 +129,29 @@ class _Frames:
 
     async def next(self) -> dict[str, bytes]:
         library, query = self._library, self._query
+        if self._version == 1 and not query.named:
+            query = replace(query, run=version1.newest_run(library))
         entry = library.find(query.named)
         scene = entry and await Scene.of(library, entry, query)
         if scene and self._version == 1:
-            scene = scene.or_newest_run()
+            scene = await version1.narrowed(scene)
         if (shown := (scene.recording.id, scene.run.id) if scene else None) != self._shown:
             self._shown, self._lines_to, self._panels_at = shown, None, 0
         frame = {}
         if time.monotonic() >= self._panels_at:
             began = time.thread_time()
-            panels: dict[str, object] = {"fleet": fleet_panel(library, query), "refused": self._errors}
+            fleet = fleet_panel(library, query)
+            panels: dict[str, object] = {"fleet": fleet, "refused": self._errors}
             panels["error"] = "; ".join(self._errors.values()) or None
             panels["run"] = run_panel(scene) if scene else None
             panels["opening"] = _opening(library.open(entry.job)) if entry and not scene else None
             if scene and query.tab in TABS:
                 panels[query.tab] = await TABS[query.tab](scene) or None
             if self._version == 1:
-                await version1.convert(panels, library, scene)
+                await version1.convert(panels, library, self._census, scene)
+                is_early = not self._sent and time.monotonic() < self._patient_until
+                if is_early and not fleet["caught_up"] and (fleet["connected"] or fleet["detail"] == "connecting"):
+                    return {}
             frame = {name: part for name, it in panels.items() if self._sent.get(name) != (part := to_json(it))}
             self._sent |= frame
             pause = min(max(_PANELS_EVERY_S, (time.thread_time() - began) / _SHARE), _LONGEST_PAUSE_S)

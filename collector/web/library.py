@@ -34,7 +34,7 @@ _RATE_OVER_S = 1.5
 _UNSEEN_S, _MOST_UNSEEN = 120.0, 3
 _SEEN_WITHIN_S = _RETRY_S = 3.0
 #: What is read of a daemon that is too old to have an index.
-_UNINDEXED_RECORDS = 100_000
+LATEST_RECORDS = 100_000
 
 
 class LibraryJob(NamedTuple):
@@ -61,7 +61,7 @@ class Library:
         self, labels: Labels, chosen: Filter, golden: Sequence[Path] = (), *, from_start: bool = False
     ) -> None:
         """`from_start` is for daemons that have no index."""
-        self._unindexed_start = Start(beginning=from_start, last_records=_UNINDEXED_RECORDS)
+        self.latest = Start(beginning=from_start, last_records=LATEST_RECORDS)
         self.labels, self.golden, self._chosen = labels, golden, chosen
         #: The newest first.
         self.entries: list[LibraryJob] = []
@@ -109,6 +109,9 @@ class Library:
                 Daemons(broker), lambda: fleet.is_known and fleet.connection.connected and fleet.extents()
             )
 
+    def stores(self) -> StateFolder | Daemons | None:
+        return self._stores_of(()) if self._stores_of else None
+
     async def _keep_listing(self, stores: StateFolder | Daemons, state: Callable[[], object]) -> None:
         """The indexes are asked for while somebody looks, if the stores' `state` has changed. False is for unknown."""
         listed_for: object = None
@@ -150,9 +153,7 @@ class Library:
     def _follow_unindexed(self, index: Index) -> None:
         assert self._stores_of
         recording = self.add_recording(index.epoch)
-        reader = self._stores_of((index.host,)).reader(
-            self._unindexed_start, follow=True, data=True, collector=index.collector
-        )  # type: ignore[call-arg]
+        reader = self._stores_of((index.host,)).reader(self.latest, follow=True, data=True, collector=index.collector)  # type: ignore[call-arg]
         recording.read(_following(recording, asyncio.get_running_loop(), reader))
 
     def list_jobs(self) -> None:

@@ -57,8 +57,11 @@ def as_page(found: Excerpt) -> dict[str, object]:
     for number, time_us, writer, (_, block, kind, text, n, _, doubtful) in found.rows:
         core = (writer.core_type, writer.core_id) if writer.is_core else (None, None)
         record = None if n is None else record_id(writer, n)
-        rows.append((number, time_us, *core, kind, text[:LONGEST_LINE]))
-        about.append((writer.name, block, record, doubtful, max(len(text) - LONGEST_LINE, 0)))
+        cut = max(len(text) - LONGEST_LINE, 0)
+        rows.append(
+            (number, time_us, *core, kind, f"{text[:LONGEST_LINE]} … and {cut} more characters" if cut else text)
+        )
+        about.append((writer.name, block, record, doubtful, cut))
     return found._asdict() | {"rows": rows, "about": about}
 
 

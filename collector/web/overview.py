@@ -155,14 +155,15 @@ def _odd_ones(scene: Scene, job: JobResult) -> Iterator[dict[str, Any]]:
             where = {"run": fold["run"], "core": "", "rank": fold["ranks"][0], "launch": fold["launch"]}
             yield {"kind": "odd", **where, "text": text[:_LONGEST_NOTE], "others": len(fold["ranks"]) - 1}
     elif cores := [it for it in _odd_cores(seen[job["runs"][0]]).items() if it[0] not in [core for _, core in named]]:
-        yield {"kind": "odd", **_place(job["runs"][0], cores[0][0]), "text": cores[0][1], "others": len(cores) - 1}
+        text = f"last seen at “{cores[0][1]}”"
+        yield {"kind": "odd", **_place(job["runs"][0], cores[0][0]), "text": text, "others": len(cores) - 1}
     if job["silent_ranks"]:
         yield {"kind": "odd", "run": "", "core": "", "text": f"No output from {name_ranks(job['silent_ranks'])}"}
 
 
 def _odd_cores(seen: RunResult) -> dict[str, str]:
     members = (it for group in seen["groups"] for it in (group["members"] if group["odd"] else group["exceptions"]))
-    return {it["core"]: f"last seen at “{it['text'][:_LONGEST_NOTE]}”" for it in members}
+    return {it["core"]: it["text"][:_LONGEST_NOTE] for it in members}
 
 
 def _ranks(scene: Scene, is_at_rest: bool, counts: dict[str, Counter[str]]) -> list[dict[str, object]]:

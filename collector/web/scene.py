@@ -1,10 +1,8 @@
 """What a query is about: a job, the run of it that is shown, and the answers for its launch."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-
-from msgspec import structs
 
 from collector.analysis.job_timing import JobsTiming
 from collector.analysis.job_where import JobsResult
@@ -38,11 +36,6 @@ class Scene:
             return None
         answers = await recording.answers_in(query.launch, [run.id for run in runs])
         return cls(library, query, entry, recording, runs, answers)
-
-    def or_newest_run(self) -> "Scene":
-        """If the query names no run or job, the one that began last."""
-        newest = max(self.runs, key=lambda it: it.origin.get("time_us", 0))
-        return self if self.query.named else replace(self, query=structs.replace(self.query, run=newest.id))
 
     @cached_property
     def run(self) -> DeviceRun:

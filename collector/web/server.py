@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 
 from collector.common.errors import AscdumpError
 from collector.settings.config import Address
+from collector.web.census import Census
 from collector.web.feed import Feed
 from collector.web.guard import add_headers, guard
 from collector.web.library import Library
@@ -30,7 +31,8 @@ async def serving(library: Library, address: Address, token: str | None) -> Asyn
     app = web.Application(middlewares=[guard(token), _explain])
     app.on_response_prepare.append(add_headers)
     app[LIBRARY] = library
-    app.add_routes([web.get("/", _page), web.static("/static", _STATIC), web.get("/api/feed", _Feeds().serve)])
+    app.add_routes([web.get("/", _page), web.static("/static", _STATIC)])
+    app.add_routes([web.get("/api/feed", _Feeds(library).serve)])
     app.add_routes([*lines.routes, *trace.routes, *TensorRoutes().routes(), *CompareRoutes().routes()])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
     await runner.setup()
@@ -60,8 +62,8 @@ async def _page(_request: web.Request) -> web.StreamResponse:
 
 
 class _Feeds:
-    def __init__(self) -> None:
-        self._browsers = 0
+    def __init__(self, library: Library) -> None:
+        self._library, self._census, self._browsers = library, Census(library), 0
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         if self._browsers >= _MOST_BROWSERS:
@@ -70,7 +72,7 @@ class _Feeds:
         self._browsers += 1
         try:
             await socket.prepare(request)
-            await Feed(request.app[LIBRARY], socket).serve()
+            await Feed(self._library, self._census, socket).serve()
         finally:
             self._browsers -= 1
         return socket

@@ -23,7 +23,7 @@ from collector.web.shelf import counter_of
 
 _MOST_DESCS, _MOST_FORMS = 500, 3
 _MOST_DUMPS, _MOST_POINTS = 1 << 19, 2000
-_DESC, _WRITER, _N, _LAUNCH, _STATE, _MIN, _MAX, _MEAN, _BLOCK, _NAN, _INF, _ZERO = range(_COLUMNS := 12)
+_DESC, _WRITER, _N, _LAUNCH, _STATE, _MIN, _MAX, _MEAN = range(_COLUMNS := 8)
 _STATES = ("", "finding", "doubtful")
 _FINDING, _DOUBTFUL = 1, 2
 
@@ -48,8 +48,7 @@ class Tensors:
                 stats: Mapping[str, Any] = it.get("stats", {})
                 state = _DOUBTFUL if "doubtful" in it else _FINDING if id(it) in found else 0
                 figures = stats.get("min", math.nan), stats.get("max", math.nan), stats.get("mean", math.nan)
-                counts = it.get("block_idx", -1), stats.get("nan", -1), stats.get("inf", -1), stats.get("zero", -1)
-                rows.append((self._number(it), who, it.get("n", -1), it.get("launch", -1), state, *figures, *counts))
+                rows.append((self._number(it), who, it.get("n", -1), it.get("launch", -1), state, *figures))
             rows += self._rows_of(passage.tensors, who) if passage else ()
         if rows:
             self._append(np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, _COLUMNS))
@@ -62,20 +61,7 @@ class Tensors:
             if (form := (it.dtype, it.shape, it.count)) != forms.get(it.desc) or numbers[it.desc] == _MOST_DESCS:
                 forms[it.desc], numbers[it.desc] = form, self._number(as_records([it])[0])
             stats, launch = it.stats, -1 if it.launch is UNSET else it.launch
-            yield (
-                numbers[it.desc],
-                who,
-                it.n,
-                launch,
-                0,
-                stats.min,
-                stats.max,
-                stats.mean,
-                it.block_idx,
-                0,
-                0,
-                stats.zero,
-            )
+            yield numbers[it.desc], who, it.n, launch, 0, stats.min, stats.max, stats.mean
 
     def _number(self, tensor: Record) -> int:
         if not (known := self._descs.get(tensor["desc"])):
@@ -140,18 +126,6 @@ class Tensors:
             "can_follow": not len(found),
             "asked": {"desc": query.desc, "record": query.record},
         }
-
-    def latest(self, desc: int | None, cores: Chosen) -> list[dict[str, Any]]:
-        """A desc's latest dumps and each core's first finding, with their blocks and counts."""
-        table, number = self._table[: self._length], self._descs[desc][0] if desc in self._descs else -1
-        places = np.flatnonzero(self._written_by(cores) & (table[:, _DESC] == number))
-        found = places[table[places, _STATE] == _FINDING]
-        places = np.union1d(places[-_MOST_POINTS:], found[np.unique(table[found, _WRITER], return_index=True)[1]])
-        dumps = self._dumps(places)
-        for dump, (block, nan, inf, zero) in zip(dumps, table[places, _BLOCK:].astype(int).tolist(), strict=True):
-            dump["block"] = None if block < 0 else block
-            dump |= {} if nan < 0 else {"nan": nan, "inf": inf, "zero": zero}
-        return dumps
 
     def _written_by(self, cores: Chosen) -> Array:
         is_chosen = np.array([str(writer) in cores for writer in self._writers], bool)

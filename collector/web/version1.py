@@ -1,35 +1,62 @@
 """The feed's panels for a client that names no version. It knows runs and no jobs, and reads fields that the page
 does not."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 from typing import Any
 
+from collector.analysis.nonfinite import finding_in
 from collector.analysis.where import Sighting
-from collector.model.cores import run_of
+from collector.model.batch import Batch
+from collector.model.cores import Writer, run_of
+from collector.model.filters import Filter
+from collector.model.labels import Labels
 from collector.output.summary import summarise
-from collector.web.library import Library, LibraryJob
+from collector.reading.listing import ListedRun
+from collector.web.answers import Answers
+from collector.web.census import MOST_REMARKS, Census
+from collector.web.library import Library
 from collector.web.overview import seen_in
+from collector.web.query import record_id, run_id
 from collector.web.recording import DeviceRun
 from collector.web.scene import Scene
 
-_MOST_RUNS, _MOST_REMARKS = 256, 3
+_MOST_RUNS, _MOST_DUMPS = 256, 2000
+_COUNTS = ("records", "asserts", "nonfinite", "losses", "doubts")
 _NAMING_CORES = frozenset({"core", "cores", "max_on", "silent", "warnings"})
 
 Panel = dict[str, Any]
 
 
-async def convert(panels: dict[str, Any], library: Library, scene: Scene | None) -> None:
-    _fleet(panels["fleet"], library, scene)
-    panels["fleet"]["caught_up"] &= scene.recording.caught_up.is_set() if scene else not panels["opening"]
+def newest_run(library: Library) -> str:
+    """It need not be of the newest job."""
+    return next((run_of(run.origin) for run in _newest_first(library)), "")
+
+
+async def narrowed(scene: Scene) -> Scene:
+    """The answers are of one device, though its run has others."""
+    recording, run = scene.recording, scene.run
+    if scene.query.launch is not None or len(recording.runs_of([run_of(run.origin)])) == 1:
+        return scene
+    answers = await recording.ask("answers", [run.id], lambda: Answers(recording.labels, recording.chosen))
+    return replace(scene, runs=[run], answers=answers)
+
+
+async def convert(panels: dict[str, Any], library: Library, census: Census, scene: Scene | None) -> None:
+    census.keep_counting()
+    _fleet(panels["fleet"], library, census, scene)
+    is_read = scene.recording.caught_up.is_set() if scene else not panels["opening"] or panels["opening"]["caught_up"]
+    panels["fleet"]["caught_up"] &= is_read and census.caught_up
     if not scene:
         return
     run = scene.run
     reasons = dict(scene.answers.loss_reasons[run.id].most_common(8))
-    panels["run"] |= _read_run(scene, run) | {"partial": run.is_partial, "loss_reasons": reasons}
+    panels["run"] |= _shown_run(scene, census) | {"partial": run.is_partial, "loss_reasons": reasons}
     if tensors := panels.get("tensors"):
-        tensors["dumps"] = (await scene.tensors()).latest(tensors["desc"], scene.cores)
+        desc, labels, chosen = tensors["desc"], scene.recording.labels, scene.query.filter()
+        dumps = await scene.recording.ask(("dumps", desc, chosen), [run.id], lambda: _Dumps(labels, chosen, desc))
+        tensors["dumps"] = dumps.result()
         tensors["partial"] |= len(tensors["dumps"]) < tensors["total"]
     if panels.get("where") and (seen := seen_in(scene, run)):
         sightings = {
@@ -41,47 +68,78 @@ async def convert(panels: dict[str, Any], library: Library, scene: Scene | None)
         panels["timing"] = _without_device(timing | {"stages": [_stage(scene, it) for it in timing["stages"]]}, run)
 
 
-def _fleet(panel: Panel, library: Library, scene: Scene | None) -> None:
+class _Dumps:
+    """A desc's latest dumps and each core's first finding, with their statistics as they came."""
+
+    def __init__(self, labels: Labels, chosen: Filter, desc: int | None) -> None:
+        self._labels, self._chosen, self._desc, self._count = labels, chosen, desc, 0
+        self._latest = deque[Panel](maxlen=_MOST_DUMPS)
+        self._findings: dict[Writer, Panel] = {}
+
+    def add(self, batch: Batch) -> None:
+        for writer, records in batch.stretches if "tensor" in batch.kinds else ():
+            for it in (it for it in records if it["kind"] == "tensor"):
+                self._count += 1
+                if it["desc"] == self._desc and self._chosen.matches_writer(writer):
+                    is_finding = finding_in(it, self._labels)
+                    state = "doubtful" if "doubtful" in it else "finding" if is_finding else ""
+                    names = {"number": self._count, "record": record_id(writer, it.get("n", -1)), "core": writer.name}
+                    self._latest.append({**names, "block": it.get("block_idx"), "state": state, **it.get("stats", {})})
+                    if is_finding:
+                        self._findings.setdefault(writer, self._latest[-1])
+
+    def result(self) -> list[Panel]:
+        return [it for it in self._findings.values() if it["number"] < self._latest[0]["number"]] + list(self._latest)
+
+
+def _fleet(panel: Panel, library: Library, census: Census, scene: Scene | None) -> None:
     unread = library.unread(scene.entry, scene.recording) if scene else {}
     for it in panel["collectors"]:
         name = it["host"], it["collector"]
-        remarks = library.remarks.get(name, [])[-_MOST_REMARKS:]
-        it |= {"behind": unread.get(name, 0), "remarks": list(map(summarise, remarks))}
-    runs = (run for entry in library.entries for run in reversed(list(_runs(entry, scene))))
-    panel["runs"] = sorted(islice(runs, _MOST_RUNS), key=lambda it: -it.get("time_us", 0))
-    panel["forgotten_runs"] = max(sum(len(entry.job.runs) for entry in library.entries) - _MOST_RUNS, 0)
+        remarks = dict.fromkeys(map(summarise, [*library.remarks.get(name, []), *census.remarks(*name)]))
+        it |= {"behind": unread.get(name, 0), "remarks": list(remarks)[-MOST_REMARKS:]}
+    listed = _newest_first(library)
+    runs = [it for run in listed[:_MOST_RUNS] for it in _devices(run, census, scene)]
+    panel["runs"] = sorted(runs, key=lambda it: -it.get("time_us", 0))[:_MOST_RUNS]
+    panel["forgotten_runs"] = max(len(listed) - _MOST_RUNS, 0) + len(runs) - len(panel["runs"])
 
 
-def _runs(entry: LibraryJob, scene: Scene | None) -> Iterator[Panel]:
-    """An index does not tell devices apart, so only the runs that were read have theirs."""
-    for origin, summary, stored in entry.job.runs:
-        if scene and (read := scene.recording.runs_of([run_of(origin)])) and scene.entry is entry:
-            yield from (_read_run(scene, run) for run in read)
-        elif stored != "nothing":
-            yield {
-                **origin,
-                **{key: getattr(summary, key) for key in ("records", "asserts", "losses", "last_us")},
-                "id": run_of(origin),
-                "seq": summary.first_seq,
-                "nonfinite": max(summary.nan, summary.inf),
-                "rate": _rate(entry, summary.records),
-            }
+def _newest_first(library: Library) -> list[ListedRun]:
+    runs = (run for entry in library.entries for run in entry.job.runs if run.stored != "nothing")
+    return sorted(runs, key=lambda it: (-it.summary.first_us, it.summary.first_seq))
 
 
-def _read_run(scene: Scene, run: DeviceRun) -> Panel:
-    counts = scene.counts(run)
+def _devices(run: ListedRun, census: Census, scene: Scene | None) -> Iterator[Panel]:
+    """The index has all of a run's counts, and the census its devices, but only from where it began to read."""
+    origin, summary, _ = run
+    indexed = {
+        **origin,
+        **{key: getattr(summary, key) for key in ("records", "asserts", "losses", "last_us")},
+        "id": run_of(origin),
+        "seq": summary.first_seq,
+        "nonfinite": max(summary.nan, summary.inf),
+        "doubts": 0,
+        "rate": 0,
+    }
+    devices = {}
+    for it in (counted := census.devices(origin)):
+        is_whole = len(counted) > 1 or it.counts["records"] >= summary.records
+        own = {**it.origin, **{key: it.counts[key] for key in _COUNTS}, "last_us": it.last_us}
+        devices[run_id(it.origin)] = (own if is_whole else own | indexed) | {"id": run_id(it.origin), "rate": it.rate}
+    if scene and run_of(scene.run.origin) == run_of(origin):
+        devices[scene.run.id] = _shown_run(scene, census)
+    yield from devices.values() or [indexed]
+
+
+def _shown_run(scene: Scene, census: Census) -> Panel:
+    run, counts = scene.run, scene.counts(scene.run)
     return {
         **run.origin,
-        **{key: counts[key] for key in ("records", "asserts", "nonfinite", "losses", "doubts")},
+        **{key: counts[key] for key in _COUNTS},
         "id": run.id,
         "last_us": max((core.last_us for core in scene.answers.cores[run.id].values()), default=0),
-        "rate": _rate(scene.entry, counts["records"]),
+        "rate": sum(it.rate for it in census.devices(run.origin) if run_id(it.origin) == run.id),
     }
-
-
-def _rate(entry: LibraryJob, records: int) -> int:
-    """A run's share of its job's."""
-    return round(entry.rate * records / max(entry.summary["records"], records, 1))
 
 
 def _rarest_first(scene: Scene, sightings: list[Sighting]) -> list[Sighting]:

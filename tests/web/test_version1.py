@@ -1,12 +1,14 @@
 """What a client of the first release reads. The values are those that its server gives for this job."""
 
 import asyncio
+from contextlib import aclosing
+from itertools import count, islice
 
 import aiohttp
 import numpy as np
 
 from tests.support.processes import PATIENCE_S
-from tests.support.publishing import Collector, printf, tensor
+from tests.support.publishing import Collector, numbered, printf, tensor
 
 RANK = "node/main/test/job/rank{}@0".format
 
@@ -28,16 +30,23 @@ def fields(panel, names):
     return [panel[name] for name in names.split()]
 
 
-async def test_the_feed_has_the_released_fields(broker, scratch, start_web):
-    async def shown(**query):
-        async with client.ws_connect("/api/feed") as socket:
-            await socket.send_json({"serial": 1, "query": query})
-            panels = {}
-            while not panels.get("fleet", {}).get("caught_up"):
-                panels |= await socket.receive_json()
-                await socket.send_str("")
-            return panels
+async def frames(client, **query):
+    """All the panels so far, after each frame."""
+    async with client.ws_connect("/api/feed") as socket:
+        await socket.send_json({"serial": 1, "query": query})
+        panels = {}
+        while True:
+            panels |= await socket.receive_json(timeout=PATIENCE_S)
+            yield panels
+            await socket.send_str("")
 
+
+async def shown(client, **query):
+    async with aclosing(frames(client, **query)) as coming:
+        return await anext(it async for it in coming if it["fleet"]["caught_up"])
+
+
+async def test_the_feed_has_the_released_fields(broker, scratch, start_web):
     with Collector(scratch, broker.url) as daemon:
         for old in range(60):
             daemon.commit([printf("old\n", n=0)], run=f"old{old}")
@@ -47,8 +56,8 @@ async def test_the_feed_has_the_released_fields(broker, scratch, start_web):
             )
         daemon.wait_sent()
         async with aiohttp.ClientSession(start_web().url.rstrip("/")) as client:
-            asked = shown(tab="tensors"), shown(tab="where", run=RANK(0)), shown(tab="timing", core="1-2")
-            tensors, where, timing = await asyncio.wait_for(asyncio.gather(*asked), PATIENCE_S)
+            asked = {"tab": "tensors"}, {"tab": "where", "run": RANK(0)}, {"tab": "timing", "core": "1-2"}
+            tensors, where, timing = await asyncio.gather(*(shown(client, **query) for query in asked))
             async with client.get("/api/tensor?tensor=2") as response:
                 assert fields(await response.json(), "core desc") == ["aiv 1", 7]
             async with client.get("/api/lines?before=1") as response:
@@ -76,3 +85,32 @@ async def test_the_feed_has_the_released_fields(broker, scratch, start_web):
     assert fields(stage, "max_on chosen") == ["aiv 2", {"count": 2, "mean": 2500, "max": 3000}]
     means = [fields(it, "type id mean chosen") for it in stage["cores"]]
     assert means == [["aiv", 0, 1000, False], ["aiv", 1, 2000, True], ["aiv", 2, 3000, True]]
+
+
+async def test_each_device_is_a_run_with_its_own_answers_and_rate(broker, scratch, start_web):
+    large = {"min": -3, "max": 2**60 + 1, "mean": 0.5, "nan": 0, "inf": 0, "zero": 0}
+    with Collector(scratch, broker.url) as daemon:
+        daemon.commit(output_of(0), run="two", device=2).commit(output_of(1) + output_of(2), run="two", device=3)
+        daemon.commit(numbered(range(100)), run="job/rank0", rank=0, device=0)
+        records = [tensor(bytes(16), dtype="int64", count=2, stats=large), printf("x" * 4005 + "\n", n=1)]
+        daemon.commit(records, run="job/rank1", rank=1, device=0).wait_sent()
+        async with aiohttp.ClientSession(start_web().url.rstrip("/")) as client:
+            asked = {"tab": "tensors"}, {}, *({"tab": it, "run": "node/main/test/two@2"} for it in ("where", "timing"))
+            tensors, log, where, timing = await asyncio.gather(*(shown(client, **query) for query in asked))
+            async with aclosing(frames(client)) as coming:
+                numbers = count(2)
+                async for panels in coming:
+                    if (rates := [it["rate"] for it in panels["fleet"]["runs"]])[0]:
+                        break
+                    daemon.commit(numbered(islice(numbers, 20)), run="job/rank1", rank=1, device=0)
+
+    assert rates[1:] == [0, 0, 0]
+    assert [fields(it, "id device records asserts nonfinite") for it in tensors["fleet"]["runs"]] == [
+        [RANK(1), 0, 2, 0, 0],
+        [RANK(0), 0, 100, 0, 0],
+        ["node/main/test/two@3", 3, 9, 1, 1],
+        ["node/main/test/two@2", 2, 4, 0, 0],
+    ]
+    assert repr(fields(tensors["tensors"]["dumps"][0], "min max")) == repr([-3, str(2**60 + 1)])
+    assert log["log"]["rows"][0][-1] == "x" * 4000 + " … and 5 more characters"
+    assert (where["where"]["total"], fields(timing["timing"]["stages"][0], "count max_on")) == (1, [1, "aiv 0"])

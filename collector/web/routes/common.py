@@ -4,12 +4,14 @@ from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from collector.web.feed import to_json
 from collector.web.library import Library
 from collector.web.picture import Viewport
 from collector.web.query import Count, Query
 from collector.web.scene import Absent, Scene
+from collector.web.version1 import newest_run
 
 T = TypeVar("T")
 
@@ -44,10 +46,12 @@ def parse(request: web.Request, into: type[T]) -> T:
 async def scene_of(request: web.Request, query: Query | None = None) -> Scene:
     """Once its job is read."""
     library, query = request.app[LIBRARY], query or parse(request, Query)
-    if entry := await library.wait_for(query.named, _LIST_PATIENCE_S):
+    if not query.named and await library.wait_for("", _LIST_PATIENCE_S):
+        query = replace(query, run=newest_run(library))
+    if query.named and (entry := await library.wait_for(query.named, _LIST_PATIENCE_S)):
         await library.read(entry.job)
         if scene := await Scene.of(library, entry, query):
-            return scene.or_newest_run()
+            return scene
     raise Absent(f"{query.named or 'the newest run'} is not here; choose another")
 
 

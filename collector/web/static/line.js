@@ -6,7 +6,8 @@ import { coreFilter } from "./places.js";
 import { get } from "./request.js";
 import { link, view } from "./view.js";
 
-export function line([number, timeUs, , , kind, text], [who, block, record, doubtful, cut]) {
+export function line([number, timeUs, , , kind, told], [who, block, record, doubtful, cut]) {
+  const text = cut ? told.slice(0, told.lastIndexOf(" … and ")) : told;
   const filter = who && JSON.stringify({ core: coreFilter(who) });
   const isFiltered = view.search || view.kind;
   const action = (changes, name) =>

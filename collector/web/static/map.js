@@ -11,7 +11,7 @@ const WORDS = {
   assert: (it) => it.asserts && (it.notes?.assert ?? counted(it.asserts, "failure")),
   nan: (it) => it.nonfinite && (it.notes?.nan ?? counted(it.nonfinite, "tensor")),
   loss: (it) => it.losses && `${counted(it.losses, "gap")} in its output`,
-  odd: (it) => it.notes?.odd ?? (it.odd && "not where the other ranks are"),
+  odd: (it) => (it.notes?.odd === undefined ? it.odd && "not where the other ranks are" : `last seen at “${it.notes.odd}”`),
   slow: (it) => it.notes?.slow ?? (it.slow && "see Timing"),
 };
 const MODES = {
