@@ -27,7 +27,7 @@ STABLE_ABI = ("-DPy_LIMITED_API=0x030A0000", "-isystem", sysconfig.get_path("inc
 
 class Target(NamedTuple):
     output: str
-    #: Glob patterns. The headers beside the sources count as inputs too.
+    #: Glob patterns. Every header counts as an input too.
     sources: Sequence[str]
     flags: Sequence[str] = ()
 
@@ -36,7 +36,7 @@ class Target(NamedTuple):
 
     def is_current(self) -> bool:
         output, sources = ROOT / self.output, self.files()
-        inputs = [Path(__file__), *sources, *(header for source in sources for header in source.parent.glob("*.h"))]
+        inputs = [Path(__file__), *sources, *ROOT.glob("collector/*/native/*.h")]
         return output.exists() and all(path.stat().st_mtime <= output.stat().st_mtime for path in inputs)
 
 
@@ -44,6 +44,7 @@ _NATIVE = "collector/injob/native"
 TARGETS = [
     Target(f"{_NATIVE}/libascdump_tap.so", [f"{_NATIVE}/tap_*.c"], ["-pthread", "-ldl"]),
     Target(f"{_NATIVE}/libascdump_hook.so", [f"{_NATIVE}/hook.c"], ["-pthread"]),
+    Target("collector/model/_passages.abi3.so", ["collector/model/native/*.c"], [*STABLE_ABI, "-O3"]),
     Target("collector/wire/_loop.abi3.so", ["collector/wire/native/*.c"], [*STABLE_ABI, "-O3"]),
 ]
 

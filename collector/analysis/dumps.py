@@ -4,7 +4,7 @@ They are held in a temporary database on disk, so that only the tensor being loo
 """
 
 import marshal
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple, cast
@@ -17,7 +17,6 @@ from collector.model.cores import MOST_BLOCKS, Writer, block_of, counted, name_n
 from collector.model.filters import EVERYTHING, Filter
 from collector.model.jobs import Job, jobs_of
 from collector.model.labels import Labels
-from collector.model.passages import Passage, as_records
 from collector.model.records import Origin, Record, is_told, launched_blocks
 from collector.tensors.dtypes import bits_of
 
@@ -150,20 +149,13 @@ class Dumps(ExitStack):
             sure = [record for record in records if "doubtful" not in record] if batch.doubtful else records
             if sure and writer.core_type == "aiv" and core in self._dumped_as_aic:
                 self._correct_core_type(core)
-            if launched := launched_blocks([it["text"] for it in sure if it["kind"] == "printf"]):
+            if launched := launched_blocks(it["text"] for it in reversed(sure) if it["kind"] == "printf"):
                 self._block_counts[writer.core_type] = launched
             if batch.kinds != {"printf"}:
                 self._add(core, batch.origin, records)
-            if passage:
-                self._add_passage(core, batch.origin, passage)
-
-    def _add_passage(self, core: _Core, origin: Origin, passage: Passage) -> None:
-        """Its dumps of one desc and launch get one row, since only their number can be asked for."""
-        keys = [(it.desc, it.launch) for it in passage.tensors]
-        for key, dumps in Counter(keys).items():
-            [record] = as_records([passage.tensors[keys.index(key)]])
-            if self._descs.matches_content(record):
-                self._add_tensor(core, record | cast(Record, origin), dumps)
+            for example, dumps in passage.forms if passage else ():
+                if self._descs.matches_content(example):
+                    self._add_tensor(core, example | cast(Record, batch.origin), dumps)
 
     def _add(self, core: _Core, origin: Origin, records: list[Record]) -> None:
         for record in records:

@@ -23,12 +23,12 @@ class CubeDumps:
             if writer.core_type != "aic":
                 self._suspects[key] = None
             elif (descs := self._suspects.setdefault(key, set())) is not None:
-                tensors = [(it["position"], it["desc"]) for it in records if it["kind"] == "tensor"]
-                tensors += [(it.position, it.desc) for it in passage.tensors] if passage else []
-                if any(position == "REG" for position, _ in tensors):
+                tensors = [it for it in records if it["kind"] == "tensor"]
+                tensors += [it for it, _ in passage.forms] if passage else []
+                if any(tensor["position"] == "REG" for tensor in tensors):
                     self._suspects[key] = None
                 elif len(descs) < _MOST_DESCS:
-                    descs.update(desc for position, desc in tensors if position == "UB")
+                    descs.update(tensor["desc"] for tensor in tensors if tensor["position"] == "UB")
 
     def hints(self, only_desc: int | None = None) -> dict[int, str]:
         cubes: dict[int, list[Writer]] = {}

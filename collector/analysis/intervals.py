@@ -5,13 +5,11 @@ from itertools import repeat
 from operator import sub
 from typing import NamedTuple
 
-from msgspec import UNSET
-
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.filters import Filter
 from collector.model.labels import Labels, in_both_bases
-from collector.model.passages import Stamp, as_records
+from collector.model.passages import Passage
 from collector.model.records import LAUNCH_STAMP, Record, opens_launch
 
 #: The rate of the cycle counter, which the data does not give.
@@ -80,8 +78,8 @@ class Intervals:
         for writer, records, passage in batch.parts:
             writer = writer if device < 0 else writer._replace(device=device)
             self._add_each(writer, records, intervals)
-            if passage and passage.stamps:
-                self._add_following(writer, passage.stamps, intervals)
+            if passage and passage.cycles:
+                self._add_following(writer, records[-1], passage, intervals)
         return intervals
 
     def _add_each(self, writer: Writer, records: list[Record], intervals: list[Interval]) -> None:
@@ -103,19 +101,18 @@ class Intervals:
             else:
                 launch = self._add(writer, record, intervals)
 
-    def _add_following(self, writer: Writer, stamps: list[Stamp], intervals: list[Interval]) -> None:
-        """The same for those of a passage, all at once if they are the user's own."""
-        launch, descs, cycles = self._launches[writer.key], [it.desc for it in stamps], [it.cycle for it in stamps]
-        last = launch.latest
-        is_simple = launch.own is last and last["cycle"] <= cycles[0] and not self._chosen.narrows_runs
-        if not (is_simple and self._own_descs.issuperset(descs)):
-            self._add_each(writer, as_records(stamps), intervals)
+    def _add_following(self, writer: Writer, leader: Record, passage: Passage, intervals: list[Interval]) -> None:
+        """The same for the stamps of a passage, all at once if they are the user's own."""
+        launch, descs, cycles = self._launches[writer.key], passage.descs.tolist(), passage.cycles.tolist()
+        if launch.own is not leader or self._chosen.narrows_runs or not self._own_descs.issuperset(descs):
+            stamps = [leader | {"desc": desc, "cycle": cycle} for desc, cycle in zip(descs, cycles, strict=True)]
+            self._add_each(writer, stamps, intervals)
             return
-        starts, began = [last["desc"], *descs], [last["cycle"], *cycles]
-        numbers = [None if it.launch is UNSET else it.launch for it in stamps]
-        columns = repeat(writer), repeat(stamps[0].block_idx), starts, descs, began, map(sub, cycles, began)
-        intervals += map(tuple.__new__, repeat(Interval), zip(*columns, repeat(_BOTH), numbers, strict=False))
-        launch.latest = launch.chosen = launch.own = as_records(stamps[-1:])[0]
+        starts, began = [leader["desc"], *descs], [leader["cycle"], *cycles]
+        columns = repeat(writer), repeat(leader["block_idx"]), starts, descs, began, map(sub, cycles, began)
+        rows = zip(*columns, repeat(_BOTH), repeat(passage.launch), strict=False)
+        intervals += map(tuple.__new__, repeat(Interval), rows)
+        launch.latest = launch.chosen = launch.own = leader | {"desc": descs[-1], "cycle": cycles[-1]}
 
     def _add(self, writer: Writer, record: Record, intervals: list[Interval]) -> _Launch | None:
         """Returns the launch, if the record is a stamp that the next can simply be paired with."""

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 
-from msgspec import UNSET
 from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.culprit import Onset, Trouble
@@ -132,11 +131,10 @@ class _CoreState:
                 self._note(found.kind, record, origin, found)
             self.dumps, self.dumps_in_launch = self.dumps + 1, self.dumps_in_launch + 1
 
-    def count_dumps(self, launches: list[int | None]) -> None:
-        """Takes the launch of each, for dumps that have no problem."""
-        for launch, dumps in groupby(launches):
-            count, before = len(list(dumps)), self.dumps_in_launch if launch == self.launch else 0
-            self.launch, self.dumps, self.dumps_in_launch = launch, self.dumps + count, before + count
+    def count_dumps(self, launch: int | None, count: int) -> None:
+        """For those that have no problem."""
+        before = self.dumps_in_launch if launch == self.launch else 0
+        self.launch, self.dumps, self.dumps_in_launch = launch, self.dumps + count, before + count
 
     def _may_be_first(self, kind: Trouble, record: Record) -> bool:
         """A console prints a core at a time, so the launches of a block that changes core come in any order."""
@@ -161,10 +159,10 @@ class _CoreState:
         else:
             self.unlisted_asserts += 1
 
-    def add_text(self, texts: list[str]) -> None:
+    def add_text(self, texts_backwards: Iterable[str]) -> None:
         """From the end, and only as far back as the last line that is not blank."""
         parts, has_words = [], False
-        for text in reversed(texts):
+        for text in texts_backwards:
             if has_words and text.endswith("\n"):
                 break
             parts.append(without_head(text))
@@ -217,22 +215,24 @@ class Where:
             )
         state.writer, state.records = writer, state.records + len(records)
         state.last = _kept(records[-1], batch.origin, finding_in(records[-1], self._labels))
-        state.add_text([it["text"] for it in records if it["kind"] == "printf"])
+        state.add_text(it["text"] for it in reversed(records) if it["kind"] == "printf")
         if "assert" in batch.kinds or batch.nonfinite:
             state.add_problems(records, batch.origin, self._labels)
         elif "tensor" in batch.kinds:
-            state.count_dumps([it.get("launch") for it in records if it["kind"] == "tensor"])
+            for launch, dumps in groupby([it.get("launch") for it in records if it["kind"] == "tensor"]):
+                state.count_dumps(launch, len(list(dumps)))
         blocks = self._blocks[writer.core_type]
         if len(blocks) < MOST_BLOCKS:
             blocks.update({record["block_idx"] for record in records if "block_idx" in record})
-        if "block_idx" in state.last and (launched := launched_blocks([it["text"] for it in records if "text" in it])):
+        if "block_idx" in state.last and (launched := launched_blocks(it.get("text", "") for it in reversed(records))):
             self._launched[writer.core_type] = launched
 
     def _add_passage(self, writer: Writer, passage: Passage) -> None:
         state = self._cores[writer.key]
-        state.add_text(passage.texts)
-        state.count_dumps([None if it.launch is UNSET else it.launch for it in passage.tensors])
-        if launched := launched_blocks(passage.texts):
+        state.add_text(passage.texts_backwards())
+        if passage.packed.tensors:
+            state.count_dumps(passage.launch, passage.packed.tensors)
+        if passage.has_heads and (launched := launched_blocks(passage.texts_backwards())):
             self._launched[writer.core_type] = launched
 
     def note_time(self, core: Writer, time_us: int) -> None:

@@ -2,18 +2,19 @@
 
 import marshal
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-import msgspec
-from msgspec import UNSET
+from msgspec import Raw
 
 from collector.model.cores import Writer, writer_of
-from collector.model.passages import Listed, Passage, Plain, are_plain, as_records, cut, decode_plain
+from collector.model.messages import decode_records
+from collector.model.packed import Item, Packed, unpack
+from collector.model.passages import Items, Led, Passage, in_passages
 from collector.model.records import Kind, Origin, Record, is_nonfinite
 
 
@@ -40,31 +41,39 @@ class Batch:
         self._parts: list[Part] = []
 
     @classmethod
-    def of(cls, origin: Origin, listed: Listed) -> "Batch":
-        if not are_plain(listed):
-            return cls(origin, cast("list[Record]", listed))
-        pieces = list(cut(listed))
-        if not any(passage for _, passage in pieces):
-            return cls(origin, as_records(listed))
-        return cls._of_pieces(origin, [(as_records(plain), passage) for plain, passage in pieces])
+    def decode(cls, origin: Origin, records: Raw, skip: int = 0) -> "Batch":
+        """From a message's list, but for its first `skip` records. It raises what `decode_records` does."""
+        led = None if skip else in_passages(Items.of(records))
+        return cls.of(origin, led) if led else cls(origin, decode_records(records)[skip:])
 
     @classmethod
-    def _of_pieces(cls, origin: Origin, pieces: list[tuple[list[Record], Passage | None]]) -> "Batch":
-        batch = cls(origin, [record for records, _ in pieces for record in records])
-        batch._parts = [Part(writer_of(records[0]), records, passage) for records, passage in pieces]
+    def unpack(cls, origin: Origin, items: Sequence[Item]) -> "Batch":
+        """From what a decoder yields."""
+        led: list[Led] = []
+        for is_packed, group in groupby(items, lambda item: type(item) is Packed):
+            alike = list(group)
+            found = _packed_in_passages(cast("list[Packed]", alike)) if is_packed else None
+            led += found or [(unpack(alike), None)]
+        return cls.of(origin, led)
+
+    @classmethod
+    def of(cls, origin: Origin, led: list[Led]) -> "Batch":
+        batch = cls(origin, list(chain.from_iterable(records for records, _ in led)))
+        if any(passage for _, passage in led):
+            for records, passage in led:
+                *before, last = _stretches(records)
+                batch._parts += [*starmap(Part, before), Part(*last, passage)]
         return batch
 
     def dumps(self) -> bytes:
         """For `loads` in this process."""
-        pieces = [(it.records, it.passage and msgspec.msgpack.encode(it.passage.plain)) for it in self._parts]
-        return marshal.dumps(cast(Any, (self.origin, [] if pieces else self._records, pieces)))
+        led = [(it.records, it.passage and it.passage.as_tuple()) for it in self._parts] or [(self._records, None)]
+        return marshal.dumps(cast(Any, (self.origin, led)))
 
     @classmethod
     def loads(cls, dumped: bytes) -> "Batch":
-        origin, records, pieces = marshal.loads(dumped)
-        if not pieces:
-            return cls(origin, records)
-        return cls._of_pieces(origin, [(it, packed and Passage(decode_plain(packed))) for it, packed in pieces])
+        origin, led = marshal.loads(dumped)
+        return cls.of(origin, [(records, passage and Passage.of_tuple(passage)) for records, passage in led])
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.origin, self.records))
@@ -80,7 +89,7 @@ class Batch:
         if self._parts:
             self._records = []
             for _, records, passage in self._parts:
-                self._records += records + as_records(passage.plain) if passage else records
+                self._records += records + passage.records if passage else records
             self._parts = []
         return self
 
@@ -106,18 +115,9 @@ class Batch:
     def _outline(self) -> "Batch":
         return Batch(self.origin, self._records)
 
-    @property
-    def encodable(self) -> list[Record | Plain]:
-        """The records, for msgspec to encode."""
-        records: list[Record | Plain] = [] if self._parts else [*self._records]
-        for part in self._parts:
-            records += part.records
-            records += part.passage.plain if part.passage else ()
-        return records
-
     @cached_property
     def size(self) -> int:
-        return len(self._records) + sum(len(passage.plain) for passage in self.passages)
+        return len(self._records) + sum(passage.packed.count for passage in self.passages)
 
     @cached_property
     def kinds(self) -> set[Kind]:
@@ -131,15 +131,14 @@ class Batch:
         return counts
 
     @property
-    def tensor_bytes(self) -> list[bytes]:
-        """Of those that have theirs, in no order."""
-        in_passages = [it.data for passage in self.passages for it in passage.tensors if it.data is not UNSET]
-        return in_passages + [it["data"] for it in self.outline.of_kind("tensor") if "data" in it]
+    def has_bytes(self) -> bool:
+        """Whether any tensor has its own."""
+        return any(it.packed.pieces for it in self.passages) or any("data" in it for it in self._records)
 
     @property
     def launches(self) -> set[int]:
-        in_passages = {it.launch for passage in self.passages for it in passage.plain}
-        return {it["launch"] for it in self._records if "launch" in it} | {it for it in in_passages if it is not UNSET}
+        in_passages = {it.launch for it in self.passages if it.launch is not None}
+        return in_passages | {it["launch"] for it in self._records if "launch" in it}
 
     def of_kind(self, *kinds: Kind) -> list[Record]:
         return [] if self.kinds.isdisjoint(kinds) else [record for record in self.records if record["kind"] in kinds]
@@ -159,13 +158,7 @@ class Batch:
     @cached_property
     def stretches(self) -> list[tuple[Writer, list[Record]]]:
         """The records in order, cut wherever the writer changes. The writers name no device."""
-        # Most batches are all of cores, or all of the host, and `writer_of` would be their greatest cost.
-        with suppress(KeyError):
-            of_cores = [list(stretch) for _, stretch in groupby(self.records, itemgetter("core_id", "core_type"))]
-            return [(writer_of(stretch[0]), stretch) for stretch in of_cores]
-        if not (self.having("core_id") or self.having("block_idx")):
-            return [(writer_of(self.records[0]), self.records)]
-        return [(writer, list(stretch)) for writer, stretch in groupby(self.records, writer_of)]
+        return _stretches(self.records)
 
     def narrowed(self, records: list[Record]) -> "Batch":
         """With only these of its records. If they are all, what has been worked out is kept."""
@@ -190,3 +183,18 @@ class Batch:
             names[key := writer.key] = writer
             records[key] += stretch
         return {name if device < 0 else name._replace(device=device): records[key] for key, name in names.items()}
+
+
+def _stretches(records: list[Record]) -> list[tuple[Writer, list[Record]]]:
+    # Most batches are all of cores, or all of the host, and `writer_of` would be their greatest cost.
+    with suppress(KeyError):
+        of_cores = [list(stretch) for _, stretch in groupby(records, itemgetter("core_id", "core_type"))]
+        return [(writer_of(stretch[0]), stretch) for stretch in of_cores]
+    if not [record for record in records if "core_id" in record or "block_idx" in record]:
+        return [(writer_of(records[0]), records)]
+    return [(writer, list(stretch)) for writer, stretch in groupby(records, writer_of)]
+
+
+def _packed_in_passages(packed: list[Packed]) -> list[Led] | None:
+    records = Items(b"".join([it.records for it in packed]), sum(it.count for it in packed))
+    return in_passages(records, Items(b"".join([it.pieces for it in packed]), sum(it.tensors for it in packed)))

@@ -4,21 +4,18 @@ Launches count from 0 within a run and device. A record gets no `launch` where t
 """
 
 import re
-from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer, run_of
-from collector.model.passages import Passage, as_records
+from collector.model.passages import Passage
 from collector.model.records import Record, without_head
 from collector.model.timeline import Timeline, Visit
 
 _MOST_DEVICES = 1024
 _LONGEST_LINE = 1000
-_n_of = attrgetter("n")
 
 
 @dataclass(slots=True)
@@ -83,8 +80,8 @@ class DeviceLaunches:
         core = self._surveyed.setdefault(core_id, _Surveyed())
         core.lost |= core.next_n not in (None, records[0].get("n"))
         core.next_n = _next_n(records, passage)
-        if passage and passage.stamps:
-            records = records + as_records(passage.stamps[-1:])
+        if passage and passage.cycles:
+            records = [*records, records[-1] | {"cycle": passage.cycles[-1]}]
         #: By entry: the visit, and the cycle of its latest stamp.
         visits: dict[int, tuple[Visit, int]] = {}
         visit = core.visit
@@ -113,6 +110,7 @@ class DeviceLaunches:
     def number(self, batch: Batch) -> None:
         if not self._counts or not (self.timeline.latest or self._writers or "meta" in batch.kinds):
             return
+        are_whole = True
         for writer, records, passage in batch.parts if self.timeline.latest else batch.expanded().parts:
             position = self._positions.get(writer.key) or self._positions.setdefault(writer.key, _Position())
             skips = writer.is_core and position.next_n not in (None, records[0].get("n"))
@@ -121,11 +119,14 @@ class DeviceLaunches:
                 position.launch = None if skips else position.launch
                 if core := self._surveyed.get(writer.core_id):
                     self._by_stamps(position, core, records)
-                    if passage:
-                        self._passage_by_stamps(position, core, passage)
+                    if passage and not self._number_as_whole(position, core, records[-1], passage):
+                        self._by_stamps(position, core, passage.records)
+                        are_whole = False
             elif not self.timeline.latest:
                 self._counts &= not skips
                 self._by_heads(position, writer, records)
+        if not are_whole:
+            batch.expanded()
 
     def _by_stamps(self, at: _Position, core: _Surveyed, records: list[Record]) -> None:
         launch, entry, block = at.launch, at.told_by.get("entry"), at.told_by.get("block_idx")
@@ -148,17 +149,16 @@ class DeviceLaunches:
                 record["launch"] = launch
         at.launch = launch
 
-    def _passage_by_stamps(self, at: _Position, core: _Surveyed, passage: Passage) -> None:
-        """It goes on with the same launch, as far as its records cannot be the next one's."""
-        plain, launch, sure = passage.plain, at.launch, 0
-        if launch is not None and plain[0].block_idx == at.told_by.get("block_idx"):
-            sure = bisect_left(plain, core.openings[0] - core.early, key=_n_of) if core.openings else len(plain)
-            for it in plain[:sure]:
-                it.launch = launch
-        self._by_stamps(at, core, records := as_records(rest := plain[sure:]))
-        for it, record in zip(rest, records, strict=True):
-            if "launch" in record:
-                it.launch = record["launch"]
+    def _number_as_whole(self, at: _Position, core: _Surveyed, leader: Record, passage: Passage) -> bool:
+        """It is of its leader's launch, unless some of its records may be the next one's, or another block's."""
+        if at.launch is None:
+            return True
+        if leader["block_idx"] != at.told_by.get("block_idx"):
+            return False
+        if core.openings and passage.last_n >= core.openings[0] - core.early:
+            return False
+        passage.launch = at.launch
+        return True
 
     def _by_heads(self, at: _Position, writer: Writer, records: list[Record]) -> None:
         for record in records:
@@ -185,7 +185,7 @@ class DeviceLaunches:
 
 
 def _next_n(records: list[Record], passage: Passage | None) -> int:
-    return (passage.plain[-1].n if passage else records[-1].get("n", 0)) + 1
+    return (passage.last_n if passage else records[-1].get("n", 0)) + 1
 
 
 class LaunchesSeen:

@@ -13,7 +13,6 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from typing_extensions import NotRequired, TypedDict
 
 from collector.model.packed import array_head
-from collector.model.passages import Listed, decode_plain
 from collector.model.records import REQUIRED_FIELDS, CoreType, Kind, Origin, Record
 
 Topic = Literal["records", "data"]
@@ -274,7 +273,10 @@ def decode_request(payload: bytes, prefix: str) -> Request:
 
 
 def decode_envelope(payload: bytes) -> Envelope:
-    fields = _decode_fields(payload)
+    return _envelope_of(_decode_fields(payload))
+
+
+def _envelope_of(fields: dict[str, Raw]) -> Envelope:
     lists = {key: fields.pop(key) for key in ("records", "pieces") if key in fields}
     head = {key: _decode_json_value(raw) for key, raw in fields.items()}
     message = msgspec.convert(head | lists | {"origin": {}}, Envelope)
@@ -284,15 +286,7 @@ def decode_envelope(payload: bytes) -> Envelope:
 
 
 def decode_answer(payload: bytes) -> Envelope | End:
-    return _decode_end(payload) if "end" in _decode_fields(payload) else decode_envelope(payload)
-
-
-def decode_listed(raw: Raw) -> Listed:
-    """For `Batch.of`."""
-    try:
-        return decode_plain(raw)
-    except msgspec.ValidationError:
-        return decode_records(raw)
+    return _decode_end(payload) if "end" in (fields := _decode_fields(payload)) else _envelope_of(fields)
 
 
 def decode_records(raw: Raw) -> list[Record]:

@@ -1,12 +1,11 @@
 """Records that are already msgpack, so that they reach the store without ever being Python objects."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import final
 
 import msgspec
 
-from collector.model.passages import FiniteTensor, Listed, decode_plain
 from collector.model.records import Kind, Record
 
 
@@ -42,12 +41,7 @@ class Packed(msgspec.Struct, frozen=True, gc=False):
             kinds["tensor"] += self.tensors
 
     def unpack(self) -> list[Record]:
-        records: list[Record] = _decode(array_head(self.count) + self.records)
-        if self.tensors:
-            tensors = (record for record in records if record["kind"] == "tensor")
-            for tensor, piece in zip(tensors, _decode_pieces(array_head(self.tensors) + self.pieces), strict=True):
-                tensor["data"] = piece.data
-        return records
+        return unpack_items(self.records, self.count, self.pieces, self.tensors)
 
 
 #: Decoders yield lists of these, in order.
@@ -64,20 +58,14 @@ def unpack(items: Iterable[Item]) -> list[Record]:
     return records
 
 
-def unpack_listed(items: Sequence[Item]) -> Listed:
-    """For `Batch.of`."""
-    packed = [item for item in items if type(item) is Packed]
-    if len(packed) < len(items):
-        return unpack(items)
-    try:
-        plain = decode_plain(b"".join([array_head(sum(it.count for it in packed)), *(it.records for it in packed)]))
-    except msgspec.ValidationError:
-        return unpack(items)
-    if count := sum(it.tensors for it in packed):
-        pieces = _decode_pieces(b"".join([array_head(count), *(it.pieces for it in packed)]))
-        for tensor, piece in zip([it for it in plain if type(it) is FiniteTensor], pieces, strict=True):
-            tensor.data = piece.data
-    return plain
+def unpack_items(packed: bytes, count: int, pieces: bytes, tensors: int) -> list[Record]:
+    """For records that are known to be sound, with a piece for each tensor or for none."""
+    records: list[Record] = _decode(array_head(count) + packed)
+    if pieces:
+        owners = [record for record in records if record["kind"] == "tensor"]
+        for tensor, piece in zip(owners, _decode_pieces(array_head(tensors) + pieces), strict=True):
+            tensor["data"] = piece.data
+    return records
 
 
 def array_head(count: int) -> bytes:

@@ -1,137 +1,137 @@
 """Nearly all records are plain: printfs, timestamps and finite tensors, with only the usual fields.
 
-A message that has no others is decoded into structs, in a third of the time that maps take. Those that tell nothing
-new of their core or launch then go together as a passage, which a question can take as a whole.
+Most of those tell nothing new of their core or launch. In a message of plain records, compiled code finds the runs of
+such records, and lays out what questions ask of them in columns. That is a passage, which is taken as a whole, at a
+tenth of the cost of a map for each record. Without the compiled code there are none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby, pairwise
-from operator import attrgetter
-from typing import Literal, TypeGuard
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import astuple
 
-from collector.model.records import LAUNCH_STAMP, CoreType, Kind, Record
+from collector.model.packed import Packed, unpack_items
+from collector.model.records import HEAD_OPENINGS, Kind, Record
 
-#: A passage costs about as much as so many records.
-_SHORTEST = 8
+try:
+    from collector.model import _passages as compiled
+except ImportError:
+    compiled = None  # type: ignore[assignment]
 
-
-class _OfCore(Struct, tag_field="kind", gc=False, eq=False, forbid_unknown_fields=True):
-    core_type: CoreType
-    core_id: int
-    n: int
-
-
-class Printf(_OfCore, tag="printf"):
-    block_idx: int
-    text: str
-    poll_us: int | UnsetType = UNSET
-    launch: int | UnsetType = UNSET
+#: Some records, and the passage that follows the last of them.
+Led = tuple[list[Record], "Passage | None"]
 
 
-class Stamp(_OfCore, tag="timestamp"):
-    block_idx: int
-    desc: int
-    cycle: int
-    pc: int
-    entry: int
-    poll_us: int | UnsetType = UNSET
-    launch: int | UnsetType = UNSET
+class Items(NamedTuple):
+    """What a msgpack list holds, and how many items its head announces."""
+
+    packed: bytes
+    length: int
+
+    @classmethod
+    def of(cls, *lists: msgspec.Raw) -> "Items":
+        """Of all these together. If one has not the head that a daemon gives it, the length is -1."""
+        views = [memoryview(it) for it in lists]
+        lengths = [int.from_bytes(it[1:5], "big") for it in views if len(it) >= 5 and it[0] == 0xDD]
+        return cls(b"".join([it[5:] for it in views]), sum(lengths) if len(lengths) == len(lists) else -1)
 
 
-class _FiniteStats(Struct, gc=False, forbid_unknown_fields=True):
-    min: int | float
-    max: int | float
-    mean: float
-    nan: Literal[0]
-    inf: Literal[0]
-    zero: int
+class Passage(msgspec.Struct, dict=True):
+    """Plain records of the same core, block and poll as the record before them, their leader, and the one after.
 
-
-class FiniteTensor(_OfCore, tag="tensor", kw_only=True):
-    desc: int
-    dtype: str
-    position: str
-    addr: int
-    count: int
-    block_idx: int
-    shape: list[int] | UnsetType = UNSET
-    stats: _FiniteStats
-    poll_us: int | UnsetType = UNSET
-    data: bytes | UnsetType = UNSET
-    launch: int | UnsetType = UNSET
-
-
-Plain = Printf | Stamp | FiniteTensor
-#: The records of one message.
-Listed = list[Plain] | list[Record]
-
-decode_plain = msgspec.msgpack.Decoder(list[Plain]).decode
-
-
-def are_plain(listed: Listed) -> TypeGuard[list[Plain]]:
-    return bool(listed) and isinstance(listed[0], _OfCore)
-
-
-def as_records(plain: Sequence[Plain | Record]) -> list[Record]:
-    records: list[Record] = msgspec.to_builtins(plain, builtin_types=[bytes])
-    return records
-
-
-class Passage:
-    """Plain records of the same core and block as the record before them. Another such record follows them.
-
-    Their timestamps have the `entry` of the core's latest one, open no launch, and never go back.
+    Each printf is one whole line, and all of them have a block head or none has. There are timestamps only if the
+    leader is one: they have its `entry`, open no launch, and never go back.
     """
 
-    def __init__(self, plain: list[Plain]) -> None:
-        self.plain = plain
+    packed: Packed
+    last_n: int
+    text: str
+    _line_ns: bytes
+    _descs: bytes
+    _cycles: bytes
+    #: Five doubles a tensor: its place in `forms`, its `n`, and its min, max and mean.
+    figures: bytes
+    _forms: list[tuple[bytes, int]]
+    launch: int | None = None
+
+    def as_tuple(self) -> tuple[Any, ...]:
+        return astuple(self.packed), *astuple(self)[1:]
+
+    @classmethod
+    def of_tuple(cls, fields: tuple[Any, ...]) -> "Passage":
+        return cls(Packed(*fields[0]), *fields[1:])
 
     @cached_property
-    def printfs(self) -> list[Printf]:
-        return [it for it in self.plain if type(it) is Printf]
-
-    @cached_property
-    def stamps(self) -> list[Stamp]:
-        return [it for it in self.plain if type(it) is Stamp]
-
-    @cached_property
-    def tensors(self) -> list[FiniteTensor]:
-        return [it for it in self.plain if type(it) is FiniteTensor]
-
-    @cached_property
-    def texts(self) -> list[str]:
-        return [it.text for it in self.printfs]
+    def records(self) -> list[Record]:
+        return self._in_launch(self.packed.unpack())
 
     @property
     def counts(self) -> dict[Kind, int]:
         """Of the kinds that it has."""
-        kinds: dict[Kind, Sequence[Plain]] = {"printf": self.printfs, "timestamp": self.stamps, "tensor": self.tensors}
-        return {kind: len(records) for kind, records in kinds.items() if records}
+        it = self.packed
+        counts: dict[Kind, int] = {"printf": it.printfs, "timestamp": it.timestamps, "tensor": it.tensors}
+        return {kind: count for kind, count in counts.items() if count}
+
+    @property
+    def has_heads(self) -> bool:
+        return self.text.startswith(HEAD_OPENINGS)
+
+    def texts_backwards(self) -> Iterator[str]:
+        end = len(self.text)
+        while end:
+            yield self.text[(start := self.text.rfind("\n", 0, end - 1) + 1) : end]
+            end = start
+
+    @property
+    def line_ns(self) -> memoryview:
+        return memoryview(self._line_ns).cast("Q")
+
+    @property
+    def descs(self) -> memoryview:
+        """Of the timestamps."""
+        return memoryview(self._descs).cast("Q")
+
+    @property
+    def cycles(self) -> memoryview:
+        return memoryview(self._cycles).cast("Q")
+
+    @cached_property
+    def forms(self) -> list[tuple[Record, int]]:
+        """Of the tensors that differ only in address and values: the first, without its bytes, and how many."""
+        examples = self._in_launch([msgspec.msgpack.decode(example) for example, _ in self._forms])
+        return [(example, dumps) for example, (_, dumps) in zip(examples, self._forms, strict=True)]
+
+    def _in_launch(self, records: list[Record]) -> list[Record]:
+        if (launch := self.launch) is not None:
+            for record in records:
+                record["launch"] = launch
+        return records
 
 
-def cut(plain: list[Plain]) -> Iterator[tuple[list[Plain], Passage | None]]:
-    """In order: some records of one core and block, and the passage that follows them, if any."""
-    for _, group in groupby(plain, attrgetter("core_id", "block_idx", "core_type")):
-        stretch, given = list(group), 0
-        if len(stretch) > _SHORTEST:
-            for before, after in pairwise([0, *_telling_stamps(stretch), len(stretch) - 1]):
-                if after - before > _SHORTEST:
-                    yield stretch[given : before + 1], Passage(stretch[before + 1 : after])
-                    given = after
-        yield stretch[given:], None
+def are_plain(records: Items) -> bool:
+    found = compiled and compiled.find(records.packed, b"", False)
+    return bool(found and found[1][2] == records.length)
 
 
-def _telling_stamps(stretch: list[Plain]) -> Iterator[int]:
-    """The places of the first, and of those that do not simply follow the one before."""
-    stamps, at = [it for it in stretch if type(it) is Stamp], 0
-    telling = [
-        it
-        for last, it in pairwise(stamps)
-        if it.entry != last.entry or it.cycle < last.cycle or it.desc == LAUNCH_STAMP
-    ]
-    for stamp in stamps[:1] + telling:
-        yield (at := stretch.index(stamp, at))
+def in_passages(records: Items, pieces: Items | None = None) -> list[Led] | None:
+    """None unless all are plain and, if there are `pieces`, each tensor has one that is whole."""
+    packed, data = records.packed, pieces.packed if pieces else b""
+    if not (found := compiled and compiled.find(packed, data, pieces is not None)):
+        return None
+    passages, last = found
+    if last[2] != records.length or (pieces and last[3] != pieces.length):
+        return None
+
+    def unpacked(start: tuple[int, ...], end: tuple[int, ...]) -> list[Record]:
+        return unpack_items(packed[start[0] : end[0]], end[2] - start[2], data[start[1] : end[1]], end[3] - start[3])
+
+    led: list[Led] = []
+    at = 0, 0, 0, 0
+    for start, end, columns in passages:
+        counts = len(columns[2]) // 8, len(columns[3]) // 8, end[3] - start[3]
+        passage = Passage(Packed(packed[start[0] : end[0]], data[start[1] : end[1]], *counts), *columns)
+        led.append((unpacked(at, start), passage))
+        at = end
+    return [*led, (unpacked(at, last), None)]

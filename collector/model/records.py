@@ -4,7 +4,7 @@ A record is a map with string keys, the same in Python, msgpack and JSON. A fiel
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, cast
 
 from typing_extensions import Required, TypedDict
@@ -192,9 +192,9 @@ def opens_launch(record: Record) -> bool:
     return record["kind"] == "meta" or record.get("reason") == "reset"
 
 
-def launched_blocks(texts: list[str]) -> int:
+def launched_blocks(texts_backwards: Iterable[str]) -> int:
     """How many blocks the launch has, by the last block head that tells; 0 if none does."""
-    return next(filter(None, (int(head[1]) for text in reversed(texts) if (head := BLOCK_HEAD.match(text)))), 0)
+    return next(filter(None, (int(head[1]) for text in texts_backwards if (head := BLOCK_HEAD.match(text)))), 0)
 
 
 def without_head(text: str) -> str:

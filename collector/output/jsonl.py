@@ -6,11 +6,14 @@ from typing import Any
 import msgspec
 
 from collector.common.text import UNSAFE_BEYOND_ASCII
-from collector.model.batch import Batch
+from collector.model.batch import Batch, Part
 from collector.model.records import Record
 from collector.output.base import Data, Formatter
 
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_lines
+_PRINTF_FIELDS = "kind", "core_type", "core_id", "n", "block_idx", "text", "poll_us"
+#: What differs from line to line. JSON itself has no NUL.
+_BLANKS: dict[str, object] = {"n": msgspec.Raw(b"\0"), "text": msgspec.Raw(b'"\0\\n"')}
 _UNSAFE = re.compile(f"[{UNSAFE_BEYOND_ASCII}]")
 
 
@@ -19,15 +22,31 @@ class JsonLines(Formatter):
         self._data = data
 
     def format(self, batch: Batch, now: float) -> bytes:
-        if batch.tensor_bytes or batch.outline.having("data"):
-            lines = _encode_lines([self._with_data(record) if "data" in record else record for record in batch.records])
+        # A raw newline can only end a line, so this end adds the origin's fields to every object.
+        end = b"," + _encode_lines([batch.origin])[1:] if batch.origin else b"}\n"
+        if not batch.passages:
+            lines = self._of_records(batch.records, end)
         else:
-            lines = _encode_lines(batch.encodable)
-        if batch.origin:  # a raw newline can only end a line, so this adds the fields to every object
-            lines = lines.replace(b"}\n", b"," + _encode_lines([batch.origin])[1:])
+            lines = b"".join([self._of_part(part, end) for part in batch.parts])
         if lines.isascii() and b"\x7f" not in lines:
             return lines
         return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", lines.decode()).encode()
+
+    def _of_records(self, records: list[Record], end: bytes) -> bytes:
+        return _encode_lines([self._with_data(it) if "data" in it else it for it in records]).replace(b"}\n", end)
+
+    def _of_part(self, part: Part, end: bytes) -> bytes:
+        _, records, passage = part
+        # With no backslash in the text, each one in its JSON that is followed by an n stands for a newline.
+        if not passage or passage.packed.printfs < passage.packed.count or "\\" in passage.text:
+            return self._of_records(records + passage.records if passage else records, end)
+        fields = {name: records[-1].get(name) for name in _PRINTF_FIELDS} | {"kind": "printf", "launch": passage.launch}
+        form = _encode({name: it for name, it in (fields | _BLANKS).items() if it is not None})[:-1] + end
+        start, middle, rest = form.split(b"\0")
+        pieces = [start, b"", middle, b"", rest] * passage.packed.count
+        pieces[1::5] = _encode(passage.line_ns.tolist())[1:-1].split(b",")
+        pieces[3::5] = _encode(passage.text)[1:-3].split(b"\\n")
+        return b"".join([self._of_records(records, end), *pieces])
 
     def _with_data(self, tensor: Record) -> dict[str, Any]:
         if tensor["kind"] != "tensor":

@@ -8,7 +8,6 @@ from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
-from collector.model.passages import as_records
 from collector.model.records import BLOCK_HEAD, HEAD_OPENINGS, Origin, Record
 from collector.output.base import Data
 from collector.output.summary import summarise
@@ -66,12 +65,15 @@ class Lines:
         self._note_unbroken(place, outline.records)
         in_bulk = self._in_bulk and batch.kinds == {"printf"} and not (batch.doubtful or outline.having("thread"))
         for writer, records, passage in (batch if in_bulk else batch.expanded()).parts:
-            if in_bulk and (place, writer.key) not in self._unfinished:
-                texts = [it["text"] for it in records] + (passage.texts if passage else [])
-                if line := _as_one(place, writer, texts, {it.get("block_idx") for it in records}):
-                    lines.append(line)
-                    continue
-            self._add_each(place, writer, records + as_records(passage.plain) if passage else records, now, lines)
+            if in_bulk and (place, writer.key) not in self._unfinished and (line := _as_one(place, writer, records)):
+                lines.append(line)
+            else:
+                self._add_each(place, writer, records, now, lines)
+            if passage and (place, writer.key) in self._unfinished:
+                self._add_each(place, writer, passage.records, now, lines)
+            elif passage:
+                block = None if passage.has_heads else records[-1]["block_idx"]
+                lines.append((place, writer, block, "passage", passage.text[:-1]))
         return lines
 
     def _add_each(
@@ -154,14 +156,15 @@ class Lines:
             yield from (("printf", f"  {line}") for line in as_lines(record))
 
 
-def _as_one(place: StableOrigin, writer: Writer, texts: list[str], blocks: set[int | None]) -> Line | None:
+def _as_one(place: StableOrigin, writer: Writer, printfs: list[Record]) -> Line | None:
     """If each ends its line, and all need the same block in front."""
+    texts = [record["text"] for record in printfs]
     if len(texts) < 2 or not all(map(str.endswith, texts, repeat("\n"))):
         return None
-    has_head = set(map(str.startswith, texts, repeat(HEAD_OPENINGS))) if writer.is_core else {True}
-    if has_head == {True} or len(has_head) == len(blocks) == 1:
-        return place, writer, None if True in has_head else blocks.pop(), "passage", "".join(texts)[:-1]
-    return None
+    blocks: set[int | None] = {None}
+    if writer.is_core and not all(map(str.startswith, texts, repeat(HEAD_OPENINGS))):
+        blocks = {None if record["text"].startswith(HEAD_OPENINGS) else record.get("block_idx") for record in printfs}
+    return (place, writer, blocks.pop(), "passage", "".join(texts)[:-1]) if len(blocks) == 1 else None
 
 
 def _head_and_text(record: Record) -> tuple[str, str]:

@@ -154,7 +154,9 @@ class Launches:
 
 def _weight(batch: Batch) -> int:
     """Roughly, in bytes of memory."""
-    return _RECORD_BYTES * batch.size + sum(map(len, batch.tensor_bytes))
+    records = batch.outline.records
+    packed = sum(2 * len(it.packed.records) + len(it.packed.pieces) for it in batch.passages)
+    return packed + _RECORD_BYTES * len(records) + sum([len(it["data"]) for it in records if "data" in it])
 
 
 def with_launches(batches: Iterable[Batch]) -> Iterator[Batch]:

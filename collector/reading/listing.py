@@ -121,7 +121,7 @@ class Listing:
         if (key := run_of(origin)) not in self._runs:
             self._runs[key] = ListedRun(origin, RunSummary("", origin["run"], origin.get("rank"), 1, 1, 0, 0))
         findings = filter(None, (finding_in(tensor, self._labels) for tensor in batch.nonfinite))
-        self._runs[key].summary.count(batch.counts, findings, len(encode(batch.encodable)))
+        self._runs[key].summary.count(batch.counts, findings, len(encode(batch.records)))
         self.note_time(key, origin.get("time_us", 0))
 
     def note_time(self, run: str, time_us: int) -> None:

@@ -38,7 +38,7 @@ class Selection:
                 self._launches.add(batch)
                 self._census.add(batch)
                 self._matched |= (chosen := self.filter.narrow(batch)).kinds
-                self._has_bytes = self._has_bytes or bool(chosen.tensor_bytes)
+                self._has_bytes = self._has_bytes or chosen.has_bytes
                 for question in questions:
                     question.add(batch)
                 if is_readers_own(batch.origin):
@@ -106,7 +106,7 @@ class _Census:
             if len(descs := self._descs[kind]) <= _MOST_DESCS_LISTED:
                 seen = [it["desc"] for it in batch.outline.of_kind(kind) if is_told(it, "desc")]
                 for passage in batch.passages:
-                    seen += [it.desc for it in (passage.tensors if kind == "tensor" else passage.stamps)]
+                    seen += [it["desc"] for it, _ in passage.forms] if kind == "tensor" else passage.descs
                 new = [desc for desc in dict.fromkeys(seen) if desc not in descs]
                 descs.update(new[: _MOST_DESCS_LISTED + 1 - len(descs)])
 

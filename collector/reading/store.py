@@ -10,8 +10,7 @@ from pathlib import Path
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.index import BACKLOG_S, CaughtUp, Index, Start, missing, still_reading
-from collector.model.messages import MALFORMED, Envelope, Gone, Topic, decode_envelope, decode_listed, decode_pieces
-from collector.model.passages import Listed
+from collector.model.messages import MALFORMED, Envelope, Gone, Topic, decode_envelope
 from collector.model.records import Origin, Record
 from collector.mqtt.subscribe.join import Join
 from collector.reading.launches import Launches
@@ -139,24 +138,23 @@ class StoreReader(Reader):
         for found in self._records.over(span):
             if isinstance(found, Envelope) and self._wanted(found.origin):
                 try:
-                    listed = decode_listed(found.records)[skip:]
+                    batch = self._decode(found, skip)
                 except MALFORMED:
-                    yield Batch(head.origin, [missing(Gone(found.seq, found.seq, "corrupt"), head.name)])
-                else:
-                    yield Batch.of(found.origin, self._with_bytes(listed, found.data_seq))
+                    batch = Batch(head.origin, [missing(Gone(found.seq, found.seq, "corrupt"), head.name)])
+                yield batch
             elif isinstance(found, Gone):
                 yield Batch(head.origin, [missing(found, head.name)])
             skip = 0
 
-    def _with_bytes(self, listed: Listed, data_seq: tuple[int, int] | None) -> Listed:
-        if not (self._data and data_seq):
-            return listed
-        join = Join(listed, data_seq[1])
-        for found in self._data.over(range(data_seq[0], data_seq[1] + 1)):
+    def _decode(self, message: Envelope, skip: int) -> Batch:
+        if not (self._data and message.data_seq):
+            return Batch.decode(message.origin, message.records, skip)
+        join, (first, last) = Join(message, skip), message.data_seq
+        for found in self._data.over(range(first, last + 1)):
             if isinstance(found, Gone):
                 join.reason = found.reason
             else:
-                join.add(decode_pieces(found.pieces))
+                join.add(found.pieces)
         return join.finish()
 
 

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from collector.common.errors import AscdumpError, NoOutput, stop
 from collector.model.batch import Batch
 from collector.model.cores import Writer
-from collector.model.packed import unpack_listed
 from collector.model.records import Origin, loss
 from collector.model.runs import origin_of
 from collector.sources.files import ARCHIVE, FileView, Shrank
@@ -124,7 +123,7 @@ class FileReader:
     def _with_origins(self, run: str, decoder: Decoder, decoded: Iterable[Decoded]) -> Batches:
         for some in decoded:
             if some.items:
-                yield Batch.of(origin_of(run, decoder.generation, decoder.device, some.part), unpack_listed(some.items))
+                yield Batch.unpack(origin_of(run, decoder.generation, decoder.device, some.part), some.items)
 
     def _read_stdin(self, item: Input) -> Batches:
         """It is read whatever it holds, since what is still to come cannot be known. Empty lists show that it idles."""

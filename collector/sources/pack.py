@@ -18,7 +18,7 @@ from msgspec import Raw, Struct
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import Writer, run_of
-from collector.model.messages import MALFORMED, decode_listed, encode
+from collector.model.messages import MALFORMED, decode_records, encode
 from collector.model.records import Origin, Record, loss
 from collector.wire.view import View
 
@@ -140,5 +140,5 @@ class PackReader:
 def _batches_in(frame: object) -> list[Batch] | None:
     with suppress(*MALFORMED):
         if isinstance(frame, Contents):
-            return [Batch.of(origin, decode_listed(records)) for origin, records in frame.batches]
+            return [Batch(origin, decode_records(records)) for origin, records in frame.batches]
     return None

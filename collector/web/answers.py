@@ -86,7 +86,7 @@ class Answers:
             writer = writer._replace(device=-1) if writer.device >= 0 else writer
             core = cores.get(writer.key) or cores.setdefault(writer.key, Core(writer))
             core.writer, core.last_us = writer, records[-1].get("poll_us", batch.origin.get("time_us", 0))
-            core.counts["records"] += len(records) + (len(passage.plain) if passage else 0)
+            core.counts["records"] += len(records) + (passage.packed.count if passage else 0)
         for writer, _ in batch.outline.stretches:
             cores[writer.key].names.add(writer)
         for record in batch.doubtful:

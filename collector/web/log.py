@@ -9,15 +9,14 @@ from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
-from msgspec import UNSET
 
 from collector.analysis.nonfinite import finding_in
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer, writer_of
 from collector.model.filters import Filter
 from collector.model.labels import Labels
-from collector.model.passages import Printf, as_records
-from collector.model.records import HEAD_OPENINGS, Record
+from collector.model.passages import Passage
+from collector.model.records import Record
 from collector.output.lines import Line, Lines, Style
 from collector.web.query import Chosen, Query, RecordId, record_id
 from collector.web.recording import TimeSlice
@@ -65,10 +64,6 @@ def as_page(found: Excerpt) -> dict[str, object]:
     return found._asdict() | {"rows": rows, "about": about}
 
 
-def _is_line_each(texts: list[str]) -> bool:
-    return "".join(texts).count("\n") == len(texts) and all(map(str.endswith, texts, repeat("\n")))
-
-
 class Log:
     """Takes the records of one run and device."""
 
@@ -97,10 +92,11 @@ class Log:
         for writer, records, passage in chosen.parts if chosen.passages else [(NOBODY, chosen.records, None)]:
             shown = [it for it in records if it["kind"] not in _NOT_SHOWN or (found and id(it) in found)]
             rows += self._rows_of(Batch(batch.origin, shown), now)
-            if passage and not self._begun and _is_line_each(passage.texts):
-                rows += self._rows_of_lines(writer, passage.printfs)
-            elif passage:
-                rows += self._rows_of(Batch(batch.origin, as_records(passage.printfs)), now)
+            if passage and writer.key in self._begun:
+                printfs = [it for it in passage.records if it["kind"] == "printf"]
+                rows += self._rows_of(Batch(batch.origin, printfs), now)
+            elif passage and passage.text:
+                rows += self._rows_in(passage, writer, None if passage.has_heads else records[-1]["block_idx"])
         self._keep(rows)
         self._places.add(batch, self._shelf.end - 1)
 
@@ -110,24 +106,15 @@ class Log:
 
     def _rows_of(self, batch: Batch, now: float) -> list[_Kept]:
         texts = [it["text"] for it in batch.records if it["kind"] == "printf"]
-        if len(texts) == batch.size and _is_line_each(texts) and not self._begun:
+        is_line_each = len(texts) == batch.size == "".join(texts).count("\n") and all(it[-1:] == "\n" for it in texts)
+        if is_line_each and not self._begun:
             return self._rows(zip(self._lines.add(batch, now), batch.records, strict=True)) if texts else []
         return self._rows(pair for it in batch.records for pair in self._add_one(Batch(batch.origin, [it]), now))
 
-    def _rows_of_lines(self, writer: Writer, printfs: list[Printf]) -> list[_Kept]:
-        who = self._writers.setdefault(writer, len(self._writers)) if printfs else -1
-        return [
-            (
-                who,
-                None if it.text.startswith(HEAD_OPENINGS) else it.block_idx,
-                "printf",
-                it.text[:-1],
-                it.n,
-                None if it.launch is UNSET else it.launch,
-                False,
-            )
-            for it in printfs
-        ]
+    def _rows_in(self, passage: Passage, writer: Writer, block: int | None) -> Iterator[_Kept]:
+        who, texts = self._writers.setdefault(writer, len(self._writers)), passage.text.split("\n")
+        rest = passage.line_ns, repeat(passage.launch), repeat(False)
+        return zip(repeat(who), repeat(block), repeat("printf"), texts, *rest, strict=False)
 
     def _add_one(self, batch: Batch, now: float) -> Iterator[tuple[Line, Record]]:
         [record] = batch.records

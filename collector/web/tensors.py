@@ -1,13 +1,11 @@
 """A run's dumps as a table of numbers: enough to list its descs, chart one of them, and name each dump."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import numpy as np
-from msgspec import UNSET
 
 from collector.analysis.arrange import label_for
 from collector.analysis.nonfinite import finding_in
@@ -15,7 +13,7 @@ from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import Writer
 from collector.model.labels import Labels
-from collector.model.passages import FiniteTensor, as_records
+from collector.model.passages import Passage
 from collector.model.records import Record
 from collector.tensors.values import Array
 from collector.web.query import Chosen, Query, RecordId, record_id
@@ -49,24 +47,24 @@ class Tensors:
                 state = _DOUBTFUL if "doubtful" in it else _FINDING if id(it) in found else 0
                 figures = stats.get("min", math.nan), stats.get("max", math.nan), stats.get("mean", math.nan)
                 rows.append((self._number(it), who, it.get("n", -1), it.get("launch", -1), state, *figures))
-            rows += self._rows_of(passage.tensors, who) if passage else ()
-        if rows:
-            self._append(np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, _COLUMNS))
+            if passage and passage.figures:
+                self._append(np.array(rows, np.float64))
+                self._append(self._rows_of(passage, who))
+                rows = []
+        self._append(np.array(rows, np.float64))
 
-    def _rows_of(self, tensors: list[FiniteTensor], who: int) -> Iterator[tuple[float, ...]]:
-        numbers: dict[int, int] = {}
-        #: By desc, the form of its dump before.
-        forms: dict[int, object] = {}
-        for it in tensors:
-            if (form := (it.dtype, it.shape, it.count)) != forms.get(it.desc) or numbers[it.desc] == _MOST_DESCS:
-                forms[it.desc], numbers[it.desc] = form, self._number(as_records([it])[0])
-            stats, launch = it.stats, -1 if it.launch is UNSET else it.launch
-            yield numbers[it.desc], who, it.n, launch, 0, stats.min, stats.max, stats.mean
+    def _rows_of(self, passage: Passage, who: int) -> Array:
+        figures = np.frombuffer(passage.figures).reshape(-1, 5)
+        rows = np.zeros((len(figures), _COLUMNS))
+        rows[:, _DESC] = np.array([self._number(*form) for form in passage.forms])[figures[:, 0].astype(np.intp)]
+        rows[:, _WRITER], rows[:, _LAUNCH] = who, -1 if passage.launch is None else passage.launch
+        rows[:, _N], rows[:, _MIN:] = figures[:, 1], figures[:, 2:]
+        return rows
 
-    def _number(self, tensor: Record) -> int:
+    def _number(self, tensor: Record, dumps: int = 1) -> int:
         if not (known := self._descs.get(tensor["desc"])):
             if len(self._descs) >= _MOST_DESCS:
-                self._unlisted += 1
+                self._unlisted += dumps
                 return _MOST_DESCS
             known = self._descs[tensor["desc"]] = len(self._descs), {}
         form = tensor["dtype"], *(tensor.get("shape") or [tensor["count"]])
@@ -75,6 +73,8 @@ class Tensors:
         return known[0]
 
     def _append(self, rows: Array) -> None:
+        if not len(rows):
+            return
         if self._length + len(rows) > len(self._table):
             gone = self._length // 2 if self._length + len(rows) > _MOST_DUMPS else 0
             kept, self._dropped = self._table[gone : self._length], self._dropped + gone

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "../../collector/model/native/passages.h"
 #include "../../collector/wire/native/loop.h"
 
 /* Each buffer is an allocation of just its size, so that AddressSanitizer sees one byte too many. */
@@ -42,10 +43,26 @@ static void try_lap(bool resends, Span input) {
     free((void *)old.bytes), free((void *)buf.bytes);
 }
 
+/* A u16 gives the size of the records, and their pieces follow. */
+static void try_passages(bool has_pieces, Span input) {
+    size_t size = input.size < 2 ? SIZE_MAX : FIELD(uint16_t, input, 0);
+    if (input.size < 2 || size > input.size - 2) return;
+    Span pieces = copy_of(input.bytes + 2 + size, has_pieces ? input.size - 2 - size : 0);
+    Message message = {copy_of(input.bytes + 2, size), pieces, has_pieces};
+    Passage it = {0};
+    Out *columns[] = {&it.text, &it.line_ns, &it.descs, &it.cycles, &it.figures};
+    for (size_t at = 0; at < COUNT(columns); at++) *columns[at] = out_of(size);
+    for (Place at = {0}, before = at; find_passage(&message, &at, &it) == FOUND; before = at)
+        assert(before.record < it.start.record && it.end.record == at.record && at.record < size);
+    for (size_t at = 0; at < COUNT(columns); at++) assert(!columns[at]->overflowed), free(columns[at]->bytes);
+    free((void *)message.records.bytes), free((void *)pieces.bytes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     Span input = copy_of(data + 1, size - 1);
     if (data[0] >= 0xfe) try_lap(data[0] & 1, input);
+    else if (data[0] >= 0xfc) try_passages(data[0] & 1, input);
     else try_records(data[0], input);
     free((void *)input.bytes);
     return 0;

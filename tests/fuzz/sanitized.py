@@ -12,7 +12,8 @@ def fuzz(name, seconds):
 
     target, program = TARGETS["loop"], ROOT / name / "loop"
     corpus = seeded_corpus(name, target.seeds)
-    sources = [path for path in ROOT.parent.glob("collector/wire/native/*.c") if path.name != "module.c"]
+    sources = [path for part in ("wire", "model") for path in ROOT.parent.glob(f"collector/{part}/native/*.c")]
+    sources = [path for path in sources if path.name != "module.c"]
     harness = ROOT.parent / "tests/fuzz/loop.c"
     subprocess.run(["clang", "-std=gnu11", "-O1", "-g", *_SANITIZERS, "-o", program, harness, *sources], check=True)
     subprocess.run([program, *flags_for(corpus, seconds), "-use_value_profile=1"], check=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from collector.common.errors import AscdumpError
 from collector.injob import console_file
 from collector.model.batch import Batch
+from collector.model.packed import array_head
 from collector.output.values import as_lines
 from collector.output.vendor import VendorConsole
 from collector.sim import tlv
@@ -21,7 +22,7 @@ from collector.wire.parser import parse
 from collector.wire.ring.decoder import RingDecoder
 from collector.wire.stream.lap import Limits
 from tests.fuzz.checks import check_records
-from tests.support import console, samples, tapped, workloads
+from tests.support import console, plain, samples, tapped, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
 from tests.support.loops import Question, assert_loops_agree, assert_searches_agree, questions
 
@@ -35,9 +36,14 @@ class Target(NamedTuple):
 
 
 def _loop(data):
-    """The compiled loop must agree with Python. The first byte chooses the dialect, or a lap, as in loop.c."""
-    if data < b"\xfe":
+    """The compiled loop must agree with Python. The first byte chooses the dialect, passages or a lap, as in loop.c."""
+    if data < b"\xfc":
         assert_loops_agree(bodies.SIMT if data and data[0] & 1 else bodies.SCALAR, data[1:])
+    elif data < b"\xfe":
+        size = int.from_bytes(data[1:3], "little")
+        records, pieces = data[3:][:size], data[3 + size :]
+        heads = array_head(records.count(b"\xa4kind")), array_head(pieces.count(b"\xa6offset"))
+        plain.assert_passages_agree(heads[0] + records, heads[1] + pieces)
     elif len(data) >= _LAP.size:
         options, length, *limits = _LAP.unpack_from(data)
         old, buf = data[_LAP.size :][:length], data[_LAP.size + length :]
@@ -49,6 +55,11 @@ def _lap_seeds():
     streams = (workloads.simulate(name, 1, resend=True, block_length=1024, laps=4)[0] for name in workloads.WORKLOADS)
     asked = dict.fromkeys(question for stream in streams for question in questions(stream))
     return [_LAP.pack(0xFE | resends, len(old), *limits) + old + buf for buf, old, limits, resends in asked]
+
+
+def _passage_seeds():
+    lists = (plain.with_pieces(records[:14]) for seed in range(6) for records in plain.messages(seed))
+    return [b"\xfd" + (len(records) - 5).to_bytes(2, "little") + records[5:] + pieces[5:] for records, pieces in lists]
 
 
 def _records(data):
@@ -129,6 +140,7 @@ TARGETS = {
             *(b"\0" + tlv.shape(4, 2).data + tensor for tensor in _TENSORS),
             b"\1" + samples.simt_tlvs()[0].data,
             *_lap_seeds(),
+            *_passage_seeds(),
         ],
     ),
     "records": Target(_records, [_seeds("stream")[0][56:], *_TENSORS]),

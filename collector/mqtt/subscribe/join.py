@@ -1,61 +1,73 @@
 """Gives the tensors of one `records` message their bytes, from the `data` messages that it names."""
 
-from collections import defaultdict
-from typing import cast
+from collections import defaultdict, deque
+from collections.abc import Iterator
 
-from collector.model.messages import Piece
-from collector.model.passages import FiniteTensor, Listed, are_plain, as_records
-from collector.model.records import Record, loss
+from msgspec import Raw
+
+from collector.model.batch import Batch
+from collector.model.messages import MALFORMED, Envelope, Piece, decode_pieces, decode_records
+from collector.model.passages import Items, are_plain, in_passages
+from collector.model.records import loss
+
+#: Beyond this, tensors are too large to be in passages, and trying would copy them.
+_MOST_TRIED = 8 << 20
 
 
 class Join:
-    def __init__(self, listed: Listed, last_seq: int) -> None:
-        self._listed = listed
-        self.last_seq = last_seq
+    """Making one raises what `decode_records` does."""
+
+    def __init__(self, message: Envelope, skip: int) -> None:
+        self._message = message
+        is_plain = not skip and are_plain(Items.of(message.records))
+        self._records = None if is_plain else decode_records(message.records)[skip:]
         #: Why pieces are missing, if any are.
         self.reason: str | None = None
-        self._parts: list[bytes] = []
-        self._at: tuple[object, int] = (None, 0)  # the tensor that is being put together, and its bytes so far
-        self._owners: list[object] = []
-        self._whole: list[bytes] = []
+        #: How many `data` messages made no sense, once it is finished.
+        self.malformed = 0
+        self._lists: deque[Raw] = deque()
 
-    def add(self, pieces: list[Piece]) -> None:
-        if all([len(it.data) == it.total and not it.offset for it in pieces]):  # noqa: C419  A list is faster.
-            self._owners += [(it.core_type, it.core_id, it.n) for it in pieces]
-            self._whole += [it.data for it in pieces]
-            return
-        for piece in pieces:
-            owner = (piece.core_type, piece.core_id, piece.n)
-            if piece.offset == 0:
-                self._parts, self._at = [], (owner, 0)
-            if self._at == (owner, piece.offset):
-                self._parts.append(piece.data)
-                self._at = (owner, piece.offset + len(piece.data))
-                if self._at[1] == piece.total:
-                    self._owners.append(owner)
-                    self._whole.append(b"".join(self._parts))
+    def add(self, pieces: Raw) -> None:
+        self._lists.append(pieces)
 
-    def finish(self) -> Listed:
+    def finish(self) -> Batch:
         """A tensor has all of its bytes or none, and a `loss` at the end says how many have none."""
-        if not are_plain(listed := self._listed):
-            return self._finish(cast("list[Record]", listed))
-        tensors = [it for it in listed if type(it) is FiniteTensor]
-        if [(it.core_type, it.core_id, it.n) for it in tensors] != self._owners:
-            return self._finish(as_records(listed))
-        for tensor, data in zip(tensors, self._whole, strict=True):
-            tensor.data = data
-        return listed
-
-    def _finish(self, records: list[Record]) -> list[Record]:
-        missing, by_owner = 0, defaultdict(list)
-        for owner, data in zip(reversed(self._owners), reversed(self._whole), strict=True):
-            by_owner[owner].append(data)
+        origin, raw, records = self._message.origin, self._message.records, self._records
+        if records is None:
+            is_small = sum(map(len, self._lists)) <= _MOST_TRIED
+            if is_small and (led := in_passages(Items.of(raw), Items.of(*self._lists))):
+                return Batch.of(origin, led)
+            records = decode_records(raw)
+        missing, whole = 0, self._whole()
         for record in records:
             if record["kind"] == "tensor":
-                if found := by_owner.get((record.get("core_type"), record.get("core_id"), record.get("n"))):
-                    record["data"] = found.pop()
+                if found := whole.get((record.get("core_type"), record.get("core_id"), record.get("n"))):
+                    record["data"] = found.pop(0)
                 else:
                     missing += 1
         if missing and self.reason:
             records.append(loss(self.reason, f"the bytes of {missing} of the tensors above are gone"))
-        return records
+        return Batch(origin, records)
+
+    def _whole(self) -> dict[object, list[bytes]]:
+        """By core and `n`, the tensors whose pieces all came."""
+        whole: defaultdict[object, list[bytes]] = defaultdict(list)
+        parts: list[bytes] = []
+        at: tuple[object, int] = (None, 0)  # the tensor that is being put together, and its bytes so far
+        for piece in self._pieces():
+            owner = (piece.core_type, piece.core_id, piece.n)
+            if piece.offset == 0:
+                parts, at = [], (owner, 0)
+            if at == (owner, piece.offset):
+                parts.append(piece.data)
+                at = (owner, piece.offset + len(piece.data))
+                if at[1] == piece.total:
+                    whole[owner].append(b"".join(parts))
+        return whole
+
+    def _pieces(self) -> Iterator[Piece]:
+        while self._lists:
+            try:
+                yield from decode_pieces(self._lists.popleft())
+            except MALFORMED:
+                self.malformed, self.reason = self.malformed + 1, "corrupt"

@@ -24,8 +24,6 @@ from collector.model.messages import (
     Request,
     Status,
     Topic,
-    decode_listed,
-    decode_pieces,
 )
 from collector.model.records import Origin, Record, loss, notice
 from collector.mqtt.subscribe.join import Join
@@ -63,7 +61,8 @@ class Stream:
         self._data = data
         self._lanes = {topic: Lane(subscription.budget) for topic in TOPICS}
         self._records = self._lanes["records"]
-        self._joining: tuple[Origin, Join] | None = None
+        #: With the seq of its last `data` message.
+        self._joining: tuple[Join, int] | None = None
         self._remarks: list[Record] = []
         self._first_live: int | None = None  # the first seq that was published while we listened
         self._history_end: int | None = None
@@ -273,8 +272,13 @@ class Stream:
             if self._data and message.data_seq:
                 self._lanes["data"].seek(message.data_seq[1] + 1)
             return Batch(message.origin, [])
+        batch = None
         try:
-            listed = decode_listed(message.records)
+            if self._data and message.data_seq:
+                self._joining = Join(message, self._skip), message.data_seq[1]
+                self._lanes["data"].seek(message.data_seq[0])
+            else:
+                batch = Batch.decode(message.origin, message.records, self._skip)
         except MALFORMED:
             # It may be a stranger's under a seq of ours: leave a hole, unless the daemon has sent the same.
             self._subscription.skipped += 1
@@ -283,31 +287,23 @@ class Stream:
                 self._records.mark_gone(Gone(message.seq, message.seq, "corrupt"))
             self._rejected = message.seq
             return self.take()
-        del listed[: self._skip]
         self._skip, self.has_given = 0, True
-        if not (self._data and message.data_seq):
-            return Batch.of(message.origin, listed)
-        self._lanes["data"].seek(message.data_seq[0])
-        self._joining = (message.origin, Join(listed, message.data_seq[1]))
-        return self.take()
+        return batch or self.take()
 
-    def _join(self, origin: Origin, join: Join) -> Batch | None:
+    def _join(self, join: Join, last_seq: int) -> Batch | None:
         lane = self._lanes["data"]
-        while lane.next <= join.last_seq:
+        while lane.next <= last_seq:
             match lane.take():
                 case None:
                     return None
                 case Gone(reason=reason):
                     join.reason = reason
                 case Envelope(pieces=pieces):
-                    try:
-                        join.add(decode_pieces(pieces))
-                    except MALFORMED:
-                        self._subscription.skipped += 1
-                        join.reason = "corrupt"
-        lane.seek(join.last_seq + 1)  # a gap may reach into the next message's bytes, which must meet it too
-        self._joining = None
-        return Batch.of(origin, join.finish())
+                    join.add(pieces)
+        lane.seek(last_seq + 1)  # a gap may reach into the next message's bytes, which must meet it too
+        self._joining, batch = None, join.finish()
+        self._subscription.skipped += join.malformed
+        return batch
 
     def _patience(self) -> int:
         """Long, where a daemon that is restarting could still fill the hole."""

@@ -7,10 +7,7 @@
  * kept between calls, and only module.c knows of Python. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
+#include "../../common/native/span.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "fields are read as the device wrote them"
@@ -18,42 +15,6 @@
 #if __FINITE_MATH_ONLY__
 #error "-ffast-math would hide every NaN"
 #endif
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
-typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-} Span;
-
-/* The caller has checked that the field lies in the span. */
-#define FIELD(type, span, at) ({ type field_; memcpy(&field_, (span).bytes + (at), sizeof field_); field_; })
-
-typedef struct {
-    uint8_t *bytes;
-    size_t size, room;
-    bool overflowed; /* something was left out, so what is here must not be used */
-} Out;
-
-/* Most pieces are shorter than a call to libc is worth. Two moves that overlap copy from `step` to twice as much. */
-#define COPY_BOTH_ENDS(step) (memcpy(to, from, step), memcpy(to + size - step, from + size - step, step))
-
-__attribute__((always_inline)) static inline void put(Out *out, const void *bytes, size_t size) {
-    if (size > out->room - out->size) {
-        out->overflowed = true;
-        return;
-    }
-    const uint8_t *from = bytes;
-    uint8_t *to = out->bytes + out->size;
-    out->size += size;
-    if (__builtin_constant_p(size) || size > 32) memcpy(to, from, size);
-    else if (size >= 16) COPY_BOTH_ENDS(16);
-    else if (size >= 8) COPY_BOTH_ENDS(8);
-    else if (size >= 4) COPY_BOTH_ENDS(4);
-    else if (size) to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
-}
-
-static inline void put_byte(Out *out, uint8_t byte) { put(out, &byte, 1); }
 
 /* Some keys and values of a msgpack map. */
 typedef struct {

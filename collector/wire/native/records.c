@@ -25,25 +25,6 @@ __attribute__((always_inline)) static inline Out *begin(Run *run, const char *ki
     return out;
 }
 
-static bool is_utf8(Span text) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    uint8_t all = 0;
-    for (size_t at = 0; at < text.size; at++) all |= text.bytes[at];
-    for (size_t at = 0; all >= 0x80 && at < text.size;) {
-        uint32_t point = text.bytes[at++];
-        if (point < 0x80) continue;
-        size_t more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : 1;
-        if (point < 0xc0 || point >= 0xf8 || more > text.size - at) return false;
-        point &= 0x3f >> more;
-        for (size_t end = at + more; at < end; at++) {
-            if (text.bytes[at] >> 6 != 2) return false;
-            point = point << 6 | (text.bytes[at] & 0x3f);
-        }
-        if (point < least[more] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) return false;
-    }
-    return true;
-}
-
 static bool pack_printf(Run *run, Span record) {
     uint8_t room[MAX_TEXT];
     Out rendered = {.bytes = room, .room = sizeof room};
