@@ -44,7 +44,7 @@ class ReadAhead:
 
     def read(self, offset: int, count: int) -> bytes:
         at = offset - self._start
-        if at < 0 or at + count > len(self._held):
+        if at < 0 or (at + count > len(self._held) and self._start + len(self._held) < self.size):
             self._start, self._held, at = offset, self._whole.read(offset, max(count, self._stride)), 0
         return self._held[at : at + count]
 

@@ -30,12 +30,12 @@ class Gaps(Stored):
         return Gaps(self.dropped + later.dropped, self.doubted + later.doubted)
 
     def after(self, offset: int) -> "Gaps":
-        return Gaps(*([span for span in spans if span[1] > offset] for spans in (self.dropped, self.doubted)))
+        return Gaps([it for it in self.dropped if it[1] > offset], [it for it in self.doubted if it[1] > offset])
 
     def steps(self, start: int, end: int) -> Iterator[Step]:
         """The steps that take `[start, end)`."""
         doubted = _covered(self.doubted) if self.doubted else []
-        for first, last in _covered([(start, end)], without=self.dropped) if self.dropped else [(start, end)]:
+        for first, last in _outside(self.dropped, start, end):
             for doubt_from, doubt_to in doubted:
                 doubt_from, doubt_to = max(first, doubt_from), min(last, doubt_to)
                 if doubt_from < doubt_to:
@@ -55,13 +55,22 @@ def agree(readings: Sequence[Gaps]) -> Gaps:
     return Gaps(_covered(dropped, times=len(readings)), _covered(dropped + doubted))
 
 
-def _covered(spans: Iterable[Span], *, times: int = 1, without: Iterable[Span] = ()) -> list[Span]:
-    """The stretches that lie in at least `times` of `spans`, less those of `without`."""
+def _outside(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
+    """The stretches of `[start, end)` that lie in none of `spans`."""
+    for first, last in sorted(spans):
+        if first < last and first < end and start < last:
+            if start < first:
+                yield start, first
+            start = last
+    if start < end:
+        yield start, end
+
+
+def _covered(spans: Iterable[Span], *, times: int = 1) -> list[Span]:
+    """The stretches that lie in at least `times` of `spans`."""
     changes: list[tuple[int, int]] = []
     for start, end in spans:
         changes += (start, 1), (end, -1)
-    for start, end in without:
-        changes += (start, -1), (end, 1)
     changes.sort()
     result: list[Span] = []
     depth = start = 0

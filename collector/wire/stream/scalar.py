@@ -15,7 +15,7 @@ from collector.wire.decoder import Ending
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.stream.drift import Drift
 from collector.wire.stream.plan import Gaps, Span, Step, agree, announce
-from collector.wire.view import BytesView, Joined, View, Window
+from collector.wire.view import BytesView, Joined, ReadAhead, View, Window
 
 if TYPE_CHECKING:
     from collector.wire.stream.lap import Reading
@@ -184,7 +184,10 @@ class ScalarPlanner(Stored, tag="scalar"):
         if start == view.size:
             return [Reading(Gaps(), None, 0, None)]
         before = path.past[0].versions(view, length) if path.past else []
-        rest, impatient = Window(view, start, view.size - start), ending > Ending.OPEN
+        rest: View = Window(view, start, view.size - start)
+        if length <= BATCH_BYTES:  # a search makes hundreds of small reads
+            rest = ReadAhead(rest, 2 * length + tlv.CHECKED_BYTES)
+        impatient = ending > Ending.OPEN
         if not path.past or path.resends is False:
             return Lap(rest, length, before, [], impatient=impatient).without_resend()
         removed, limits = self._removed_in(start), Limits(*self._limits(start, path.past[0]))
@@ -260,7 +263,7 @@ class ScalarPlanner(Stored, tag="scalar"):
         return steps
 
     def _take(self, gaps: Gaps, until: int) -> list[Step]:
-        steps = list(gaps.steps(self.offset, until)) if self.offset < until else []
+        steps = list(gaps.steps(self.offset, until))
         if self.unconfirmed and steps:
             if list(gaps.steps(*self.unconfirmed)) != [Step(*self.unconfirmed)]:
                 steps.insert(0, announce(notice("may_repeat", _WAS_TORN)))
@@ -295,8 +298,9 @@ def _next_path(path: Path, lap: "Reading") -> Path:
 
 
 def _all_gaps(path: Path, lap: "Reading") -> Gaps:
-    spans = (lap.gaps.dropped, lap.gaps.doubted)
-    return (path.gaps or Gaps()) + Gaps(*([(path.start + a, path.start + b) for a, b in it if a < b] for it in spans))
+    start, earlier = path.start, path.gaps or Gaps()
+    dropped = earlier.dropped + [(start + a, start + b) for a, b in lap.gaps.dropped if a < b]
+    return Gaps(dropped, earlier.doubted + [(start + a, start + b) for a, b in lap.gaps.doubted if a < b])
 
 
 def _is_past_resend(path: Path, lap: "Reading") -> bool:
@@ -330,5 +334,5 @@ def _as_one(paths: list[Path]) -> Path:
 
 def _first_doubt(gaps: Gaps, start: int, end: int, past: int = 0) -> int:
     """Where the first doubtful step begins that goes beyond `past`."""
-    steps = gaps.steps(start, end) if start < end else ()
+    steps = gaps.steps(start, end) if gaps.doubted else ()
     return next((step.start for step in steps if step.doubtful and step.end > past), end)
