@@ -39,6 +39,8 @@ MIGRATIONS = (
 _PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;  -- or a power cut would reuse a seq that was published
+    PRAGMA wal_autocheckpoint = 500;  -- pages
+    PRAGMA cache_size = -512;  -- KiB: messages only pass through, and so stay in the CPU's cache
     PRAGMA journal_size_limit = 16777216;
     PRAGMA secure_delete = OFF;  -- on in Debian's build, where it writes everything twice
     PRAGMA temp_store = MEMORY;
@@ -51,7 +53,7 @@ _DISK_FAULTS = (
     "attempt to write a readonly database",
 )
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NEW_STORE_BYTES = 256 << 10
+_NEW_STORE_BYTES = 512 << 10
 _COLUMNS = "SELECT tbl_name, c.name, c.type, c.pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
 
 
@@ -133,7 +135,7 @@ def _connect(state_dir: Path, locking: str) -> sqlite3.Connection:
     try:
         connection.text_factory = partial(bytes.decode, errors="replace")
         is_new = not (state_dir / FILE).stat().st_size  # on any other file, asking for it is a write
-        shrinkable = "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;" * is_new
+        shrinkable = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;" * is_new
         connection.executescript(f"PRAGMA locking_mode = {locking}; {shrinkable} {_PRAGMAS}")
         _migrate(connection, state_dir)
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as fresh:

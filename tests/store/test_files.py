@@ -13,7 +13,7 @@ from collector.store.visitor import Visitor
 from tests.store.helpers import commit, open_store, stored
 from tests.support.publishing import numbered, printf
 
-PAGE = 8192
+PAGE = 16384
 
 
 def query(folder, sql):
