@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Literal
 
 from collector.analysis.nonfinite import Nonfinite, finding_in, may_be_excused
@@ -29,12 +28,13 @@ def findings_in(batch: PackedBatch, labels: Labels) -> Iterator[Nonfinite]:
 
 def _judged(batch: PackedBatch, labels: Labels) -> Iterator[tuple[Record, Nonfinite | None]]:
     """Tensors' bytes are unpacked only where a label may excuse a value."""
-    unpacked = cache(lambda: _bytes_in(batch.data))
+    unpacked = None
     for record in batch.problems:
         if (found := finding_in(record, labels)) and may_be_excused(record, labels):
             owner = record.get("core_type"), record.get("core_id"), record.get("n")
-            if owner in unpacked():
-                found = finding_in(record | {"data": b"".join(unpacked()[owner])}, labels)
+            unpacked = _bytes_in(batch.data) if unpacked is None else unpacked
+            if owner in unpacked:
+                found = finding_in(record | {"data": b"".join(unpacked[owner])}, labels)
         yield record, found
 
 

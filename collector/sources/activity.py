@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
 from typing import cast
 
 from collector.model.messages import CoreStatus
@@ -29,10 +28,11 @@ class Activity(Stored, array_like=True):
 
     def rows(self, origin_of: Callable[[str], Origin], decoder: Decoder, size: int = 0) -> list[CoreStatus]:
         """`origin_of` takes a part. Offsets that the format does not have are 0."""
-        rows, origin_of = [], cache(origin_of)
+        rows, origins = [], dict[str, Origin]()
         for core, offsets, part in decoder.progress(size):
             if core.type:
-                row = {field: value for field, value in origin_of(part).items() if field in ("run", "device")}
+                origin = origins.get(part) or origins.setdefault(part, origin_of(part))
+                row = {field: value for field, value in origin.items() if field in ("run", "device")}
                 row |= {"core_type": core.type, "core_id": core.id, "read_offset": 0, "write_offset": 0, "laps": 0}
                 row |= {**offsets, "records": core.n, "losses": core.losses}
                 if core.n and (mark := self.marks.get(part + core.key)):

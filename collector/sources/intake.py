@@ -39,9 +39,13 @@ class Intake:
         return self._delivery.size
 
     @property
+    def is_full(self) -> bool:
+        return self.size >= _COMMIT_BYTES
+
+    @property
     def is_due(self) -> bool:
         """Whether to commit although there is more to read."""
-        return self.size >= _COMMIT_BYTES or time.monotonic() - self._taken_at > _COMMIT_S
+        return self.is_full or time.monotonic() - self._taken_at > _COMMIT_S
 
     @property
     def uncommitted_since(self) -> float:

@@ -4,9 +4,9 @@ That is: it unpacks gzip, puts a core's `aic` file before its `aiv` file, and nu
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from collector.model.records import loss
 from collector.sources.files import FileView, Unpacked, ZeroPadded, is_gzip
@@ -29,7 +29,7 @@ class Opened(ExitStack):
         self.gzipped = is_gzip(file)
         #: False for a gzip file that ends early or is damaged.
         self.whole = True
-        self._file, self._path, self._name = file, path, PurePath(path).name
+        self._file, self._path, self._name = file, path, path.rpartition("/")[2]
         self._beside, self._scratch = beside, scratch
         self._earlier: FileView | None = None
 
@@ -69,8 +69,10 @@ class Opened(ExitStack):
         return Decoded([] if self.whole else [loss("truncated", "the gzip file ends early or is damaged")])
 
 
-def number_on(decoder: Decoder, others: Iterable[CoreState]) -> None:
+def number_on(decoder: Decoder, others: Collection[CoreState]) -> None:
     """`others` are the cores of the run's other files. One count runs through all the files of a core."""
+    if not others:
+        return
     next_n = {core.key: core.n for core in sorted(others, key=lambda core: core.n)}
-    for core in decoder.cores if next_n else ():
+    for core in decoder.cores:
         core.n = max(core.n, next_n.get(core.key, 0))

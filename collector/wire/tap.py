@@ -8,8 +8,9 @@ after damage. Zeros stand where the disk had no room.
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
+from msgspec import Struct
 from typing_extensions import Self
 
 from collector.model.cores import core_key
@@ -38,7 +39,7 @@ _CAUSES = {
 }
 
 
-class TapEntry(NamedTuple):
+class TapEntry(Struct, gc=False):
     size: int
     flag: int
     #: If not 0, the entry holds no records, and says why the tap has stepped aside.
@@ -79,11 +80,8 @@ def _entry_in(buf: bytes, at: int) -> TapEntry | None:
     sized = size <= unread <= ring_length <= MAX_BLOCK and size % 8 == 0
     in_range = read <= write and (poll_us | write | pack_idx | first) < 1 << 63
     named = flag < len(CORE_TYPES) and core_id < MAX_BLOCKS
-    return (
-        TapEntry._make(fields)
-        if sized and in_range and named and (cause in _CAUSES if cause else ring_length)
-        else None
-    )
+    is_valid = sized and in_range and named and (cause in _CAUSES if cause else ring_length)
+    return TapEntry(*fields) if is_valid else None
 
 
 class Tapped(Stored, array_like=True):
@@ -180,19 +178,16 @@ class TapDecoder(Decoder, tag="tap"):
     def _take_ordinary(self, buf: bytes) -> list[Item]:
         """The entries at the start of `buf` that go on where their cores left off, and hold only ordinary records."""
         items: list[Item] = []
-        latest: dict[str, TapEntry] = {}
         at = 0
         while (entry := _entry_in(buf, at)) and not entry.cause and entry.life == self.life:
-            core_type, end = CORE_TYPES[entry.flag], at + ENTRY.size + entry.size
-            it = self.tapped.get(key := core_key(core_type, entry.core_id))
+            core_type, start = CORE_TYPES[entry.flag], at + ENTRY.size
+            it, end = self.tapped.get(core_key(core_type, entry.core_id)), start + entry.size
             is_next = it and it.expected == entry.first and it.core.type == core_type
             if not (it and is_next and buf.startswith(SEAL.pack(entry.size, b"DONE"), end)):
                 break
-            if not pack_all(it.core, buf, at + ENTRY.size, end, {"poll_us": entry.poll_us}, items):
+            if not pack_all(it.core, buf, start, end, {"poll_us": entry.poll_us}, items):
                 break
-            it.expected, latest[key], at = entry.first + entry.records, entry, end + SEAL.size
-        for key, entry in latest.items():
-            self.tapped[key].offsets = _offsets(entry)
+            it.expected, it.offsets, at = entry.first + entry.records, _offsets(entry), end + SEAL.size
         self.offset, self.skipping = self.offset + at, self.skipping and not at
         return items
 
@@ -259,8 +254,14 @@ def _is_arriving(view: View, at: int, entry: TapEntry | None) -> bool:
 
 
 def _offsets(entry: TapEntry) -> dict[str, int | float]:
-    pointers = {"read_offset": entry.read, "write_offset": entry.write, "pack_idx": entry.pack_idx}
-    return {**pointers, "ring_length": entry.ring_length, "fill": entry.unread / entry.ring_length, "laps": entry.laps}
+    return {
+        "read_offset": entry.read,
+        "write_offset": entry.write,
+        "pack_idx": entry.pack_idx,
+        "ring_length": entry.ring_length,
+        "fill": entry.unread / entry.ring_length,
+        "laps": entry.laps,
+    }
 
 
 def stepped_aside(entry: TapEntry) -> Record:

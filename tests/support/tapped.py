@@ -1,5 +1,7 @@
 """Files as the tap writes them, without a job."""
 
+from msgspec.structs import astuple, replace
+
 from collector.sim import tlv
 from collector.wire.tap import ENTRY, MAGIC, SEAL, TapEntry
 
@@ -20,8 +22,8 @@ def entries(polls, device=0, core=0, poll_us=1000):
 
 
 def stepped_aside():
-    return _pack(TapEntry._make([0] * len(TapEntry._fields))._replace(cause=1), b"")
+    return _pack(replace(TapEntry(*ENTRY.unpack(bytes(ENTRY.size))), cause=1), b"")
 
 
 def _pack(entry, data):
-    return MAGIC + ENTRY.pack(*entry)[len(MAGIC) :] + data + SEAL.pack(len(data), b"DONE")
+    return MAGIC + ENTRY.pack(*astuple(entry))[len(MAGIC) :] + data + SEAL.pack(len(data), b"DONE")

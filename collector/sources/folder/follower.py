@@ -23,6 +23,8 @@ from collector.wire.console.decoder import is_text
 _PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
 _PROVISIONAL_FOLDER = re.compile(r"\.(part|partial|filepart)/")
 _TURN_BYTES = 256 << 10
+#: Where fewer files than this want a turn, they share as many turns' bytes.
+_TURNS_A_ROUND = 8
 #: Damage and zeros take time to read and give no bytes.
 _TURN_S = 0.02
 
@@ -116,8 +118,8 @@ class Follower:
             os.close(self.fd)
             self.fd = None
 
-    async def take_turn(self, now: float) -> float | None:
-        """When the next turn is due. None if only a change calls for one.
+    async def take_turn(self, now: float, waiting: int) -> float | None:
+        """When the next turn is due. None if only a change calls for one. `waiting` counts the other files.
 
         Raises Shrank if the file no longer holds what we have read of it.
         """
@@ -135,7 +137,7 @@ class Follower:
         decoders = (other.state.decoder for other in self._folder.neighbours(self))
         state.decoder.learn(state.size, (it.resends for it in decoders if it))
         intake.save(self.key, state)
-        enough = intake.size + _TURN_BYTES
+        enough = intake.size + _TURN_BYTES * max(1, _TURNS_A_ROUND // (waiting + 1))
         for decoded in self._decoding:
             if decoded.items:
                 if not state.is_intact(self.fd):  # checked after reading, so that no mix of two files goes out
@@ -144,7 +146,7 @@ class Follower:
                 self.pace.hold_until = None
             if not decoded.resumable:
                 await intake.turn()
-            elif intake.size >= enough or time.monotonic() - now > _TURN_S:
+            elif intake.size >= enough or intake.is_full or time.monotonic() - now > _TURN_S:
                 if self.is_live and self._ending is Ending.OPEN:
                     self._stop_reading()  # it resumes at no cost, and paused it would keep its last batch
                 return 0

@@ -10,6 +10,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
@@ -35,6 +36,15 @@ _EXAMINED_AT_ONCE = 256
 _WOKEN_AT_ONCE = 16
 
 
+class _Clue(Enum):
+    """Why a path is suspected."""
+
+    SCAN = auto()
+    #: Its file was written to, and nothing else has happened there.
+    WRITE = auto()
+    EVENT = auto()
+
+
 class FolderSource:
     def __init__(
         self,
@@ -55,9 +65,9 @@ class FolderSource:
         self._recent = RecentCores(self._known)
         #: Shelved folders to wake, each with its files if they have been listed.
         self._stirred: dict[str, dict[str, os.stat_result] | None] = {}
-        #: Paths to look at, and whether a scan rather than an event found them.
-        self._suspects: OrderedDict[str, bool] = OrderedDict.fromkeys(
-            (follower.path for follower in self._known if not follower.state.settled), True
+        #: Paths to look at.
+        self._suspects: OrderedDict[str, _Clue] = OrderedDict.fromkeys(
+            (follower.path for follower in self._known if not follower.state.settled), _Clue.SCAN
         )
         #: Those that left their path, and when. A whole scan has to miss them before they count as gone.
         self._missing: dict[Follower, float] = {}
@@ -96,8 +106,8 @@ class FolderSource:
             for follower in list(self._turns.open):
                 self._close(follower)
 
-    def touched(self, path: str) -> None:
-        self._suspect(path, by_scan=False)
+    def touched(self, path: str, *, is_write: bool = False) -> None:
+        self._suspect(path, _Clue.WRITE if is_write else _Clue.EVENT)
 
     async def listed(self, folder: str, files: dict[str, os.stat_result]) -> bool:
         if folder in self._known.folders:
@@ -128,7 +138,7 @@ class FolderSource:
         names = [name for name, it in known.items() if name not in files or self._is_news(it, files[name])]
         names += sorted(files.keys() - known.keys())
         for name in names:
-            self._suspect(join(folder, name), by_scan=True)
+            self._suspect(join(folder, name), _Clue.SCAN)
         return bool(names)
 
     def _is_news(self, follower: Follower, status: os.stat_result) -> bool:
@@ -141,9 +151,9 @@ class FolderSource:
         self._note_work()
         self._stirred[folder] = self._stirred.get(folder) if files is None else files
 
-    def _suspect(self, path: str, by_scan: bool) -> None:
+    def _suspect(self, path: str, clue: _Clue) -> None:
         self._note_work()
-        self._suspects[path] = by_scan and self._suspects.get(path, True)
+        self._suspects[path] = clue if self._suspects.get(path, clue) is clue else _Clue.EVENT
 
     def _note_work(self) -> None:
         if not self._has_suspects:
@@ -198,8 +208,12 @@ class FolderSource:
         self, path: str, places: dict[str, FolderPlace], recalled: tuple[int, int] | None
     ) -> tuple[int, int] | None:
         """Returns what to recall by, if the file is new and that is yet to be done. It is then still a suspect."""
-        follower = self._known.at(path)
+        follower, clue = self._known.at(path), self._suspects[path]
         try:
+            if clue is _Clue.WRITE and follower and follower.fd is not None and follower.state.is_intact(follower.fd):
+                self._consider(follower, follower.fd, by_scan=False)  # it is not opened again for each append
+                del self._suspects[path]
+                return None
             with opening(self._root, path) as fd:
                 if follower and (fd is None or not follower.state.is_open_as(fd)):
                     self._lose(follower, fd)
@@ -212,7 +226,7 @@ class FolderSource:
                     follower = self._catalog.identify(path, fd, place)
                 if fd is not None and follower:
                     self._missing.pop(follower, None)
-                    self._consider(follower, fd, self._suspects[path])
+                    self._consider(follower, fd, by_scan=clue is _Clue.SCAN)
         except OSError as error:
             self._tree.complain(path, error)
         del self._suspects[path]
@@ -281,7 +295,7 @@ class FolderSource:
                 self._intake.has_read(self._unread_since.pop(follower, math.inf))
                 self._turns.queue_at(follower, time.monotonic() + self._patience.hold_s)
                 return
-            due = await follower.take_turn(time.monotonic())
+            due = await follower.take_turn(time.monotonic(), self._turns.waiting)
         except Shrank:
             self._abandon(follower)
             return
@@ -319,7 +333,7 @@ class FolderSource:
         if follower.state.decoder or follower.state.gone_at or not (path := self._catalog.earlier_path(follower)):
             return False
         if self._known.at(path) is None or path in self._suspects:
-            self._suspect(path, by_scan=True)
+            self._suspect(path, _Clue.SCAN)
             await self._examine([path])
         earlier = self._known.at(path)
         if earlier is None or not earlier.is_live:

@@ -47,7 +47,7 @@ _STAGING = frozenset((".~tmp~", ".rsync-partial"))
 class Listener(Protocol):
     """Paths are relative to the root."""
 
-    def touched(self, path: str) -> None: ...
+    def touched(self, path: str, *, is_write: bool) -> None: ...
 
     async def listed(self, folder: str, files: dict[str, os.stat_result]) -> bool:
         """All the regular files in `folder`; none if it has gone. Returns whether that is news."""
@@ -116,19 +116,21 @@ class Tree:
             log.warning("%s; %s", problem, remedy)
 
     async def _on_event(self, event: Event) -> None:
-        watched = self._near.folder_of
-        if Mask.Q_OVERFLOW in event.mask:
+        watched, watch, mask = self._near.folder_of, event.watch, event.mask
+        if mask == Mask.MODIFY and watch in watched and event.name:
+            self._listener.touched(join(watched[watch], str(event.name)), is_write=True)
+        elif Mask.Q_OVERFLOW in mask:
             self._call_for_scan()
-        elif event.watch and Mask.IGNORED in event.mask:
-            if watched.pop(event.watch, None) == "":  # the root has gone, and a new one may get its inode
+        elif watch and Mask.IGNORED in mask:
+            if watched.pop(watch, None) == "":  # the root has gone, and a new one may get its inode
                 self._call_for_scan()
-        elif event.watch in watched and event.name:
-            path = join(watched[event.watch], str(event.name))
-            if Mask.ISDIR not in event.mask:
-                self._listener.touched(path)
+        elif watch in watched and event.name:
+            path = join(watched[watch], str(event.name))
+            if Mask.ISDIR not in mask:
+                self._listener.touched(path, is_write=False)
             elif str(event.name) not in _STAGING:
                 self._unheard_since, self._is_in_new_folder = min(self._unheard_since, time.monotonic()), True
-                await self._walk([path, *(self._near.below(path) if event.mask & Mask.MOVE else ())])
+                await self._walk([path, *(self._near.below(path) if mask & Mask.MOVE else ())])
                 self._is_in_new_folder = False
                 asyncio.get_running_loop().call_soon(self._after_waiting_events)
 
