@@ -36,7 +36,7 @@ class Target(NamedTuple):
 
     def is_current(self) -> bool:
         output, sources = ROOT / self.output, self.files()
-        inputs = [Path(__file__), *sources, *ROOT.glob("collector/*/native/*.h")]
+        inputs = [Path(__file__), *sources, *ROOT.glob("collector/**/*.h")]
         return output.exists() and all(path.stat().st_mtime <= output.stat().st_mtime for path in inputs)
 
 

@@ -16,7 +16,7 @@ class Histogram:
 
     def add(self, values: list[int]) -> None:
         self.count += len(values)
-        self.max = max(self.max, *values)
+        self.max = max(self.max, max(values))
         self._counts.update(values if self.exact else map(_rounded, values))
         self._bound(self.exact and len(self._counts) > _MOST_EXACT_VALUES)
 

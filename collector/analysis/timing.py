@@ -1,6 +1,5 @@
 """How long each stage of a kernel takes, and on which core. A stage is a pair of consecutive timestamp descs."""
 
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
@@ -100,18 +99,20 @@ class StageTimes:
         #: How often each core took as long as a wait on a full ring.
         self.waits: Counter[Writer] = Counter()
 
-    def add(self, core: Writer, durations: list[int]) -> None:
-        if not (share := self.shares.get(core)):
-            share = self.shares[core] = {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0}
-        share["count"] += len(durations)
-        share["total_cycles"] += sum(durations)
-        share["max_cycles"] = max(share["max_cycles"], *durations)
-        if not self.max_on or share["max_cycles"] > self.histogram.max:
-            self.max_on = share["core"]
-        self.histogram.add(durations)
-        for waits in [cycles / _WAIT_CYCLES for cycles in durations if 2 * cycles > _WAIT_CYCLES]:
-            if waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
-                self.waits[core] += 1
+    def add(self, by_core: list[tuple[Writer, list[int]]]) -> None:
+        most = self.histogram.max
+        for core, durations in by_core:
+            if not (share := self.shares.get(core)):
+                share = self.shares[core] = {"core": str(core), "count": 0, "total_cycles": 0, "max_cycles": 0}
+            share["count"] += len(durations)
+            share["total_cycles"] += sum(durations)
+            share["max_cycles"] = max(share["max_cycles"], longest := max(durations))
+            if not self.max_on or longest > most:
+                self.max_on, most = share["core"], longest
+            for waits in [cycles / _WAIT_CYCLES for cycles in durations] if 2 * longest > _WAIT_CYCLES else ():
+                if 0.5 < waits < _MOST_WAITS + 0.5 and abs(waits - round(waits)) <= _WAIT_MARGIN:
+                    self.waits[core] += 1
+        self.histogram.add([cycles for _, durations in by_core for cycles in durations])
 
     def means(self) -> list[tuple[str, str | None, float]]:
         """For `slowest_first`."""
@@ -132,7 +133,7 @@ class Timing:
         self._stages: dict[int, dict[tuple[int, int], StageTimes]] = {OWN: {}, BUILT_IN: {}}
         self._left_out: Counter[int] = Counter()
         #: Durations that are yet to be counted, which costs as much for one as for many.
-        self._pending = defaultdict[tuple[int, int, Writer, int], "array[int]"](lambda: array("Q"))
+        self._pending = defaultdict[tuple[int, int, Writer, int], list[int]](list)
         self._pending_count = 0
 
     def add(self, batch: Batch) -> None:
@@ -147,17 +148,21 @@ class Timing:
             self._settle()
 
     def _settle(self) -> None:
-        alike, self._pending_count = self._pending.copy(), 0
+        by_stage = defaultdict[tuple[int, int, int], list[tuple[Writer, list[int]]]](list)
+        for (start, end, writer, cuts), durations in self._pending.items():
+            for cut in self._stages:
+                if cut & cuts:
+                    by_stage[start, end, cut].append((writer, durations))
         self._pending.clear()
-        for (start, end, writer, cuts), cycles in alike.items():
-            key, durations = (start, end), cycles.tolist()
-            for cut, stages in [(cut, stages) for cut, stages in self._stages.items() if cut & cuts]:
-                if key not in stages and len(stages) < MOST_STAGES:
-                    stages[key] = StageTimes()
-                if key in stages:
-                    stages[key].add(writer, durations)
-                else:
-                    self._left_out[cut] += len(durations)
+        self._pending_count = 0
+        for (start, end, cut), by_core in by_stage.items():
+            stages, key = self._stages[cut], (start, end)
+            if key not in stages and len(stages) < MOST_STAGES:
+                stages[key] = StageTimes()
+            if key in stages:
+                stages[key].add(by_core)
+            else:
+                self._left_out[cut] += sum(len(durations) for _, durations in by_core)
 
     def cut(self, built_in: bool) -> int:
         """A kernel with no stamps of its own is timed by the built-in ones."""
