@@ -38,7 +38,8 @@ def test_the_demo_shows_the_fault_serves_the_dashboard_and_leaves_nothing(start_
     assert (demo.stderr, list(tmp_path.iterdir())) == ("", [])
 
 
-def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O0")  # the other tests run the optimised build
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     [wheel] = tmp_path.glob("*.whl")
     venv.create(tmp_path / "env")

@@ -1,6 +1,7 @@
 """An observer, with the device and another consumer getting on between any two of its reads."""
 
 import random
+from functools import cache
 from itertools import count
 
 import pytest
@@ -12,6 +13,7 @@ from collector.wire.ring.decoder import RingDecoder
 from tests.support.decoding import from_kernel, reasons
 
 
+@cache
 def line(number):
     return tlv.printf("%d %s %d", number, "x" * (number * 7 % 50), number, head=None)
 
