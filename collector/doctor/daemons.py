@@ -13,6 +13,7 @@ from collector.model.index import namesakes
 from collector.model.messages import CoreStatus
 from collector.mqtt.subscribe.roster import Roster
 from collector.settings.config import Config, Watch
+from collector.store import progress
 from collector.wire.tap import ENTRY, SEAL
 
 _START = "start it with 'ascdump run --watch DIR', or 'systemctl start ascdump'"
@@ -59,7 +60,7 @@ class HostDaemons:
         if self._online:
             return
         state = self._config.state_folder
-        if _is_locked(state / "lock"):
+        if _is_locked(state / progress.FILE):
             remedy = "give it the same --broker as this command; its log says why it cannot connect or publish"
             yield Diagnosis("problem", f"a daemon is running in {state}, but is not heard on this broker", remedy)
         elif self._failure:

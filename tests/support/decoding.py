@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from collector.sim import tlv
 from collector.sources.checkpoint import Checkpoints
 from collector.wire import AnyDecoder, BytesView, Ending, detect
 
@@ -78,6 +79,10 @@ def assert_just(records, expected):
     """The same, and there is no loss or notice."""
     assert_same(records, expected)
     assert records == from_kernel(records)
+
+
+def assert_read_as(records, tlvs):
+    assert_just(records, tlv.expected_records(tlvs))
 
 
 def missing(records, expected):

@@ -11,7 +11,7 @@ from collector.sim.ring import Workspace
 from collector.wire import BytesView, Ending
 from collector.wire.ring.decoder import RingDecoder
 from tests.support import workloads
-from tests.support.decoding import assert_same, decode, drain, from_kernel, reasons, restarted
+from tests.support.decoding import assert_read_as, assert_same, decode, drain, from_kernel, reasons, restarted
 
 BLOCK = 1024
 LENGTH = BLOCK - 104
@@ -62,11 +62,6 @@ def of_size(size):
     return record
 
 
-def assert_just(records, tlvs):
-    assert_same(records, tlv.expected_records(tlvs))
-    assert records == from_kernel(records)
-
-
 either_role = pytest.mark.parametrize("consuming", [False, True], ids=["observer", "consumer"])
 
 
@@ -86,7 +81,7 @@ def test_every_wrap_edge(consuming, left, polls):
             host.write([record] if record else [])
         written += first, last
     host.poll()
-    assert_just(host.records, written)
+    assert_read_as(host.records, written)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +94,7 @@ def test_an_eight_byte_tail_is_never_parsed(tail):
     host.poll()
     host.write(tlvs[1:])
     host.poll()
-    assert_just(host.records, tlvs)
+    assert_read_as(host.records, tlvs)
 
 
 @either_role
@@ -114,7 +109,7 @@ def test_any_polling_gives_every_record_once(consuming, workload, words, seed):
             host.poll() if consuming or rng.random() < 0.5 else host.look()
         host.write([record])
     host.poll()
-    assert_just(host.records, tlvs)
+    assert_read_as(host.records, tlvs)
 
 
 @settings(max_examples=150)
@@ -149,7 +144,7 @@ def test_what_was_consumed_before_the_first_look_is_no_loss():
     host.write(lines(0, 50), unseen=True)
     host.consume()
     host.write(lines(50, 53))
-    assert_just(host.look(), lines(50, 53))
+    assert_read_as(host.look(), lines(50, 53))
 
 
 @pytest.mark.parametrize("looked_before", [False, True])
@@ -163,7 +158,7 @@ def test_a_look_between_w_and_pack_idx_is_no_alarm(looked_before):
     struct.pack_into("<Q", host.memory, 8192 - 8, 5)
     host.write(lines(5, 7))
     host.poll()
-    assert_just(host.records, lines(0, 7))
+    assert_read_as(host.records, lines(0, 7))
 
 
 def test_a_core_keeps_its_numbering_when_its_flag_changes():
@@ -195,7 +190,7 @@ def test_a_new_process_begins_a_new_run(consuming, count, consumed):
     host.write(lines(0, count, "new"))
     new = host.poll()
     assert (new[0]["reason"], host.decoder.generation) == ("reset", 2)
-    assert_just(new[1:], lines(0, count, "new"))
+    assert_read_as(new[1:], lines(0, count, "new"))
     assert [record["n"] for record in new[1:]] == list(range(count))
 
 
@@ -206,7 +201,7 @@ def test_the_same_program_run_again_is_told_by_the_read_offset():
     host.look()
     host.initialise()
     host.write(lines(0, 5))
-    assert_just(host.look()[1:], lines(0, 5))
+    assert_read_as(host.look()[1:], lines(0, 5))
 
 
 def test_what_another_consumer_took_since_a_reset_is_accounted_for():
@@ -228,7 +223,7 @@ def test_blocks_that_are_set_up_one_by_one_make_one_reset():
         ring.initialise(core, 2)
         host.poll()
     host.write(lines(3, 4), core=1)
-    assert_just(host.poll(), lines(3, 4))
+    assert_read_as(host.poll(), lines(3, 4))
     assert reasons(host.records, "notice") == ["reset"] and not reasons(host.records)
 
 
@@ -269,7 +264,7 @@ def test_a_block_with_an_impossible_head_is_set_aside_until_it_is_valid(place, o
     host.decoder.block_length = BLOCK
     assert host.look() == records and host.look() == []
     host.memory[:] = intact
-    assert_just(host.look(), lines(0, 2))
+    assert_read_as(host.look(), lines(0, 2))
 
 
 def test_a_damaged_core_id_does_not_disturb_the_core_that_it_names():
@@ -281,7 +276,7 @@ def test_a_damaged_core_id_does_not_disturb_the_core_that_it_names():
     host.write(lines(4, 5), core=2)
     corrupt, *rest = host.look()
     assert (corrupt["reason"], corrupt["core_id"]) == ("corrupt", 1)
-    assert_just(rest, lines(4, 5))
+    assert_read_as(rest, lines(4, 5))
 
 
 @either_role
@@ -300,4 +295,4 @@ def test_a_damaged_record_is_one_loss_and_no_overrun(consuming):
 def test_a_ring_of_the_largest_size_that_can_be_set():
     host = Host(block=64 << 20)
     host.write(lines(0, 3))
-    assert_just(host.look(), lines(0, 3))
+    assert_read_as(host.look(), lines(0, 3))

@@ -9,7 +9,7 @@ from collector.sim import runtime, tlv
 from collector.sim.ring import SimtRing
 from collector.wire import BytesView, Ending
 from collector.wire.ring.decoder import RingDecoder
-from tests.support.decoding import assert_same, drain, from_kernel, reasons, restarted
+from tests.support.decoding import assert_read_as, assert_same, drain, reasons, restarted
 
 
 class Host:
@@ -44,11 +44,6 @@ def lanes(start, stop, word="lane"):
     return [tlv.simt_printf(f"{word} %d\n", lane, block=(1, 2, 3), thread=(lane, 0, 0)) for lane in range(start, stop)]
 
 
-def assert_just(records, tlvs):
-    assert_same(records, tlv.expected_records(tlvs))
-    assert records == from_kernel(records)
-
-
 @pytest.mark.parametrize("consuming", [False, True])
 @pytest.mark.parametrize("core_type", ["simt", "aicpu"])
 @settings(max_examples=25)
@@ -69,7 +64,7 @@ def test_warps_in_any_order_give_every_record_once(consuming, core_type, words, 
             case 4:
                 host.poll() if consuming or rng.random() < 0.5 else host.look()
     host.poll()
-    assert_just(host.records, tlvs)
+    assert_read_as(host.records, tlvs)
     assert {record["core_type"] for record in host.records} == {core_type}
     assert host.ring.r == host.ring.w and not any(host.ring.data)
 
@@ -81,11 +76,11 @@ def test_reading_stops_at_a_slot_whose_type_is_not_final(head):
     reservation = host.ring.reserve(slow)
     host.write([last])
     host.ring.store(reservation.offset, struct.pack("<II", *head))
-    assert_just(host.poll(), [first])
+    assert_read_as(host.poll(), [first])
     assert host.ring.r == reservation.offset
     host.ring.try_mark_wait(reservation)
     host.ring.finish(reservation)
-    assert_just(host.poll(), [slow, last])
+    assert_read_as(host.poll(), [slow, last])
 
 
 def test_a_warp_that_never_finishes_is_noticed_at_the_end():
@@ -104,7 +99,7 @@ def test_what_another_consumer_took_is_counted_exactly():
     host.write(lanes(23, 25))
     overrun, *rest = host.poll()
     assert (overrun["reason"], overrun["count"]) == ("overrun", 21)
-    assert_just(rest, lanes(23, 25))
+    assert_read_as(rest, lanes(23, 25))
 
 
 @pytest.mark.parametrize("consuming", [False, True])
@@ -117,7 +112,7 @@ def test_a_new_process_begins_a_new_run(consuming, count):
     host.write(lanes(0, count, "new"))
     reset, *rest = host.poll()
     assert reset["reason"] == "reset"
-    assert_just(rest, lanes(0, count, "new"))
+    assert_read_as(rest, lanes(0, count, "new"))
 
 
 def test_damage_is_released_so_that_the_device_does_not_wait_for_ever():

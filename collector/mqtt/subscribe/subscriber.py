@@ -71,7 +71,7 @@ class Subscriber:
     ) -> None:
         """
         `host` and `collector` are exact names. Without `follow`, iteration ends after CaughtUp. `records`, `data`
-        (tensors with their bytes) and `cores` say what to receive, besides Status and Connection. Without `wait`,
+        (tensors with their bytes) and `cores` say what to receive, besides Status and BrokerState. Without `wait`,
         entering raises AscdumpError if no broker answers.
 
         Without `follow`, a daemon that is still reading is waited for up to `backlog_s`; with None, that is not even

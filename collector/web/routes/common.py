@@ -22,7 +22,7 @@ Before = Annotated[int, msgspec.Meta(ge=-1, le=1 << 53)]
 _Extent = Annotated[int, msgspec.Meta(ge=1, le=1 << 53)]
 
 
-class Part(msgspec.Struct):
+class TensorPart(msgspec.Struct):
     """Of a tensor. With no `row`, all of it."""
 
     row: Count | None = None

@@ -15,7 +15,7 @@ from collector.common.errors import AscdumpError
 from collector.model.filters import Filter
 from collector.web.compare import Compared, Runs
 from collector.web.query import Count, Query
-from collector.web.routes.common import NextMark, Part, as_json, parse, scene_of
+from collector.web.routes.common import NextMark, TensorPart, as_json, parse, scene_of
 from collector.web.scene import Absent, Scene
 
 _GOLDEN = "golden:"
@@ -57,7 +57,7 @@ class CompareRoutes:
         return as_json(await asyncio.shield((await self._compared(request, up_to_date=True)).summary))
 
     async def tile(self, request: web.Request) -> web.Response:
-        which, window = parse(request, _Tile), parse(request, Part).window()
+        which, window = parse(request, _Tile), parse(request, TensorPart).window()
         compared = await self._compared(request)
         return as_json(await compared.about(which.desc, which.tile, which.cell, lambda it: it.within(window)))
 

@@ -13,7 +13,7 @@ from collector.model.filters import Filter
 from collector.model.records import Record
 from collector.web.picture import Picture, as_npy
 from collector.web.query import Count
-from collector.web.routes.common import NextMark, Part, as_json, download, parse, scene_of
+from collector.web.routes.common import NextMark, TensorPart, as_json, download, parse, scene_of
 from collector.web.scene import Absent, Scene
 
 
@@ -41,7 +41,7 @@ class TensorRoutes:
         ]
 
     async def picture(self, request: web.Request) -> web.Response:
-        window = parse(request, Part).window()
+        window = parse(request, TensorPart).window()
         return await self._about_picture(request, lambda picture: picture.within(window))
 
     async def mark(self, request: web.Request) -> web.Response:
