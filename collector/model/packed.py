@@ -19,7 +19,7 @@ _decode_pieces = msgspec.msgpack.Decoder(list[_WholePiece]).decode
 
 @final
 class Packed(msgspec.Struct, frozen=True, gc=False):
-    """Some consecutive records of one core. None of them is an assert, a loss, or a tensor that is not finite."""
+    """Some consecutive records. None of them is an assert, a loss, or a tensor that is not finite."""
 
     #: As they stand in a `records` message, and their tensors' bytes as in a `data` message, one piece each.
     records: bytes

@@ -7,6 +7,12 @@ def pack(
     maps, whose fields go before each record's `n` and at its end.
     """
 
+def entries(buf: bytes, at: int, life: int, cores: bytes, /) -> tuple[int, tuple[bytes, bytes, int, int, int], bytes]:
+    """Takes some of the tap's ordinary entries from `at`. `cores` is an array of `TappedCore`, of native/loop.h.
+
+    It returns where they end, the fields of a `Packed`, and `cores` as they then stand.
+    """
+
 def walk(buf: bytes, at: int, types: bytes, /) -> bytes:
     """`Framing.walk` for these u32 types, as int64."""
 

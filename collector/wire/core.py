@@ -59,6 +59,11 @@ class CoreState(Stored):
         """The fields that name it in a record."""
         return {"core_type": self.type, "core_id": self.id} if self.type else {}
 
+    @property
+    def awaits_tensor(self) -> bool:
+        """Whether its next tensor depends on an earlier record."""
+        return bool(self.shape or self.other_shapes or self.assembly)
+
     def number(self, record: Record) -> Record:
         """Make `record` this core's next one."""
         head = cast(Record, {"kind": record["kind"], **self.identity, "n": self.n})

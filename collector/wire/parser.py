@@ -14,7 +14,7 @@ from msgspec.msgpack import encode
 from collector.model.packed import Item, Packed, unpack
 from collector.model.records import CoreType, Record, loss
 from collector.wire import loop, tlv
-from collector.wire.bodies import SCALAR, SIMT, Body, Dialect, Fragment, Shape, dialect_of
+from collector.wire.bodies import SCALAR, SIMT, Body, Dialect, Fragment, Shape
 from collector.wire.core import Assembly, Blob, CoreState, Damage
 from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, MAX_BLOCKS, Malformed
 
@@ -119,18 +119,6 @@ def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: l
     return at
 
 
-def pack_all(core: CoreState, buf: bytes, at: int, end: int, marks: Marks, items: list[Item]) -> bool:
-    """Adds the records of `[at, end)` to `items` if all of them are ordinary. Otherwise it changes nothing."""
-    n, count, dialect = core.n, len(items), dialect_of(core.type)
-    while at < end and (taken := _take_ordinary(core, dialect, buf, at, end, marks)):
-        at = taken[0]
-        items.append(taken[1])
-    if at != end:
-        core.n = n
-        del items[count:]
-    return at == end
-
-
 def is_readable(dialect: Dialect, record: bytes) -> bool:
     """Whether `record` is no damage."""
     try:
@@ -144,9 +132,9 @@ def _take_ordinary(
 ) -> tuple[int, Packed] | None:
     if not loop.compiled or core.damage or not (dialect is SCALAR or dialect is SIMT):
         return None
-    takes_tensors = not (core.shape or core.other_shapes or core.assembly)
+    identity, takes_tensors = _identity(core.type, core.id), not core.awaits_tensor
     end, fields = loop.compiled.pack(
-        buf, at, stop, core.n, dialect is SIMT, takes_tensors, _identity(core.type, core.id), encode(marks or {})
+        buf, at, stop, core.n, dialect is SIMT, takes_tensors, identity, encode(marks or {})
     )
     if end == at:
         return None

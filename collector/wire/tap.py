@@ -14,14 +14,15 @@ from msgspec import Struct
 from typing_extensions import Self
 
 from collector.model.cores import core_key
-from collector.model.packed import Item
+from collector.model.packed import Item, Packed
 from collector.model.records import Record, loss, notice
+from collector.wire import loop
 from collector.wire.bodies import dialect_of
 from collector.wire.core import CORE_TYPES, CoreState, Stored
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress
-from collector.wire.limits import BATCH_BYTES, MAX_BLOCK, MAX_BLOCKS
+from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, MAX_BLOCK, MAX_BLOCKS
 from collector.wire.names import TAP_FILE
-from collector.wire.parser import pack_all, parse_packed
+from collector.wire.parser import parse_packed
 from collector.wire.ring.simt import unfinished
 from collector.wire.view import ReadAhead, View
 
@@ -31,6 +32,10 @@ SEAL = struct.Struct("<I4s")
 HOLE = bytes(SEAL.size)
 _ENTRIES_IN_A_BATCH = 64
 _READ_BYTES = 64 << 10
+#: The compiled loop takes several entries of each core at once, since each core costs Python something.
+_ORDINARY_BYTES = 3 * BATCH_BYTES
+#: `TappedCore`, of native/loop.h.
+_CORE = struct.Struct("<IIQQQq")
 _CAUSES = {
     1: "this runtime does not make the calls that it knows",
     2: "it does not recognise a ring's block",
@@ -69,13 +74,9 @@ class TapEntry(Struct, gc=False):
 
 
 def entry_at(view: View, at: int) -> TapEntry | None:
-    return _entry_in(view.read(at, ENTRY.size), 0)
-
-
-def _entry_in(buf: bytes, at: int) -> TapEntry | None:
-    if at + ENTRY.size > len(buf) or not buf.startswith(MAGIC, at):
+    if len(head := view.read(at, ENTRY.size)) < ENTRY.size or not head.startswith(MAGIC):
         return None
-    fields = ENTRY.unpack_from(buf, at)
+    fields = ENTRY.unpack(head)
     size, flag, cause, _, core_id, _, _, ring_length, poll_us, read, write, pack_idx, first, _, _, unread = fields
     sized = size <= unread <= ring_length <= MAX_BLOCK and size % 8 == 0
     in_range = read <= write and (poll_us | write | pack_idx | first) < 1 << 63
@@ -144,7 +145,7 @@ class TapDecoder(Decoder, tag="tap"):
         batch: list[Item] = []
         start, entries, view = self.offset, 0, ReadAhead(view, _READ_BYTES)
         while self.offset < view.size:
-            if not entries and (ordinary := self._take_ordinary(view.read(self.offset, BATCH_BYTES))):
+            if not entries and (ordinary := self._take_ordinary(view)):
                 yield Decoded(ordinary)
                 start = self.offset
                 continue
@@ -175,19 +176,29 @@ class TapDecoder(Decoder, tag="tap"):
         self.nobody = self.nobody or CoreState()
         return self.nobody
 
-    def _take_ordinary(self, buf: bytes) -> list[Item]:
-        """The entries at the start of `buf` that go on where their cores left off, and hold only ordinary records."""
+    def _take_ordinary(self, view: View) -> list[Item]:
+        """The next entries that go on where their cores left off, and hold only ordinary records."""
+        if not loop.compiled or self.life is None:
+            return []
+        by_name = {(CORE_TYPES.index(it.core.type), it.core.id): it for it in self.tapped.values()}
+        cores = b"".join(
+            _CORE.pack(core_id, flag, not it.core.awaits_tensor, it.core.n, it.expected, -1)
+            for (flag, core_id), it in sorted(by_name.items())
+            if not it.core.damage
+        )
         items: list[Item] = []
-        at = 0
-        while (entry := _entry_in(buf, at)) and not entry.cause and entry.life == self.life:
-            core_type, start = CORE_TYPES[entry.flag], at + ENTRY.size
-            it, end = self.tapped.get(core_key(core_type, entry.core_id)), start + entry.size
-            is_next = it and it.expected == entry.first and it.core.type == core_type
-            if not (it and is_next and buf.startswith(SEAL.pack(entry.size, b"DONE"), end)):
+        buf, at, text_size = view.read(self.offset, _ORDINARY_BYTES), 0, 0
+        while text_size < BATCH_TEXT:
+            end, fields, cores = loop.compiled.entries(buf, at, self.life, cores)
+            if end == at:
                 break
-            if not pack_all(it.core, buf, start, end, {"poll_us": entry.poll_us}, items):
-                break
-            it.expected, it.offsets, at = entry.first + entry.records, _offsets(entry), end + SEAL.size
+            if (packed := Packed(*fields)).records:
+                items.append(packed)
+            at, text_size = end, text_size + len(packed.records)
+        for core_id, flag, _, n, expected, latest in _CORE.iter_unpack(cores):
+            if latest >= 0:
+                it = by_name[flag, core_id]
+                it.core.n, it.expected, it.offsets = n, expected, _offsets(TapEntry(*ENTRY.unpack_from(buf, latest)))
         self.offset, self.skipping = self.offset + at, self.skipping and not at
         return items
 

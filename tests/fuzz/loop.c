@@ -58,11 +58,27 @@ static void try_passages(bool has_pieces, Span input) {
     free((void *)message.records.bytes), free((void *)pieces.bytes);
 }
 
+/* A tap's file, of which cores 0 and 1 of each flag have begun. */
+static void try_entries(bool is_cramped, Span buf) {
+    TappedCore cores[8];
+    for (size_t at = 0; at < COUNT(cores); at++) cores[at] = (TappedCore){at / 2 << 32 | at % 2, at != 3, at, 0, -1};
+    Run run = {.records = out_of(is_cramped ? 300 : 16384), .pieces = out_of(is_cramped ? 300 : 16384)};
+    for (size_t at = 0; at <= buf.size + 8; at++) {
+        run.records.size = run.pieces.size = 0;
+        size_t end = pack_entries(&run, buf, at, 0, cores, COUNT(cores));
+        assert(!run.records.overflowed && !run.pieces.overflowed);
+        assert(end == at ? !run.records.size && !run.pieces.size : end > at && end <= buf.size);
+        at = end - (end > at);
+    }
+    free(run.records.bytes), free(run.pieces.bytes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     Span input = copy_of(data + 1, size - 1);
     if (data[0] >= 0xfe) try_lap(data[0] & 1, input);
     else if (data[0] >= 0xfc) try_passages(data[0] & 1, input);
+    else if (data[0] >= 0xfa) try_entries(data[0] & 1, input);
     else try_records(data[0], input);
     free((void *)input.bytes);
     return 0;

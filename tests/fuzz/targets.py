@@ -24,7 +24,7 @@ from collector.wire.stream.lap import Limits
 from tests.fuzz.checks import check_records
 from tests.support import console, plain, samples, tapped, workloads
 from tests.support.decoding import STREAM_NAME, decode, decode_growing, drain, restarted
-from tests.support.loops import Question, assert_loops_agree, assert_searches_agree, questions
+from tests.support.loops import Question, assert_loops_agree, assert_searches_agree, assert_taps_agree, questions
 
 _BLOCK = 512
 _LAP = struct.Struct("<B4H")
@@ -36,9 +36,11 @@ class Target(NamedTuple):
 
 
 def _loop(data):
-    """The compiled loop must agree with Python. The first byte chooses the dialect, passages or a lap, as in loop.c."""
-    if data < b"\xfc":
+    """The compiled loop must agree with Python. The first byte chooses what it is asked, as in loop.c."""
+    if data < b"\xfa":
         assert_loops_agree(bodies.SIMT if data and data[0] & 1 else bodies.SCALAR, data[1:])
+    elif data < b"\xfc":
+        assert_taps_agree(b"".join(entry for core in range(2) for entry in tapped.entries([[]], core=core)) + data[1:])
     elif data < b"\xfe":
         size = int.from_bytes(data[1:3], "little")
         records, pieces = data[3:][:size], data[3 + size :]
@@ -139,6 +141,8 @@ TARGETS = {
             *(b"\0" + record.data for record in [*_FORMATS, *samples.scalar_tlvs()]),
             *(b"\0" + tlv.shape(4, 2).data + tensor for tensor in _TENSORS),
             b"\1" + samples.simt_tlvs()[0].data,
+            b"\xfa" + b"".join(tapped.entries([_FORMATS[:1], [], samples.scalar_tlvs()[:4], ["a"]])),
+            b"\xfb" + b"".join(tapped.entries([[tlv.tensor(bytes(32)), tlv.timestamp(7, 9)]] * 3, core=1)),
             *_lap_seeds(),
             *_passage_seeds(),
         ],

@@ -5,11 +5,12 @@ from unittest.mock import patch
 
 from collector.model.messages import Piece, encode
 from collector.model.packed import Packed, unpack
-from collector.wire import BytesView, CoreState, loop
+from collector.wire import BytesView, CoreState, Ending, loop
 from collector.wire.parser import parse_packed
 from collector.wire.stream.lap import Lap, Limits, TooManyEndsError
 from collector.wire.stream.usual import usual_readings
-from tests.support.decoding import decode, decode_growing
+from collector.wire.tap import TapDecoder
+from tests.support.decoding import decode, decode_growing, drain
 from tests.support.processes import unavailable
 
 
@@ -46,6 +47,19 @@ def assert_loops_agree(dialect, *pieces, core_type="aiv", n=0, marks=None):
     for part in 0, 1:
         assert b"".join(it[part] for it in stored) == b"".join(_as_stored(it)[part] for it in wanted)
     return sum(item.count for item in items if isinstance(item, Packed))
+
+
+def assert_taps_agree(data, step=None):
+    """A tap's file gives the same records and states, as it grows by `step`."""
+
+    def read():
+        decoder = TapDecoder()
+        sizes = [*range(0, len(data), step or len(data)), len(data)]
+        return [([*map(_as_stored, drain(decoder, data[:size], Ending.OPEN))], repr(decoder)) for size in sizes]
+
+    quick = read()
+    with python_alone():
+        assert read() == quick
 
 
 class Question(NamedTuple):

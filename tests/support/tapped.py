@@ -6,7 +6,7 @@ from collector.sim import tlv
 from collector.wire.tap import ENTRY, MAGIC, SEAL, TapEntry
 
 
-def entries(polls, device=0, core=0, poll_us=1000):
+def entries(polls, device=0, core=0, poll_us=1000, flag=1):
     """One entry for each poll, which is a list of TLVs or of lines."""
     made, first, write = [], 0, 0
     for index, poll in enumerate(polls):
@@ -15,7 +15,7 @@ def entries(polls, device=0, core=0, poll_us=1000):
         write += len(data)
         place = {"core_id": core, "device": device, "life": 0, "ring_length": 1 << 20, "poll_us": poll_us + index}
         offsets = {"read": write, "write": write, "pack_idx": first + count, "laps": 0, "unread": len(data)}
-        entry = TapEntry(len(data), 1, 0, False, first=first, records=count, **place, **offsets)
+        entry = TapEntry(len(data), flag, 0, False, first=first, records=count, **place, **offsets)
         made.append(_pack(entry, data))
         first += count
     return made

@@ -2,6 +2,7 @@
 
 import random
 import time
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 
 from collector.sim import tlv
 from collector.wire import BytesView, Ending, detect
-from collector.wire.tap import ENTRY, SEAL
+from collector.wire.tap import ENTRY, SEAL, TapDecoder
+from tests.support import samples
 from tests.support.decoding import decode, decode_growing, drain, from_kernel, reasons
-from tests.support.loops import python_alone
+from tests.support.loops import assert_taps_agree, needs_loop
 from tests.support.processes import ascdump
 from tests.support.tapped import entries
 
@@ -82,15 +84,29 @@ def test_the_shortcut_over_ordinary_entries_changes_no_record_and_no_state(seed)
     data = bytearray(b"".join(entry for poll in zip(*cores, strict=True) for entry in poll if rng.random() < 0.99))
     for _ in range(seed):
         data[rng.randrange(ENTRY.size, len(data))] ^= 1 << rng.randrange(8)
+    assert_taps_agree(data, step=3001)
 
-    def read():
-        decoder = detect(BytesView(bytes(data)), NAME)
-        sizes = range(ENTRY.size, len(data), 3001)
-        return [(drain(decoder, data[:size], Ending.OPEN), repr(decoder)) for size in sizes]
 
-    quick = read()
-    with python_alone():
-        assert read() == quick
+@pytest.mark.parametrize("lines", [["b"], []])
+def test_the_shortcut_judges_each_field_of_an_entry_as_python_does(lines):
+    first, second, third = entries([["a"], lines, ["c"]])
+    for at in [*range(ENTRY.size), *range(len(second) - SEAL.size, len(second))]:
+        for byte in 0, 1, 2, 3, 8, 0x80:
+            assert_taps_agree(first + second[:at] + bytes([byte]) + second[at + 1 :] + third)
+
+
+def test_the_shortcut_takes_each_kind_of_core_and_leaves_an_entry_that_it_has_no_room_for():
+    polls = [["a", tlv.timestamp(7, 9)], [], [tlv.tensor(bytes(32))], ["b"] * 600]
+    cores = [entries(polls * 2, core=core, flag=flag) for flag, core in [(1, 4095), (0, 200), (1, 3)]]
+    cores.append(entries([samples.simt_tlvs()[:1]] * 8, core=3, flag=2))
+    data = b"".join(entry for poll in zip(*cores, strict=True) for entry in poll)
+    too_long = entries([*polls * 2, ["c"] * 2000], core=3)[-1]
+    assert_taps_agree(data + too_long, step=9001)
+
+    begun, decoder = sum(len(core[0]) for core in cores), TapDecoder()
+    drain(decoder, data[:begun], Ending.OPEN)
+    with patch.object(needs_loop(), "pack", side_effect=AssertionError("an entry was left to Python")):
+        assert len(drain(decoder, data, Ending.OPEN)) == 3 * (2 * 603 - 2) + 7
 
 
 def test_where_ages_a_core_by_its_last_poll(tmp_path):

@@ -34,6 +34,17 @@ typedef struct {
 /* Packs the records that start from `at` and before `stop`, while they are ordinary and fit. Returns where they end. */
 size_t pack_records(Run *run, Span buf, size_t at, size_t stop);
 
+/* Where one core of a tap's file stands. */
+typedef struct {
+    uint64_t name; /* its flag << 32 | its id */
+    uint64_t takes_tensors, n, expected;
+    int64_t latest; /* where the last of its entries that was taken starts */
+} TappedCore;
+
+/* Packs the tap's entries from `at`, while each goes on where its core left off and is all ordinary records. It begins
+ * none once a third of the room is used. `cores` are in order of name. Returns where the entries end. */
+size_t pack_entries(Run *run, Span buf, size_t at, uint32_t life, TappedCore *cores, size_t count);
+
 /* Puts, as int64, the boundaries of the whole records of these u32 `types` that follow one another from `at`. */
 void walk_records(Span buf, size_t at, Span types, Out *bounds);
 /* Enough for any `size` bytes, since a record has 16 or more. */

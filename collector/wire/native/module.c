@@ -5,7 +5,7 @@
 #include "loop.h"
 
 /* What one call packs is never cut, so it is a small part of a message. */
-enum { RECORDS_ROOM = 32 << 10, PIECES_ROOM = 68 << 10 };
+enum { RECORDS_ROOM = 32 << 10, PIECES_ROOM = 68 << 10, ENTRIES_ROOM = 64 << 10 };
 
 static int to_span(PyObject *object, void *span) {
     char *bytes;
@@ -24,6 +24,22 @@ static int to_fields(PyObject *object, void *fields) {
     return 1;
 }
 
+static bool make_room(Run *run, size_t records_room) {
+    uint8_t *room = PyMem_Malloc(records_room + PIECES_ROOM);
+    if (!room) return PyErr_NoMemory(), false;
+    run->records = (Out){.bytes = room, .room = records_room};
+    run->pieces = (Out){.bytes = room + records_room, .room = PIECES_ROOM};
+    return true;
+}
+
+/* The fields of a `Packed`. It frees the room. */
+static PyObject *packed_by(Run *run) {
+    PyObject *fields = Py_BuildValue("y#y#nnn", run->records.bytes, run->records.size, run->pieces.bytes,
+                                     run->pieces.size, run->printfs, run->timestamps, run->tensors);
+    PyMem_Free(run->records.bytes);
+    return fields;
+}
+
 static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *args) {
     Span buf;
     Py_ssize_t at, stop;
@@ -33,17 +49,28 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&nnKppO&O&", to_span, &buf, &at, &stop, &n, &simt, &takes_tensors, to_fields, &core,
                           to_fields, &marks))
         return NULL;
-    uint8_t *room = PyMem_Malloc(RECORDS_ROOM + PIECES_ROOM);
-    if (!room) return PyErr_NoMemory();
-    Run run = {.simt = simt, .takes_tensors = takes_tensors, .core = core, .marks = marks, .n = n,
-               .records = {.bytes = room, .room = RECORDS_ROOM},
-               .pieces = {.bytes = room + RECORDS_ROOM, .room = PIECES_ROOM}};
+    Run run = {.simt = simt, .takes_tensors = takes_tensors, .core = core, .marks = marks, .n = n};
+    if (!make_room(&run, RECORDS_ROOM)) return NULL;
     Py_BEGIN_ALLOW_THREADS
     at = pack_records(&run, buf, at, stop);
     Py_END_ALLOW_THREADS
-    PyObject *result = Py_BuildValue("n(y#y#nnn)", at, run.records.bytes, run.records.size, run.pieces.bytes,
-                                     run.pieces.size, run.printfs, run.timestamps, run.tensors);
-    PyMem_Free(room);
+    return Py_BuildValue("nN", at, packed_by(&run));
+}
+
+static PyObject *entries(PyObject *Py_UNUSED(module), PyObject *args) {
+    Span buf, before;
+    Py_ssize_t at;
+    unsigned life;
+    if (!PyArg_ParseTuple(args, "O&nIO&", to_span, &buf, &at, &life, to_span, &before)) return NULL;
+    Run run = {0};
+    TappedCore *cores = PyMem_Malloc(before.size);
+    if (!cores || !make_room(&run, ENTRIES_ROOM)) return PyMem_Free(cores), PyErr_NoMemory();
+    memcpy(cores, before.bytes, before.size);
+    Py_BEGIN_ALLOW_THREADS
+    at = pack_entries(&run, buf, at, life, cores, before.size / sizeof *cores);
+    Py_END_ALLOW_THREADS
+    PyObject *result = Py_BuildValue("nNy#", at, packed_by(&run), cores, before.size);
+    PyMem_Free(cores);
     return result;
 }
 
@@ -74,7 +101,8 @@ static PyObject *resend(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
-    {"pack", pack, METH_VARARGS, NULL}, {"walk", walk, METH_VARARGS, NULL}, {"resend", resend, METH_VARARGS, NULL}, {0}};
+    {"pack", pack, METH_VARARGS, NULL}, {"entries", entries, METH_VARARGS, NULL},
+    {"walk", walk, METH_VARARGS, NULL}, {"resend", resend, METH_VARARGS, NULL},   {0}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "collector.wire._loop", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__loop(void) { return PyModuleDef_Init(&module); }
