@@ -113,13 +113,13 @@ class Lineage:
         member, files = _member(follower), self._known.folder(follower.folder).files.values()
         if run and member not in run.members:  # the usual case, which needs no look at the disk
             for other in files:
-                if _run_of(other) == (name, run.generation) and _share_a_folder(follower, other):
+                if _generation_of(other) == (name, run.generation) and _share_a_folder(follower, other):
                     return other
         others = [it for it in self._of_its_folder(follower) if it.state.run and names.is_appended_by_job(it.name)]
         for other in sorted(others, key=lambda it: (it.state.run == name, it.state.generation), reverse=True):
             if self._is_in(follower.folder, other) or self._is_repacked_in(follower.folder, other):
-                taken = {_member(it) for it in others if _run_of(it) == _run_of(other)}
-                if run and _run_of(other) == (name, run.generation):
+                taken = {_member(it) for it in others if _generation_of(it) == _generation_of(other)}
+                if run and _generation_of(other) == (name, run.generation):
                     taken |= run.members
                 return None if member in taken else other
         return None
@@ -154,7 +154,7 @@ def _is_packed(follower: Follower) -> bool:
     return follower.name.endswith(".gz")
 
 
-def _run_of(follower: Follower) -> tuple[str, int]:
+def _generation_of(follower: Follower) -> tuple[str, int]:
     return follower.state.run, follower.state.generation
 
 

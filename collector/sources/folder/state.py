@@ -35,7 +35,7 @@ class Followed(Stored, tag="file"):
     settled: bool = False
     #: When it was found to be deleted or replaced, in seconds since the epoch.
     gone_at: float | None = None
-    #: Its `Place`.
+    #: Its `FolderPlace`.
     folder_id: int = 0
     mount: bytes = b""
     #: Why it is gone, if it was not deleted: its file system was unmounted, or it was written afresh in place.
