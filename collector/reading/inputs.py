@@ -40,10 +40,10 @@ class Storage(NamedTuple):
         return Daemons(config.load(self.config_path, self.brokers).broker, hosts)
 
 
-def split_sources(sources: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """The paths, or else the names of stored runs."""
+def split_sources(sources: Sequence[str], *, wants_stored: bool = False) -> tuple[list[Path], list[str]]:
+    """The paths, or else the names of stored runs. `wants_stored` says that some are asked for in another way."""
     names = [source.removeprefix(_STORED) for source in sources if source.startswith(_STORED)]
-    if names and len(names) < len(sources):
+    if (names or wants_stored) and len(names) < len(sources):
         raise AscdumpError("files and stored runs cannot be read together; give one or the other")
     return [] if names else list(map(Path, sources)), names
 

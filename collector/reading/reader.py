@@ -47,6 +47,10 @@ class Reader(ABC):
         """Once it is read: when each core of a run last wrote, oldest first, where the batches have no `time_us`."""
         return iter(())
 
+    def holder_of(self, run: str) -> str | None:
+        """The pack, archive or jsonl file that a run is from, unless the run's own name begins with that."""
+        return None
+
 
 class Files(Reader):
     """A file that cannot be read is passed to `on_error`, which may raise or go on."""
@@ -86,3 +90,6 @@ class Files(Reader):
 
     def last_writes(self) -> Iterator[tuple[str, Writer, int]]:
         return iter(sorted(self._reader.last_writes if self._reader else [], key=lambda it: it[2]))
+
+    def holder_of(self, run: str) -> str | None:
+        return holder.name if (holder := self._reader and self._reader.holders.get(run)) else None

@@ -92,7 +92,7 @@ class FileReader:
         self._workspaces: dict[str | None, tuple[str, Decoder]] = {}
         self._walked = {item.folder for item in inputs if not item.named}
         #: Which pack, archive or jsonl file each run came from first.
-        self._holders: dict[str, Input] = {}
+        self.holders: dict[str, Input] = {}
         #: When each core of a run last wrote, as far as the input has been read.
         self.last_writes: list[tuple[str, Writer, int]] = []
         self._resends: dict[Path, bool | None] = {}
@@ -151,7 +151,7 @@ class FileReader:
         if item.named and (batches := self._as_collection(item, opened.content)):
             yield from batches
             if damage := opened.damage().records:
-                yield from (Batch(origin_of(run), damage) for run, holder in self._holders.items() if holder is item)
+                yield from (Batch(origin_of(run), damage) for run, holder in self.holders.items() if holder is item)
             return
         decoder: Decoder | None = opened.detect(is_log)
         size, is_jobs = opened.content.size, names.is_appended_by_job(item.path.name)
@@ -216,7 +216,7 @@ class FileReader:
         """A run whose name an earlier file had too gets this file's name in front."""
 
         def named(run: str) -> str:
-            return run if self._holders.setdefault(run, item) is item else f"{item.name}/{run}"
+            return run if self.holders.setdefault(run, item) is item else f"{item.name}/{run}"
 
         self.recognised += 1
         for batch in batches:

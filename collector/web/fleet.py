@@ -1,8 +1,9 @@
 """How the broker and its collectors are doing. Records come another way: see `library`."""
 
+import time
 from dataclasses import dataclass, field
 
-from collector.model.messages import CoreStatus
+from collector.model.messages import HEARTBEAT_S, CoreStatus
 from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import BrokerState, CaughtUp, Cores, Event, Status, Subscriber
 
@@ -13,10 +14,17 @@ _MOST_COLLECTORS = 1024
 class Collector:
     status: Status | None = None
     rings: dict[str, list[CoreStatus]] = field(default_factory=dict)
+    #: When its status came, by the monotonic clock.
+    heard_at: float = 0
 
     @property
     def is_online(self) -> bool:
         return bool(self.status and self.status.online)
+
+    @property
+    def is_silent(self) -> bool:
+        """It or its connection has stalled. The broker takes much longer to notice."""
+        return self.is_online and time.monotonic() - self.heard_at > 3 * HEARTBEAT_S
 
 
 class Fleet:
@@ -40,7 +48,7 @@ class Fleet:
                 self.connection = event
             case Status():
                 collector = self._collector(event.host, event.collector)
-                collector.status = event
+                collector.status, collector.heard_at = event, time.monotonic()
                 collector.rings = {name: rows for name, rows in collector.rings.items() if name in event.sources}
             case Cores():
                 self._collector(event.host, event.collector).rings[event.source] = event.cores

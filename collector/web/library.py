@@ -74,8 +74,10 @@ class Library:
         self.source: Literal["broker", "store", "files"] = "files"
         self.fleet: Fleet | None = None
         self.progress: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        self.holder_of: Callable[[str], str | None] = lambda _run: None
         self._by_run: dict[str, LibraryJob] = {}
-        self._indexes: dict[tuple[str, str], Index] = {}
+        #: By epoch, since two daemons may have one name.
+        self._indexes: dict[str, Index] = {}
         self._stores_of: Callable[[tuple[str, ...]], StateFolder | Daemons] | None = None
         #: The recordings that list their own jobs.
         self._unindexed: dict[object, Recording] = {}
@@ -83,7 +85,7 @@ class Library:
         self._wanted_at = time.monotonic()
 
     async def read_files(self, reader: Reader) -> None:
-        self.name, self.progress = reader.name, reader.progress
+        self.name, self.progress, self.holder_of = reader.name, reader.progress, reader.holder_of
         recording = self.add_recording(reader.name)
         recording.read(reader)
         await recording.caught_up.wait()
@@ -139,10 +141,13 @@ class Library:
     def _take(self, indexes: list[Index]) -> None:
         """A daemon that does not answer keeps the index that it gave last."""
         online = self.fleet.extents() if self.fleet else {}
+        heard, answered = {it.epoch for it in indexes}, {it.name for it in indexes if it.is_known}
+        self._indexes = {key: it for key, it in self._indexes.items() if key in heard or it.name not in answered}
+        self.remarks |= {(it.host, it.collector): [] for it in indexes}
         for index in indexes:
-            self.remarks[index.host, index.collector] = index.remarks
+            self.remarks[index.host, index.collector] += index.remarks
             if index.is_known:
-                self._indexes[index.host, index.collector] = index
+                self._indexes[index.epoch] = index
                 if before_its_upgrade := self._unindexed.pop(index.epoch, None):
                     before_its_upgrade.closed.set()
             elif online.get((index.host, index.collector), [""])[0] == index.epoch:

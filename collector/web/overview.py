@@ -9,23 +9,24 @@ from typing import Any
 
 from collector.analysis.job_where import JobResult, RunResult
 from collector.analysis.timing import stands_out
-from collector.model.cores import NOBODY, Writer, run_of
+from collector.model.cores import Writer, run_of
 from collector.model.runs import name_ranks
 from collector.output.reports.where import oddities
 from collector.web.fleet import Collector
 from collector.web.library import Library, LibraryJob
-from collector.web.query import Query
+from collector.web.query import Query, place_of
 from collector.web.recording import QUIET_S, DeviceRun
 from collector.web.scene import Scene
 
 _MOST_CELLS, _MOST_LISTED, _LONGEST_NOTE = 512, 2000, 500
 _PROBLEMS = ("asserts", "nonfinite", "losses")
-_DEVICE = re.compile(r"device ([0-9]+) ")
+_STARTED = re.compile(r"(?:^|/)(?:printf|tap)/([0-9]{4})" + "([0-9]{2})" * 5 + "([^/]*)$")
+_NAMELESS_END = re.compile(r"(?:^|/)(?:\.|rank-\*)$")
 
 
 def fleet_panel(library: Library, query: Query) -> dict[str, object]:
     fleet, words = library.fleet, query.jobs.lower().split()
-    found = [it for it in library.entries if all(word in _words_of(it) for word in words)] if words else library.entries
+    found = [it for it in library.entries if not words or _has_words(library, it, words, query.utc_offset)]
     done, size = library.progress()
     return {
         "source": library.source,
@@ -36,7 +37,9 @@ def fleet_panel(library: Library, query: Query) -> dict[str, object]:
         "progress": done / size if size and not library.listed.is_set() else None,
         "warnings": library.warnings,
         "skipped": library.skipped,
-        "collectors": [_collector(*name, it) for name, it in sorted(fleet.collectors.items())] if fleet else [],
+        "collectors": [_collector(library, *name, it) for name, it in sorted(fleet.collectors.items())]
+        if fleet
+        else [],
         "runs": [listed(library, entry) for entry in found[: min(query.listed, _MOST_LISTED)]],
         "found": len(found),
         "total": len(library.entries),
@@ -44,21 +47,37 @@ def fleet_panel(library: Library, query: Query) -> dict[str, object]:
     }
 
 
-def _words_of(entry: LibraryJob) -> str:
-    job = entry.summary
-    began = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job["began_us"] // 10**6))
+def _has_words(library: Library, entry: LibraryJob, words: list[str], utc_offset: int) -> bool:
+    job, (name, stamp) = entry.summary, _name_of(library, entry)
+    began = job["began_us"] and time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(job["began_us"] / 1e6 + 60 * utc_offset))
     states = [word for word, count in (("assert", "asserts"), ("nan", "nan"), ("loss", "losses")) if job.get(count)]
-    return " ".join([job["job"], *job["hosts"], began, *states, "failed" * job["failed"]]).lower()
+    text = " ".join([job["job"], name, *job["hosts"], stamp or began or "", *states, "failed" * job["failed"]]).lower()
+    return all(word in text for word in words)
 
 
-def _collector(host: str, name: str, collector: Collector) -> dict[str, object]:
+def _name_of(library: Library, entry: LibraryJob) -> tuple[str, str | None]:
+    """Its name, and the time in the `printf/<time>` or `tap/<time>` that tells one start of a program from another."""
+    origin, stamp = entry.job.runs[0].origin, None
+    path = entry.summary["job"] if len(entry.job.runs) > 1 else origin["run"]
+    if "host" in origin:
+        path = path.removeprefix(run_of(origin).removesuffix(origin["run"]))
+    if started := _STARTED.search(path):
+        path, stamp = path[: started.start()], "{}-{}-{} {}:{}:{}{}".format(*started.groups())
+    parts = library.holder_of(origin["run"]), _NAMELESS_END.sub("", path)
+    return "/".join(filter(None, parts)) or origin.get("source", library.name), stamp
+
+
+def _collector(library: Library, host: str, name: str, collector: Collector) -> dict[str, object]:
+    is_remarked = any(it["reason"] == "namesake" for it in library.remarks.get((host, name), []))
     status = collector.status
     extents = (status.records, status.data) if status else ()
     return {
         "host": host,
         "collector": name,
         "online": collector.is_online,
+        "silent": collector.is_silent,
         "full": bool(status and status.full),
+        "namesake": is_remarked or bool(status and status.online and status.namesake),
         "backlog": sum(max(0, it.last - max(it.sent, it.oldest - 1)) for it in extents),
     }
 
@@ -71,7 +90,7 @@ def listed(library: Library, entry: LibraryJob) -> dict[str, object]:
         **{key: job.get(key) for key in ("began_us", "last_us", "hosts", "records", "asserts", "losses", "removed")},
         "id": run_of(origin),
         "job": job["job"] if len(job["runs"]) > 1 else origin["run"],
-        "within": origin.get("source", library.name),
+        **dict(zip(("name", "stamp"), _name_of(library, entry), strict=True)),
         "ranks": len(job["runs"]),
         "nonfinite": max(job["nan"], job["inf"]),
         "rate": round(entry.rate),
@@ -85,7 +104,7 @@ def run_panel(scene: Scene) -> dict[str, object]:
     launches = [launch for it in scene.runs for launch in it.launches or ()]
     behind = bool(scene.library.unread(entry, recording))
     # Where a core or a rank was last seen says nothing while it is writing, or while we have more to read.
-    is_current = recording.caught_up.is_set() and not behind
+    is_current = recording.caught_up.is_set() and not behind and not _may_have_stalled(scene)
     totals = sum(counts.values(), Counter[str]())
     return {
         **(job := listed(scene.library, entry)),
@@ -111,16 +130,17 @@ def run_panel(scene: Scene) -> dict[str, object]:
     }
 
 
+def _may_have_stalled(scene: Scene) -> bool:
+    """A job is at rest only if its collectors have gone on speaking."""
+    fleet, recording = scene.library.fleet, scene.recording
+    names = {(run.origin.get("host"), run.origin.get("collector")) for run in scene.runs}
+    own = [it for name, it in fleet.collectors.items() if name in names and it.is_online] if fleet else []
+    return any(it.is_silent or (recording.is_at_rest and it.heard_at < recording.heard_at + QUIET_S / 2) for it in own)
+
+
 def seen_in(scene: Scene, run: DeviceRun) -> RunResult | None:
     """None while the answer is older than the run."""
     return next((it for it in scene.where["runs"] if it["run"] == run_of(run.origin)), None)
-
-
-def _place(run: str, core: str) -> dict[str, str]:
-    """From a question's name of a core, such as `device 1 aiv 5`, the page's run and core."""
-    device = _DEVICE.match(core)
-    core = core[device.end() :] if device else core
-    return {"run": f"{run}@{device[1]}" if device else run, "core": "" if core == str(NOBODY) else core}
 
 
 def _findings(scene: Scene, is_at_rest: bool, counts: dict[str, Counter[str]]) -> Iterator[dict[str, Any]]:
@@ -130,7 +150,7 @@ def _findings(scene: Scene, is_at_rest: bool, counts: dict[str, Counter[str]]) -
             what = "asserts" if first["kind"] == "assert" else "nonfinite"
             hit = sum(bool(core.counts[what]) for run in counts for core in scene.answers.cores[run].values())
             text = first["text"][:_LONGEST_NOTE]
-            yield {**first, **_place(first["run"], first["core"]), "text": text, "others": max(hit - 1, 0)}
+            yield {**first, **place_of(first["run"], first["core"]), "text": text, "others": max(hit - 1, 0)}
         if is_at_rest:
             yield from _odd_ones(scene, job)
     stages = [stage for job in scene.timing()["jobs"] for stage in job["stages"]]
@@ -141,7 +161,7 @@ def _findings(scene: Scene, is_at_rest: bool, counts: dict[str, Counter[str]]) -
         run = next((it for it in scene.runs if str(it.origin.get("rank")) == rank), scene.runs[0])
         text = f"{worst['ratio']:.1f}x the typical {'rank' if slow_ranks else 'core'} in {stage['title']}"
         others = len({it["core"] for it, _ in slow}) - 1
-        place = _place(run_of(run.origin), core)
+        place = place_of(run_of(run.origin), core)
         yield {"kind": "slow", **place, "rank": run.origin.get("rank"), "text": text, "others": others}
 
 
@@ -156,7 +176,7 @@ def _odd_ones(scene: Scene, job: JobResult) -> Iterator[dict[str, Any]]:
             yield {"kind": "odd", **where, "text": text[:_LONGEST_NOTE], "others": len(fold["ranks"]) - 1}
     elif cores := [it for it in _odd_cores(seen[job["runs"][0]]).items() if it[0] not in [core for _, core in named]]:
         text = f"last seen at “{cores[0][1]}”"
-        yield {"kind": "odd", **_place(job["runs"][0], cores[0][0]), "text": text, "others": len(cores) - 1}
+        yield {"kind": "odd", **place_of(job["runs"][0], cores[0][0]), "text": text, "others": len(cores) - 1}
     if job["silent_ranks"]:
         yield {"kind": "odd", "run": "", "core": "", "text": f"No output from {name_ranks(job['silent_ranks'])}"}
 
@@ -176,7 +196,7 @@ def _ranks(scene: Scene, is_at_rest: bool, counts: dict[str, Counter[str]]) -> l
         for it in stage.get("ranks", []) + stage["outliers"]
         if stands_out(it) and it["core"].startswith("rank ")
     }
-    firsts = {_place(job["firsts"][0]["run"], job["firsts"][0]["core"])["run"] for job in jobs if job["firsts"]}
+    firsts = {place_of(job["firsts"][0]["run"], job["firsts"][0]["core"])["run"] for job in jobs if job["firsts"]}
     ranks: list[dict[str, Any]] = [
         {
             **{key: run.origin.get(key) for key in ("rank", "device", "host")},

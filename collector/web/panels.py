@@ -12,7 +12,7 @@ from collector.web.query import Chosen
 from collector.web.scene import Scene
 from collector.web.timeline import TimelinePanel
 
-_MOST_STAGES = 100
+_MOST_STAGES, _MOST_PLACES = 100, 3
 
 Panel = dict[str, object]
 
@@ -29,7 +29,7 @@ async def _where(scene: Scene) -> Panel:
         return {}
     cores = scene.cores
     jobs = scene.where["jobs"] if len(scene.entry.summary["runs"]) > 1 else []
-    places = {it["run"]: it["groups"][:1] for it in scene.where["runs"]}
+    places = {it["run"]: it["groups"] for it in scene.where["runs"]}
     return {
         **where,
         "asserts": findings(it for it in where["asserts"] + where["later_asserts"] if it["core"] in cores),
@@ -38,7 +38,11 @@ async def _where(scene: Scene) -> Panel:
         "total": sum(group["count"] for group in where["groups"]),
         "spread": [wave for job in scene.where["jobs"] for wave in job["spread"]],
         "ranks": [
-            {**fold, "place": next(({**it, "members": []} for it in places[fold["run"]]), None)}
+            {
+                **fold,
+                "places": [{**it, "members": []} for it in places[fold["run"]][:_MOST_PLACES]],
+                "other_places": max(len(places[fold["run"]]) - _MOST_PLACES, 0),
+            }
             for job in jobs
             for fold in job["ranks"]
         ],

@@ -15,6 +15,7 @@ Count = Annotated[int, Meta(ge=0, le=1 << 53)]
 #: The writers that a query chooses, by every name that they go by.
 Chosen = dict[str, Writer]
 
+_DEVICE = re.compile(r"device ([0-9]+) ")
 _RECORD = re.compile(r"(?:(aic|aiv|simt|aicpu):([0-9]{1,10}):)?([0-9]{1,19})")
 
 
@@ -36,6 +37,8 @@ class Query(Struct, frozen=True):
     #: Words that the listed jobs must have, and how many to list.
     jobs: _Short = ""
     listed: Count = 50
+    #: The browser's, in minutes, since the list is searched for dates as it shows them.
+    utc_offset: Annotated[int, Meta(ge=-1440, le=1440)] = 0
 
     @property
     def named(self) -> str:
@@ -48,6 +51,13 @@ class Query(Struct, frozen=True):
 def run_id(origin: Origin) -> str:
     """The page shows one device of a run at a time."""
     return f"{run_of(origin)}@{origin['device']}" if "device" in origin else run_of(origin)
+
+
+def place_of(run: str, core: str) -> dict[str, str]:
+    """From a question's name of a core, such as `device 1 aiv 5`, the page's run and core."""
+    device = _DEVICE.match(core)
+    core = core[device.end() :] if device else core
+    return {"run": f"{run}@{device[1]}" if device else run, "core": "" if core == str(NOBODY) else core}
 
 
 def record_id(writer: Writer, n: int) -> str:

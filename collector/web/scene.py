@@ -12,7 +12,7 @@ from collector.model.records import Record
 from collector.web.answers import Answers
 from collector.web.library import Library, LibraryJob
 from collector.web.log import Log
-from collector.web.query import Chosen, Query, RecordId
+from collector.web.query import Chosen, Query, RecordId, place_of
 from collector.web.recording import DeviceRun, Recording
 from collector.web.tensors import Tensors
 
@@ -41,7 +41,7 @@ class Scene:
     def run(self) -> DeviceRun:
         """The one that is named, or else that of the first finding, or of the odd rank."""
         jobs = self.where["jobs"] if not self.query.run and len(self.runs) > 1 else []
-        telling = [it["run"] for job in jobs for it in job["firsts"]]
+        telling = [place_of(it["run"], it["core"])["run"] for job in jobs for it in job["firsts"]]
         telling += [it["run"] for job in jobs for it in job["ranks"] if it["odd"] and self.recording.is_at_rest]
         name = self.query.run or next(iter(telling), "")
         return next((it for it in self.runs if name in (it.id, run_of(it.origin))), self.runs[0])
@@ -78,12 +78,14 @@ class Scene:
     async def tensors(self) -> Tensors:
         return await self.recording.ask("tensors", [self.run.id], lambda: Tensors(self.recording.labels))
 
+    def record(self, name: str) -> Record:
+        if record := self.recording.record(self.run, RecordId.parse(name)):
+            return record
+        kept = "" if self.recording.is_whole else ", or no longer kept here; the commands read all there is"
+        raise Absent(f"record {name} is not in this run{kept}")
+
     def tensor(self, name: str) -> Record:
-        record = self.recording.record(self.run, RecordId.parse(name))
-        if not record:
-            kept = "" if self.recording.is_whole else ", or no longer kept here; 'ascdump show' reads all there is"
-            raise Absent(f"record {name} is not in this run{kept}")
-        if record["kind"] != "tensor":
+        if (record := self.record(name))["kind"] != "tensor":
             raise Absent(f"record {name} is no tensor")
         return record
 

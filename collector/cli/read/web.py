@@ -87,11 +87,9 @@ def _filling(library: "Library", sources: tuple[str, ...], storage: Storage) -> 
     from collector.reading.store import StateFolder
     from collector.sources.offline import list_inputs
 
-    paths, names = split_sources(sources)
+    paths, names = split_sources(sources, wants_stored=bool(storage.state_dir or storage.brokers))
     if names:
         raise click.UsageError("the page lists every stored run; leave out run:NAME, and search for it there")
-    if paths and (storage.state_dir or storage.brokers):
-        raise click.UsageError("files and stored runs cannot be read together; give one or the other")
     if paths:
         list_inputs([path for path in paths if not path.exists()])
         return partial(library.read_files, open_reader(sources))

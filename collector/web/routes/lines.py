@@ -30,19 +30,24 @@ class _Line(msgspec.Struct):
 @routes.get("/api/lines")
 async def lines(request: web.Request) -> web.Response:
     asked, scene = parse(request, _Lines), await scene_of(request)
-    log, query, number = await _same_reading(request, scene), scene.query, None
+    log, query, number, absent = await _same_reading(request, scene), scene.query, None, None
     if asked.before is not None:
         found = await log.find(query, scene.cores, 0, min(asked.before, log.end))
     elif asked.after is not None:
         found = await log.find(query, scene.cores, asked.after + 1, log.end, forwards=True)
     elif asked.around:
-        number = await log.number_of(RecordId.parse(asked.around))
+        number = log.end
+        try:
+            number = await log.number_of(RecordId.parse(asked.around))
+            scene.record(asked.around)
+        except AscdumpError as error:
+            absent = str(error)
         later = await log.find(query, scene.cores, number, log.end, forwards=True)
         found = await log.find(query, scene.cores, 0, number)
         found = found._replace(rows=found.rows + later.rows, later=later.later)
     else:
         raise AscdumpError("say which lines, with before, after or around")
-    return as_json({**as_page(found), "reading": log.reading, "number": number})
+    return as_json({**as_page(found), "reading": log.reading, "number": number, "absent": absent})
 
 
 @routes.get("/api/line")

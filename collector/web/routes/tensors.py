@@ -8,9 +8,11 @@ from aiohttp import web
 
 from collector.analysis.dumps import Dumps
 from collector.common.errors import AscdumpError
+from collector.model.batch import Batch
 from collector.model.cores import run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.records import Record
+from collector.web.library import LATEST_RECORDS
 from collector.web.picture import Picture, as_npy
 from collector.web.query import Count
 from collector.web.routes.common import NextMark, TensorPart, as_json, download, parse, scene_of
@@ -25,6 +27,10 @@ class _Numbered(msgspec.Struct):
 class _Places(Dumps):
     keeps_tensors = False
 
+    def add(self, batch: Batch) -> None:
+        """Any dump may be asked for, so none may be counted with the others of its passage."""
+        super().add(batch.expanded())
+
 
 class TensorRoutes:
     def __init__(self) -> None:
@@ -37,6 +43,7 @@ class TensorRoutes:
             web.get("/api/tensor", self.picture),
             web.get("/api/tensor/mark", self.mark),
             web.get("/api/tensor/place", self.place),
+            web.get("/api/tensor/record", _record),
             web.get("/api/tensor.npy", self.npy),
         ]
 
@@ -78,6 +85,23 @@ class TensorRoutes:
         async with self._arranging:
             body = await asyncio.to_thread(as_npy, record, scene.recording.labels.tensor(record["desc"]))
         return web.Response(body=body, headers=download(_file_name(scene, record)))
+
+
+async def _record(request: web.Request) -> web.Response:
+    """What `tensor=N` in a page's address meant. The first release counted from wherever it began to read."""
+    scene, name = await _named(request)
+    own = next(run for run in scene.entry.job.runs if run_of(run.origin) == run_of(scene.run.origin))
+    since = sum(
+        run.summary.records
+        for entry in scene.library.entries
+        for run in entry.job.runs
+        if run.origin.get("epoch") == own.origin.get("epoch") and run.summary.last_seq >= own.summary.first_seq
+    )
+    is_whole = own.stored == "whole" and scene.recording.is_whole and not scene.run.is_partial
+    has_hole = scene.recording.answers.loss_reasons[scene.run.id].keys() & {"retention", "unavailable", "oversize"}
+    if not is_whole or has_hole or (scene.library.source != "files" and since >= LATEST_RECORDS):
+        raise Absent("the server that numbered it may have read another part of this run")
+    return as_json({"record": name})
 
 
 def _file_name(scene: Scene, record: Record) -> str:

@@ -40,7 +40,10 @@ function draw() {
   if (fleet) drawJobs(fleet, run, live);
   $("run").hidden = !run;
   if (!run) return;
-  drawHeading(run, fleet, live);
+  const isHeard = live && !fleet.collectors.some((it) => it.silent && run.hosts.includes(it.host));
+  // The rate is a while behind, so a job may be writing before it has one.
+  run.writing = isHeard && (run.rate > 0 || run.cores.some((it) => it.active));
+  drawHeading(run, fleet, isHeard);
   drawFindings(run);
   drawMaps(run, live);
   drawFields(run, known.refused);

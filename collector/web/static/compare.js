@@ -35,7 +35,7 @@ function draw() {
   );
   if ($("only").value !== view.only) $("only").value = view.only;
   $("terms").hidden = !view.against;
-  const result = view.against ? results.about(terms()) : null;
+  const result = view.against ? results.about({ ...terms(), of: run.reading }) : null;
   $("compared").hidden = !result?.descs;
   $("no-comparison").hidden = Boolean(result?.descs);
   show($("outdated"), result?.descs && result.records !== run.all_records && "The job has written more since.");

@@ -1,7 +1,7 @@
 // What to look at first, in the order in which `ascdump where` tells it. Each leads to its very record.
 
 import { $, h, show } from "./dom.js";
-import { counted, visible, whole } from "./format.js";
+import { counted, nameRanks, visible, whole } from "./format.js";
 import { badge } from "./marks.js";
 import { coreFilter, recordView } from "./places.js";
 import { link, view } from "./view.js";
@@ -17,14 +17,18 @@ const KINDS = {
 export function drawFindings(run) {
   const isClean = !run.findings.length && run.caught_up;
   const scope = view.launch === "" ? "" : ` in launch ${view.launch}`;
-  const none = run.records ? `No failed assert and no NaN${scope}${run.rate ? " so far" : ""}.` : `No records${scope}.`;
+  const none = run.records ? `No failed assert and no NaN${scope}${run.writing ? " so far" : ""}.` : `No records${scope}.`;
   const partial = run.losses > 0 || run.removed || run.partial ? " Some output is missing." : "";
-  show($("findings"), run.findings.map(finding), isClean && h("li.none", null, none, partial));
+  show($("findings"), run.findings.map((it) => finding(it, run)), isClean && h("li.none", null, none, partial));
 }
 
-function finding(it) {
+function finding(it, { ranks }) {
   const [mark, name, tab] = KINDS[it.kind];
-  const numbers = ["rank", "launch"].filter((key) => (it[key] ?? null) !== null).map((key) => `${key} ${it[key]}`);
+  const devices = ranks.filter(({ rank }) => rank === it.rank);
+  const device = devices.length > 1 ? devices.find(({ id }) => id === it.run)?.device : null;
+  const numbers = Object.entries({ rank: it.rank, device, launch: it.launch })
+    .filter(([, number]) => (number ?? null) !== null)
+    .map((pair) => pair.join(" "));
   const target = {
     ...(it.run && { run: it.run }),
     core: tab ? "" : coreFilter(it.core),
@@ -42,7 +46,14 @@ function finding(it) {
       badge(mark, name),
       h("strong", null, [...numbers, it.core].filter(Boolean).join(", ")),
       h("span.text", null, visible(it.text), share),
+      it.tied_ranks?.length > 0 && h("span.text", null, `just as early on ${nameRanks(it.tied_ranks)}`),
       others && h("span.others", null, others),
     ),
   );
 }
+
+// On a small screen the view that it leads to is below the maps.
+$("findings").addEventListener(
+  "click",
+  ({ target }) => target.closest("a") && $("views").scrollIntoView({ block: "nearest" }),
+);

@@ -17,11 +17,13 @@ export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 
 /** Such as `4-16, 18`, from ascending numbers. */
-export function ranges(numbers) {
+function ranges(numbers) {
   const starts = numbers.filter((it, at) => numbers[at - 1] !== it - 1);
   const ends = numbers.filter((it, at) => numbers[at + 1] !== it + 1);
   return starts.map((start, at) => (start < ends[at] ? `${start}-${ends[at]}` : start)).join(", ");
 }
+
+export const nameRanks = (ranks) => `rank${ranks.length > 1 ? "s" : ""} ${ranges(ranks)}`;
 
 export function short(value, digits = 5) {
   if (value === undefined) return "–";

@@ -12,7 +12,7 @@ const PROBLEMS = [
 ];
 const PAGE = 50;
 const MOST_LISTED = 2000;
-const listing = { jobs: "", listed: PAGE };
+const listing = { jobs: "", listed: PAGE, utc_offset: -new Date().getTimezoneOffset() };
 
 export function startJobs(ask) {
   const setOpen = (open) => $("menu").setAttribute("aria-expanded", open);
@@ -53,9 +53,9 @@ export function drawJobs(fleet, shown, live) {
   show($("following"), fleet.source !== "files" && fleet.total > 0 && newest);
 }
 
-function collector({ host, collector, online, backlog }, live) {
+function collector({ host, collector, online, silent, backlog }, live) {
   const name = visible(collector === "main" ? host : `${host}/${collector}`);
-  const state = live ? (online ? "online" : "offline") : "unknown";
+  const state = live ? (silent ? "silent" : online ? "online" : "offline") : "unknown";
   return h(
     "li",
     null,
@@ -67,14 +67,10 @@ function collector({ host, collector, online, backlog }, live) {
   );
 }
 
-/** The `printf/<time>` or `tap/<time>` that ends a path tells one start of a program from another. */
-export function nameOf(job) {
-  const [, path, stamp] = /^(?:(.+)\/)?(?:printf|tap)\/(\d{14}[^/]*)$/s.exec(job.job) ?? [null, job.job];
-  const name = path?.replace(/\/?rank-\*$/, "") || job.within;
-  const began =
-    stamp?.replace(/^(....)(..)(..)(..)(..)(..)/, "$1-$2-$3 $4:$5:$6") ?? (job.began_us ? date(job.began_us) : "");
-  return { name: visible(name), began: visible(began) };
-}
+export const nameOf = ({ name, stamp, began_us: began }) => ({
+  name: visible(name),
+  began: visible(stamp ?? (began ? date(began) : "")),
+});
 
 function entry(job, shown, live, withHosts) {
   const { name, began } = nameOf(job);

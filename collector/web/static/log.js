@@ -2,6 +2,7 @@
 // and scrolling either way fetches what lies beyond.
 
 import { $, h, show } from "./dom.js";
+import { sentence, visible } from "./format.js";
 import { line, readOn } from "./line.js";
 import { about, get } from "./request.js";
 import { go, pin, view } from "./view.js";
@@ -17,6 +18,7 @@ let reading = ""; // lines' numbers hold only within one
 let paused = false; // or "button", or "reader" for one that ends at the bottom
 let beyond = { more: false, later: false, forgotten: false };
 let request = null;
+let absent = null; // why the record that the address names is not here
 let sampledAt = -Infinity;
 let scrolledTo = 0;
 
@@ -46,7 +48,7 @@ export function takeLines(page, ofRun) {
     subject !== (subject = JSON.stringify([run.id, view.core, view.launch, view.kind, view.search, view.line]));
   const isRenumbered = reading !== (reading = page.reading);
   if (isNew) {
-    request = null;
+    request = absent = null;
     if (paused === "reader") paused = false;
   }
   if (isNew && view.line) openAround(view.line);
@@ -109,6 +111,7 @@ async function openAround(record, offset = scroller.clientHeight / 3) {
   replaceAll({ rows: [], about: [] });
   const page = await fetchPage({ around: record });
   if (!page) return resume();
+  if (record === view.line) absent = page.absent;
   replaceAll(page);
   const target = [...lines.children].find((it) => it.number >= page.number) ?? lines.lastChild;
   scroller.scrollTop = (target?.offsetTop ?? 0) - offset;
@@ -182,6 +185,7 @@ function onScroll() {
 function drawState() {
   const sampling = performance.now() - sampledAt < SAMPLING_MS;
   const live = sampling && "Sampling: lines arrive faster than they can be shown. Pause or filter to read them all.";
+  show($("no-line"), absent && sentence(visible(absent)));
   show($("log-state"), paused ? `Paused${beyond.later ? ", with newer lines below" : ""}` : live);
   show($("pause"), paused ? "Resume" : "Pause");
   const filtered = view.core || view.kind || view.search || view.launch;

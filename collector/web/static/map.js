@@ -32,6 +32,7 @@ const marksOf = (it) => (it.records ? Object.keys(MARKS).filter((mark) => WORDS[
 export const slotsOf = (run) => (run.cores.some((core) => isScalar(core) && core.id >= 75) ? 108 : 75);
 
 let focused = 0;
+let revealed = null;
 
 export function drawMaps(run, live) {
   const key = Object.hasOwn(MODES, view.colour) ? view.colour : "";
@@ -54,6 +55,8 @@ export function drawMaps(run, live) {
     $("ranks"),
     run.ranks.map((rank) => rankCell(rank, run, ofRanks)),
   );
+  const shown = $("ranks").querySelector("[aria-pressed=true]");
+  if (shown?.offsetParent && revealed !== (revealed = run.id)) reveal(shown, $("ranks"));
   show(
     $("map"),
     cores.map((core, index) => coreCell(core, run, index, index >= slots, ofCores)),
@@ -65,6 +68,12 @@ export function drawMaps(run, live) {
   show($("legend"), cores.length ? legend(run, key, ofCores.most) : "No record names its core or block.");
   const chosen = view.core ? run.cores.filter((core) => core.chosen) : [];
   show($("ring"), chosen.length === 1 && chosen[0].ring && `${chosen[0].name}: ${ringWords(chosen[0].ring)}`);
+}
+
+/** Scrolls the map, and nothing around it. */
+function reveal(cell, map) {
+  const [inner, outer] = [cell, map].map((it) => it.getBoundingClientRect());
+  if (inner.top < outer.top || inner.bottom > outer.bottom) map.scrollTop += inner.top - outer.top - outer.height / 2;
 }
 
 function cell(it, label, aside, { mode, most, live }, { selector = "button.core", words, ...attributes }) {

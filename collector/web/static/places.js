@@ -2,8 +2,8 @@
 
 const NAME = /^(?:rank (\d+) ?)?(?:device (\d+) ?)?(.*)$/s;
 
-/** Without the device, which the heading names. */
-export const plainName = (name) => name.replace(/\bdevice \d+ /, "");
+/** Without the device, if it is the one that the heading names. */
+export const plainName = (name, run) => name.replace(`device ${run.device} `, "");
 
 /** The filter for a writer that is named as in `aiv 17` or `aiv block 1`. */
 export const coreFilter = (name) => /^(\w+ )?(block )?\d+/.exec(NAME.exec(name)[3])?.[0].replaceAll(" ", ":") ?? "";

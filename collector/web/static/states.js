@@ -43,10 +43,12 @@ function connection(socket, fleet) {
 function aboutFleet(fleet, run) {
   const own = fleet.connected ? fleet.collectors.filter((it) => !run || run.hosts.includes(it.host)) : [];
   const ailing = own
-    .filter((it) => !it.online || it.full)
+    .filter((it) => !it.online || it.silent || it.full)
     .slice(0, 3)
-    .map(({ host, collector, online }) => {
+    .map(({ host, collector, online, silent }) => {
       const name = visible(`${host}/${collector}`);
+      if (silent)
+        return banner("bad", `${name} has gone silent, so this is not live.`, "It or the broker has stalled, or the way there.");
       if (online)
         return banner("bad", `The store of ${name} is full.`, "Free some disk space there, or output may be lost.");
       return banner(
@@ -58,7 +60,18 @@ function aboutFleet(fleet, run) {
       );
     });
   const warnings = fleet.connected && fleet.total ? fleet.warnings.slice(0, 3) : [];
-  return [ailing, warnings.map((text) => banner("warn", "The list of jobs may be incomplete:", `${visible(text)}.`))];
+  const shared = own
+    .filter((it) => it.namesake)
+    .slice(0, 3)
+    .map(({ host, collector }) =>
+      banner(
+        "warn",
+        `Two daemons on this broker are both ${visible(`${host}/${collector}`)}.`,
+        "Of two runs with one name only one is shown, and the history of a daemon that stops is left out. ",
+        ["Give each its own ", code("--name"), ", or its own host in the configuration."],
+      ),
+    );
+  return [ailing, shared, warnings.map((text) => banner("warn", "The list of jobs may be incomplete:", `${visible(text)}.`))];
 }
 
 function aboutRun(run, refused) {

@@ -3,7 +3,7 @@
 import { $, h, show } from "./dom.js";
 import { compact, counted, sentence, short, visible, whole } from "./format.js";
 import { badge } from "./marks.js";
-import { Loader, get } from "./request.js";
+import { Loader, about, get } from "./request.js";
 import { drawHistogram, scaleOf } from "./scale.js";
 import { drawSeries, dumpAt } from "./series.js";
 import { go, link, view, withQuery } from "./view.js";
@@ -14,6 +14,7 @@ const DOUBT = "This record is doubtful: its file cannot tell it from the runtime
 const viewer = new Viewer($("heat"));
 const pictures = new Loader("api/tensor", () => view.tab === "tensors" && drawDump());
 const places = new Loader("api/tensor/place", () => view.tab === "tensors" && drawDump());
+const numbered = new Loader("api/tensor/record", () => view.tab === "tensors" && drawDump());
 let panel, run;
 // While following: which series it is, the dump of it that is on screen, and the one that is being fetched.
 let followed = {};
@@ -21,7 +22,7 @@ let followed = {};
 export function drawTensors(latest, ofRun) {
   [panel, run] = [latest, ofRun];
   const { descs, dumps, desc, partial, unlisted, start, total } = panel;
-  const isEmpty = !descs.length && !view.record;
+  const isEmpty = !descs.length && !view.record && !view.tensor;
   $("descs").hidden = $("tensor-view").hidden = isEmpty;
   $("no-tensors").hidden = !isEmpty;
   show(
@@ -48,11 +49,18 @@ export function drawTensors(latest, ofRun) {
 function entry(it) {
   return link(
     "a",
-    { desc: String(it.desc), record: "" },
+    { desc: String(it.desc), record: "", tensor: "" },
     { "data-key": it.desc, "aria-current": it.desc === panel.desc && "true" },
     h("span.name", null, h("span", null, visible(it.title)), it.nonfinite > 0 && badge("nan", compact(it.nonfinite))),
     h("span.about", null, `${visible(it.forms.join(", "))} × ${compact(it.dumps)}`),
   );
+}
+
+/** An old link gives way to one that names the record, if that is certain. */
+function fromNumber() {
+  const { record, error } = numbered.about(about(run, "desc", "tensor"), { of: run.reading }) ?? {};
+  if (record) queueMicrotask(() => view.tensor && go({ record }, { replace: true }));
+  return error ? { error: `this old link's tensor ${view.tensor} cannot be identified: ${error}. Choose a dump above` } : null;
 }
 
 /** The dump to show, if it is here. A newer one that is followed replaces the last only when whole, and when unwatched. */
@@ -71,13 +79,13 @@ function current() {
 }
 
 function drawDump() {
-  const tensor = current();
+  const tensor = view.tensor && !view.record ? fromNumber() : current();
   const at = panel.dumps.findIndex((it) => it.record === (tensor?.record ?? view.record));
   drawSeries($("series"), panel.dumps, at);
   const range = { min: 1, max: panel.total, now: panel.start + at + 1 };
   for (const [name, value] of Object.entries(range)) $("series").setAttribute(`aria-value${name}`, value);
   const names = tensor?.record && { run: tensor.run, record: tensor.record };
-  const isFollowing = !view.record && panel.is_latest && run.rate > 0;
+  const isFollowing = !view.record && panel.is_latest && run.writing;
   // Numbering a dump takes all those before it, which is too much to do for each that flits by.
   const place = (names && !isFollowing && places.about(names, { of: run.reading })) || {};
   show(
@@ -106,7 +114,6 @@ function steps() {
 }
 
 function title(tensor, { occurrence }, isFollowing) {
-  const { rate } = run;
   const { grid, core, record } = tensor;
   const told = {
     block: core.includes("block") ? null : tensor.block_idx,
@@ -133,7 +140,7 @@ function title(tensor, { occurrence }, isFollowing) {
       h("button.live", { "data-go": JSON.stringify({ record }), title: "Click to stay on this dump" }, following),
     Boolean(view.record) &&
       panel.can_follow &&
-      rate > 0 &&
+      run.writing &&
       link("a", { desc: String(tensor.desc), record: "" }, null, "Follow the latest"),
     tensor.has_bytes &&
       h("a.button", { href: withQuery("api/tensor.npy", { run: tensor.run, record }), download: "" }, "Download .npy"),

@@ -26,15 +26,15 @@ export function drawTiming(...known) {
   if (!stages.length) return show($("stages"), warnings, NO_STAMPS());
   drawAgainst($("baseline"), run, fleet, { label: "Baseline" });
   show($("timing-clock"), clockBar(run, panel.passed_over.length > 0));
-  const terms = about(run, "core", "launch", "stamps", "against", "scope");
+  const terms = { ...about(run, "core", "launch", "stamps", "against", "scope"), of: run.reading };
   const compares = view.against && !isGolden();
   // A job that is running is compared again every few seconds, and not with each frame.
-  const version = run.rate ? Math.floor(Date.now() / 5000) : run.all_records;
+  const version = run.writing ? Math.floor(Date.now() / 5000) : run.all_records;
   const whose = panel.of_job.length > 0 ? ` of rank ${run.rank}` : "";
   charts = [];
   show(
     $("stages"),
-    compares ? h("section.baseline", null, baseline(changes.about(terms, { of: version }), cyclesPerUs(run))) : null,
+    compares ? h("section.baseline", null, baseline(changes.about(terms, { version }), cyclesPerUs(run))) : null,
     warnings,
     panel.of_job.length > 0 && table("Stage, over all ranks", "Mean on each rank", panel.of_job.map(rowOfJob), false),
     table(`Stage${whose}`, "Mean on each core", panel.stages.map(rowOfRun), Boolean(view.core)),
@@ -112,7 +112,7 @@ function row({ title }, figures, bars, slowest, outliers) {
     h("th", { scope: "row" }, visible(title).replace(" -> ", " → ")),
     figures,
     h("td", null, h("canvas", { "data-chart": charts.push(bars) - 1, "aria-hidden": "true" })),
-    h("td.slowest", null, link("a", placeOf(slowest.core, run), null, plainName(slowest.core)), " ", remark),
+    h("td.slowest", null, link("a", placeOf(slowest.core, run), null, plainName(slowest.core, run)), " ", remark),
   );
 }
 

@@ -12,7 +12,7 @@ export const TABS = {
 };
 
 // What a key makes meaningless when it changes. Nothing that was chosen within one thing is carried over to another.
-const WITHIN_RUN = ["record", "line", "tile", "zoom"];
+const WITHIN_RUN = ["record", "tensor", "line", "tile", "zoom"];
 const TERMS = ["against", "scope", "only", "rtol", "atol"];
 const ENDS = {
   job: ["run", "core", "launch", "desc", ...WITHIN_RUN, ...TERMS],
@@ -23,8 +23,9 @@ const ENDS = {
   kind: ["line"],
   search: ["line"],
   line: [],
-  desc: ["record", "tile", "zoom"],
-  record: ["zoom"],
+  desc: ["record", "tensor", "tile", "zoom"],
+  record: ["tensor", "zoom"],
+  tensor: [], // the first release's name for a record
   ...Object.fromEntries(TERMS.map((key) => [key, ["tile", "zoom"]])),
   tile: ["zoom"],
   zoom: [],
@@ -37,6 +38,7 @@ const FORMS = {
   launch: COUNT,
   desc: COUNT,
   only: COUNT,
+  tensor: COUNT,
   zoom: /^\d{1,9},\d{1,9}(,[1-9]\d{0,8}){2}$/,
   stamps: /^built-in$/,
 };

@@ -1,7 +1,7 @@
 // The answer of `ascdump where`: asserts, first NaNs, and the cores grouped by where they were last seen.
 
 import { $, h, show } from "./dom.js";
-import { ago, counted, ranges, sentence, visible } from "./format.js";
+import { ago, counted, nameRanks, sentence, visible } from "./format.js";
 import { badge } from "./marks.js";
 import { coreFilter, plainName, recordView } from "./places.js";
 import { link } from "./view.js";
@@ -9,9 +9,11 @@ import { link } from "./view.js";
 const MOST_ROWS = 10;
 const VERBS = { printf: "printed", assert: "failed", tensor: "dumped", timestamp: "stamped", meta: "reported" };
 
+let shown;
+
 const quote = (text) => h("code.quote", null, visible(text));
 const who = ({ kind, core, n, block, launch, thread, op, times }) => [
-  link("a", { core: coreFilter(core), ...recordView({ kind, core, n }) }, null, plainName(core)),
+  link("a", { core: coreFilter(core), ...recordView({ kind, core, n }) }, null, plainName(core, shown)),
   block !== undefined && !core.includes("block") && h("span.faint", null, ` block ${block}`),
   launch !== undefined && h("span.faint", null, ` launch ${launch}`),
   thread && h("span.faint", null, ` thread ${thread.join(",")}`),
@@ -20,6 +22,7 @@ const who = ({ kind, core, n, block, launch, thread, op, times }) => [
 ];
 
 export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, warnings, spread, ranks }, run) {
+  shown = run;
   const ofRank = ranks.length ? ` of rank ${run.rank}` : "";
   show(
     $("where"),
@@ -32,6 +35,8 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, 
     spread.reduce((cores, wave) => cores + wave.cores, 0) > 1 && [
       h("h3", null, "How it spread"),
       spread.slice(0, MOST_ROWS).map(wave),
+      spread.every((it) => it.launch === null) &&
+        h("p.note", null, "No launch is known, so the first is that with the fewest dumps before it."),
     ],
     sightings(`Failed asserts${ofRank}`, "assert", asserts),
     sightings(`First NaN or Inf${ofRank}`, "nan", nonfinite),
@@ -50,14 +55,13 @@ export function drawWhere({ asserts, nonfinite, groups, total, silent, unnamed, 
   );
 }
 
-const nameRanks = (ranks) => `rank${ranks.length > 1 ? "s" : ""} ${ranges(ranks)}`;
-
-function fold({ ranks, run, odd, launch, records, varies, place }, all, first) {
+function fold({ ranks, run, odd, launch, records, varies, places, other_places: others }, all, first) {
   const mark = (first?.rank === ranks[0] && { assert: "assert", nan: "nan", inf: "nan" }[first.kind]) || "odd";
   const share = ranks.length / all.flatMap((it) => it.ranks).length;
   const about = [
     launch !== null && `in launch ${launch}`,
     counted(records, "record"),
+    others > 0 && `cores at ${counted(others, "more place")}`,
     varies && "numbers differ between ranks",
   ];
   return h(
@@ -73,7 +77,9 @@ function fold({ ranks, run, odd, launch, records, varies, place }, all, first) {
     h(
       "div",
       null,
-      place && h("div", null, `${place.cores} last ${VERBS[place.kind]} `, quote(place.text)),
+      places.map(({ cores, kind, text, printed }) =>
+        h("div", null, `${cores} last ${VERBS[kind]} `, quote(text), printed && [" after printing ", quote(printed)]),
+      ),
       h("div.faint", null, about.filter(Boolean).join(" · ")),
     ),
   );
@@ -120,7 +126,7 @@ const exception = (it) =>
 function place(group, total) {
   const { odd, count, members, exceptions } = group;
   const alone = members.length === 1;
-  const { text, printed, time_us: when } = alone ? members[0] : group;
+  const { text, printed, time_us: when } = alone || count > members.length ? members[0] : group;
   return h(
     "div.place",
     { "data-odd": odd && "" },

@@ -9,6 +9,7 @@ from collector.sim.training import Training
 from tests.support.pages import dump_of, save, say, serving
 from tests.support.processes import ASCDUMP, PATIENCE_S, Process, needs
 from tests.support.samples import as_nz
+from tests.support.tapped import entries
 
 _LABELS = """
 [tensors]
@@ -58,7 +59,7 @@ def saved(tmp_path_factory):
     """`ascdump web` on a folder of runs, with no daemon and no broker."""
     folder = tmp_path_factory.mktemp("saved")
     (folder / "labels.toml").write_text(_LABELS)
-    for write in (_findings, _shapes, _lines, _tiles, _jobs):
+    for write in (_findings, _shapes, _lines, _tiles, _jobs, _devices):
         write(folder / "runs")
     flags = ["--labels", "../labels.toml", "--golden", "../C.npy", "--http", "127.0.0.1:0"]
     with Process([ASCDUMP, "web", ".", *flags], folder, cwd=folder / "runs") as web:
@@ -88,7 +89,19 @@ def _shapes(runs):
     mixed = [dump_of(np.ones(16, dtype), 13, block_idx=5) for dtype in (np.float32, np.int16, np.float32)]
     padded = dump_of(np.where(stored == 2, stored, np.float16("nan")), 14)
     save(runs / "odd", 0, dump_of(np.ones(8, np.float32), 13, block_idx=4), dump_of(np.ones(32, np.int8), 12), padded)
+    save(runs / "many", 0, *(dump_of(np.full(8, at, np.float32), 1) for at in range(300)))
     save(runs / "odd", 1, *mixed, dump_of(mask, 16))
+
+
+def _devices(runs):
+    (runs / "devices").mkdir()
+    for device in (2, 3):
+        for core in range(4):
+            cycles = 1000 if (device, core) == (3, 1) else 100
+            stamps = [tlv.timestamp(0x10001 + at, 9 + at * cycles, entry=9) for at in range(2)]
+            failed = [tlv.assertion("k.cpp", 7, "x")] * ((device, core) == (3, 2))
+            with (runs / "devices" / f"asc_tap_{device}.bin").open("ab") as file:
+                file.writelines(entries([[f"on {device}\n", *stamps, *failed]], device=device, core=core))
 
 
 def _lines(runs):
@@ -111,5 +124,6 @@ def _tiles(runs):
 
 def _jobs(runs):
     small = {"ranks": 4, "cores": 3, "steps": 8, "faulty_rank": 2, "faulty_core": 1, "faulty_step": 5}
+    Training("stuck", 130, 2, 2, faulty_rank=128, faulty_core=1, faulty_step=1).run(runs / "wide")
     for fault, started in ((None, "20260114080000"), ("nan", "20260114090000"), ("slow", "20260114100000")):
         Training(fault, **small).run(runs / "train", started)

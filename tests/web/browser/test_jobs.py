@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -17,6 +19,8 @@ def test_a_job_is_one_entry_that_opens_on_its_first_finding(page, saved):
     page.get_by_label("Search the jobs").fill("train")
     expect(page.locator("#jobs a")).to_have_count(3)
     assert len(set(page.locator("#jobs a").all_inner_texts())) == 3
+    page.get_by_label("Search the jobs").fill("train 2026-01-14 10:00")
+    expect(page.locator("#jobs a")).to_have_text([re.compile("2026-01-14 10:00:004 ranks")])
     page.get_by_label("Search the jobs").fill("train failed")
     expect(page.locator("#jobs a")).to_have_text([re.compile("2026-01-14 09:00:004 ranks")])
     page.locator("#jobs a").click()
@@ -35,8 +39,48 @@ def test_a_job_is_one_entry_that_opens_on_its_first_finding(page, saved):
     page.get_by_label("Previous launch").click()
     expect(page.locator("#findings")).to_have_text("No failed assert and no NaN in launch 4.")
 
+    page.locator("#launch").fill("7")
+    page.keyboard.press("Enter")
+    expect(page.locator("#findings")).to_contain_text("just as early on ranks 1-3")
+
     page.goto(f"{saved.url}?job={NAN}&tab=where")
     expect(page.locator("#where")).to_contain_text("launch 79 cores of ranks 0-1, 3, in desc 3")
+
+
+def test_the_stuck_core_of_the_last_of_many_ranks_is_in_sight(page, saved):
+    page.goto(f"{saved.url}?job=wide/rank-0/printf/20260114093012&tab=where")
+    expect(page.locator("#ranks [aria-pressed=true]")).to_have_text("128?")
+    expect(page.locator("#ranks [aria-pressed=true]")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#where .place").first).to_contain_text("aiv 1 last dumped desc 2 (y) after printing step 1: s")
+
+
+def test_devices_are_told_apart(page, saved):
+    page.goto(f"{saved.url}?job=devices&tab=where")
+    expect(page.locator("#title")).to_contain_text("device 3")
+    expect(page.locator("#findings strong")).to_have_text(["device 3, launch 0, aiv 2", "device 3, aiv 1"])
+    expect(page.locator("#where .place").last).to_contain_text("after printing on 3")
+    page.locator("#ranks button").first.click()
+    page.get_by_role("tab", name="Timing").click()
+    expect(page.locator("#stages .slowest a")).to_have_text("device 3 aiv 1")
+
+
+def test_archives_go_by_their_names_and_are_compared_anew_after_a_restart(page, saved, serve, tmp_path):
+    def serve_with(newer, **options):
+        for name, run in (("old", "good"), ("new", newer)):
+            shutil.make_archive(tmp_path / name, "tar", saved.folder / "runs" / run)
+        return serve("old.tar", "new.tar", cwd=tmp_path, **options)
+
+    page.goto(f"{(web := serve_with('bad')).url}?tab=compare")
+    page.get_by_label("Search the jobs").fill("new.tar")
+    expect(page.locator("#jobs .name")).to_have_text(["new.tar"])
+    page.locator("#jobs a").click()
+    page.get_by_label("Search the jobs").fill("")
+    page.get_by_label("Against").select_option(".")
+    expect(page.locator("#against option:checked")).to_contain_text("old.tar")
+    expect(page.locator("#verdict")).to_contain_text("✕ First difference")
+    web.stop()
+    serve_with("good", http=urlsplit(web.url).netloc)
+    expect(page.locator("#verdict")).to_contain_text("✓")
 
 
 def test_timing_names_the_slow_rank_and_compares_with_a_baseline(page, saved):

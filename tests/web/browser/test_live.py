@@ -236,6 +236,12 @@ def test_a_link_and_a_paused_page_keep_their_place_when_the_server_restarts(page
         numbers = [int(text.split()[1]) for text in texts(page).all_inner_texts()]
         assert numbers == [n for n in range(numbers[0], numbers[-1] + 1) if n % 302 < 300]
 
+        page.goto(f"{web.url}?run=node/main/test/job&tab=tensors&desc=2&tensor=2")
+        expect(page.locator("#tensor-warning")).to_contain_text("tensor 2 cannot be identified")
+        expect(page.locator("#heat canvas")).to_be_hidden()
+        page.goto(f"{web.url}?line=aiv:1:0")
+        expect(page.locator("#no-line")).to_have_text("Record aiv:1:0 is not in this run.")
+
         page.goto(shared)
         expect(page.locator("#tensor-title")).to_contain_text("desc 2 · aiv 0")
         assert downloaded(page).tolist() == [2, 10] * 8
@@ -258,6 +264,31 @@ def test_a_stalled_server_and_an_offline_collector_are_told(page, broker, scratc
     page.goto(serve("--state-dir", scratch / "node").url)
     page.locator("#jobs a", has_text="older").click()
     expect(texts(page)).to_have_text(["line 0"])
+
+
+def test_a_stalled_daemon_does_not_pass_for_a_stuck_core(page, broker, start_daemon, start_web, tmp_path):
+    (folder := tmp_path / "dump").mkdir()
+    daemon, write = start_daemon("--watch", folder, "--broker", broker.url), kernel(folder / "job", 6)
+    for core in range(6):
+        write(core, *say("waiting" if core == 4 else "done"))
+    page.goto(start_web().url)
+    expect(page.locator("#findings")).to_contain_text("Odd one outaiv 4")
+    daemon.freeze()
+    expect(page.locator("#banners")).to_contain_text("has gone silent, so this is not live")
+    expect(page.locator("#figures")).to_contain_text("Per second–")
+    expect(page.locator("main .badge.odd, #map [data-mark]")).to_have_count(0)
+    daemon.thaw()
+    expect(page.locator("#map [data-mark]")).to_have_text(["4?"])
+
+
+def test_two_daemons_of_one_name_are_both_listed_and_told_of(page, broker, scratch, cleanup, start_web):
+    for name in ("one", "two"):
+        cleanup.enter_context(Collector(scratch / name, broker.url)).commit([printf(f"{name}\n", n=0)], run=name)
+    page.goto(start_web().url)
+    expect(page.locator("#banners")).to_contain_text("Two daemons on this broker are both node/main")
+    for name in ("one", "two"):
+        page.locator(f"#jobs a[title={name}]").click()
+        expect(texts(page)).to_have_text([name])
 
 
 def test_what_is_live_says_so_and_takes_nothing_away(page, dump, start_web):

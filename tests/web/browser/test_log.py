@@ -88,7 +88,9 @@ def test_a_phone_can_choose_a_job_and_read_its_lines(page, saved):
     expect(page.locator("#jobs")).to_be_hidden()
     assert page.locator("#scroller").bounding_box()["height"] > 450
     assert page.locator(".line").last.bounding_box()["height"] < 25
-    page.goto(f"{saved.url}?run=tall&tab=tensors")
+    page.goto(f"{saved.url}?run=tall")
+    page.locator("#findings a").click()
+    expect(page.locator("#tensor-title h3")).to_be_in_viewport()
     expect(page.locator("#heat canvas")).to_be_visible()
     assert page.locator("#heat canvas").bounding_box()["width"] > 330
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -52,6 +52,18 @@ def test_nothing_of_one_dump_stands_under_the_name_of_another(page, saved):
     expect(page.locator("#stats")).to_contain_text("NaN32")
 
 
+def test_a_link_of_the_first_release_opens_its_record_or_none(page, saved):
+    page.goto(f"{saved.url}?run=many&tab=tensors&desc=1&tensor=151")
+    expect(page.locator("#tensor-title")).to_contain_text("occurrence 150 · n 150")
+    expect(page).to_have_url(f"{saved.url}?run=many&tab=tensors&desc=1&record=aiv:0:150")
+    assert set(downloaded(page)) == {150}
+    page.goto(f"{saved.url}?run=findings&tab=tensors&desc=2&tensor=1")
+    expect(page.locator("#tensor-warning")).to_contain_text("tensor 1 cannot be identified")
+    expect(page.locator("#heat canvas")).to_be_hidden()
+    page.locator("#descs a", has_text="desc 2").click()
+    expect(page.locator("#stats")).to_contain_text("NaN8")
+
+
 def test_a_zoom_stays_with_its_tensor(page, saved):
     page.goto(f"{saved.url}?run=tall&tab=tensors&record=aiv:0:0&zoom=100,0,8,8")
     page.locator("#heat canvas").press("ArrowDown")
