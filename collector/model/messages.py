@@ -4,6 +4,7 @@ Anyone can publish, so whatever arrives is checked against these types. A fleet 
 that we do not know, and fields that we do not know, are passed on.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import Annotated, Any, Literal, cast
@@ -215,6 +216,28 @@ class Piece(Struct, omit_defaults=True, gc=False):
     core_type: CoreType | None = None
     core_id: int | None = None
     n: int | None = None
+
+
+def owner_of(tensor: Record) -> tuple[CoreType | None, int | None, int | None]:
+    """What its pieces name it by."""
+    return tensor.get("core_type"), tensor.get("core_id"), tensor.get("n")
+
+
+def whole_tensors(pieces: Iterable[Piece]) -> dict[object, list[bytes]]:
+    """The bytes of those whose pieces all came, by `owner_of`."""
+    whole: defaultdict[object, list[bytes]] = defaultdict(list)
+    parts: list[bytes] = []
+    at: tuple[object, int] = (None, 0)  # the tensor that is being put together, and its bytes so far
+    for piece in pieces:
+        owner = (piece.core_type, piece.core_id, piece.n)
+        if piece.offset == 0:
+            parts, at = [], (owner, 0)
+        if at == (owner, piece.offset):
+            parts.append(piece.data)
+            at = (owner, piece.offset + len(piece.data))
+            if at[1] == piece.total:
+                whole[owner].append(b"".join(parts))
+    return whole
 
 
 class PackedList(Struct):

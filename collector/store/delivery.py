@@ -15,7 +15,7 @@ from typing import cast
 
 from msgspec.msgpack import decode
 
-from collector.model.messages import PackedList, Piece, Topic, encode, encode_message, pack
+from collector.model.messages import PackedList, Piece, Topic, encode, encode_message, owner_of, pack
 from collector.model.packed import Item, Packed, unpack
 from collector.model.records import Kind, Origin, Record, is_nonfinite
 
@@ -62,9 +62,8 @@ class PackedBatch:
 
     def add_bytes(self, tensor: Record) -> None:
         data, step = tensor["data"], self.room - _PIECE
-        owner = tensor.get("core_type"), tensor.get("core_id"), tensor.get("n")
         for offset in range(0, len(data) or 1, step):
-            self.add_pieces(encode(Piece(offset, len(data), data[offset : offset + step], *owner)), 1)
+            self.add_pieces(encode(Piece(offset, len(data), data[offset : offset + step], *owner_of(tensor))), 1)
 
 
 class Delivery:

@@ -1,12 +1,12 @@
 """Gives the tensors of one `records` message their bytes, from the `data` messages that it names."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 
 from msgspec import Raw
 
 from collector.model.batch import Batch
-from collector.model.messages import MALFORMED, Envelope, Piece, decode_pieces, decode_records
+from collector.model.messages import MALFORMED, Envelope, Piece, decode_pieces, decode_records, owner_of, whole_tensors
 from collector.model.passages import Items, are_plain, in_passages
 from collector.model.records import loss
 
@@ -38,32 +38,16 @@ class Join:
             if is_small and (led := in_passages(Items.of(raw), Items.of(*self._lists))):
                 return Batch.of(origin, led)
             records = decode_records(raw)
-        missing, whole = 0, self._whole()
+        missing, whole = 0, whole_tensors(self._pieces())
         for record in records:
             if record["kind"] == "tensor":
-                if found := whole.get((record.get("core_type"), record.get("core_id"), record.get("n"))):
+                if found := whole.get(owner_of(record)):
                     record["data"] = found.pop(0)
                 else:
                     missing += 1
         if missing and self.reason:
             records.append(loss(self.reason, f"the bytes of {missing} of the tensors above are gone"))
         return Batch(origin, records)
-
-    def _whole(self) -> dict[object, list[bytes]]:
-        """By core and `n`, the tensors whose pieces all came."""
-        whole: defaultdict[object, list[bytes]] = defaultdict(list)
-        parts: list[bytes] = []
-        at: tuple[object, int] = (None, 0)  # the tensor that is being put together, and its bytes so far
-        for piece in self._pieces():
-            owner = (piece.core_type, piece.core_id, piece.n)
-            if piece.offset == 0:
-                parts, at = [], (owner, 0)
-            if at == (owner, piece.offset):
-                parts.append(piece.data)
-                at = (owner, piece.offset + len(piece.data))
-                if at[1] == piece.total:
-                    whole[owner].append(b"".join(parts))
-        return whole
 
     def _pieces(self) -> Iterator[Piece]:
         while self._lists:
