@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from importlib import import_module
-from pkgutil import iter_modules
+from pathlib import Path
 
 import click
 
@@ -16,7 +16,8 @@ from collector.common.errors import AscdumpError
 
 _QUESTIONS = ("diff", "where", "timing", "show", "export", "check", "check-sort")
 #: A module in debug/ is a command even if it is not named above.
-_FOUND = {module.name.replace("_", "-") for module in iter_modules(debug.__path__)}
+_MODULES = (it.stem for it in Path(*debug.__path__).iterdir() if it.suffix == ".py")
+_FOUND = {name.replace("_", "-") for name in _MODULES if name[0].isalpha()}
 #: By title, in the order of the help. A section's folder is the first word of its title.
 _SECTIONS = {
     "Collect": ("run", "exec", "push", "demo"),
@@ -70,6 +71,8 @@ def main() -> None:
         sys.exit(128 + signal.SIGPIPE)
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
+    finally:
+        gc.freeze()  # or the exit searches all that was imported for cycles, several times
 
 
 def _fail(message: str) -> None:

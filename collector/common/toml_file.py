@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -11,16 +10,16 @@ from msgspec import Struct, structs
 
 from collector.common.errors import AscdumpError
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 _TYPES = {"str": "a string", "int": "a whole number", "array": "a list in [ ]", "object": "a table"}
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
     """`what` names the file's purpose in errors, as in "labels file"."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -39,6 +38,8 @@ def explain(error: Exception, root: object) -> str:
     for key in re.findall(r"(?:^|\.)(\w+)", where):
         expected = _keys(expected).get(key)
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", cause, re.DOTALL):
+        from difflib import get_close_matches
+
         close = get_close_matches(unknown[1], _keys(expected), 1)
         remedy = f"did you mean '{close[0]}'?" if close else f"the keys here are {', '.join(_keys(expected))}"
         cause = f"unknown key '{unknown[1]}'; {remedy}"

@@ -13,18 +13,19 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from collector.common.patterns import lazy
 from collector.model.cores import run_of
 from collector.model.records import Origin
 from collector.model.runs import LOG_SUFFIX, RANK_WORD
 
 #: The ranks of a job begin within this many seconds of each other.
 _TOGETHER_S = 600
-_RANKED = re.compile(
+_RANKED = lazy(
     rf"(?P<name>.*/|)(?P<word>{RANK_WORD})[0-9]+(?:/pid-[0-9]+)?(?P<rest>{LOG_SUFFIX}(?:/.*?|))"
     r"(?P<end>#(?P<generation>[0-9]{1,9}))?",
     re.S,
 )
-_STAMP = re.compile(r"(?:^|(?<=/))([0-9]{14})(?:-[0-9]+)?(?=/|$)")
+_STAMP = lazy(r"(?:^|(?<=/))([0-9]{14})(?:-[0-9]+)?(?=/|$)")
 
 
 class Job(NamedTuple):

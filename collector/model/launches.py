@@ -5,8 +5,9 @@ Launches count from 0 within a run and device. A record gets no `launch` where t
 
 import re
 from collections import deque
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer, run_of
@@ -18,8 +19,7 @@ _MOST_DEVICES = 1024
 _LONGEST_LINE = 1000
 
 
-@dataclass(slots=True)
-class _Surveyed:
+class _Surveyed(Struct):
     """A core, as far as it has been looked ahead at."""
 
     #: How many records the kernel wrote before its first stamp. So many before any launch's may be that launch's.
@@ -31,8 +31,7 @@ class _Surveyed:
     openings: deque[int] = field(default_factory=deque)
 
 
-@dataclass(slots=True)
-class _Position:
+class _Position(Struct):
     """A writer, as far as it has been numbered."""
 
     launch: int | None = None
@@ -220,8 +219,7 @@ def forget_oldest(devices: dict[Any, Any]) -> None:
         del devices[next(iter(devices))]
 
 
-@dataclass(slots=True)
-class _Printed:
+class _Printed(Struct):
     launch: int | None = None
     #: What it has printed since its last newline.
     unfinished: str = ""

@@ -1,9 +1,11 @@
 """Choosing the records to print: a pattern sees whole lines, and a match may bring the records around it."""
 
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
+
+from msgspec import Struct, field
 
 from collector.model.batch import Batch
 from collector.model.cores import Writer
@@ -16,8 +18,7 @@ _LONGEST_LINE, _MOST_PIECES = 64 << 10, 4096
 _Placed = tuple[Origin, Record]
 
 
-@dataclass(slots=True)
-class _Trail:
+class _Trail(Struct):
     """What one writer wrote last. A line counts as one record, however many built it."""
 
     #: Those that have not been given.

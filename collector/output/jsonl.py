@@ -1,10 +1,10 @@
 """One JSON object a line, with the fields of its origin."""
 
-import re
 from typing import Any
 
 import msgspec
 
+from collector.common.patterns import lazy
 from collector.common.text import UNSAFE_BEYOND_ASCII
 from collector.model.batch import Batch, Part
 from collector.model.records import Record
@@ -14,7 +14,7 @@ _encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_line
 _PRINTF_FIELDS = "kind", "core_type", "core_id", "n", "block_idx", "text", "poll_us"
 #: What differs from line to line. JSON itself has no NUL.
 _BLANKS: dict[str, object] = {"n": msgspec.Raw(b"\0"), "text": msgspec.Raw(b'"\0\\n"')}
-_UNSAFE = re.compile(f"[{UNSAFE_BEYOND_ASCII}]")
+_UNSAFE = lazy(f"[{UNSAFE_BEYOND_ASCII}]")
 
 
 class JsonLines(Formatter):

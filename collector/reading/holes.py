@@ -9,8 +9,9 @@ decides whether retention took its start.
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
 from typing import cast
+
+from msgspec import Struct, field
 
 from collector.model.batch import Batch
 from collector.model.cores import NOBODY, Writer
@@ -18,15 +19,13 @@ from collector.model.index import JUST_AFTER_US, key_in_index
 from collector.model.records import Origin, Record, as_readers_own, loss
 
 
-@dataclass
-class _Seen:
+class _Seen(Struct):
     #: The run's latest, as the reader's own.
     origin: Origin
     next_n: dict[Writer, int] = field(default_factory=dict)
 
 
-@dataclass
-class _History:
+class _History(Struct):
     """What has been read of one daemon."""
 
     runs: dict[object, _Seen] = field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -66,7 +65,9 @@ class Unpacked:
     """A gzip file's content, in a sparse temporary file: decoders need random access and memory must stay flat."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        from tempfile import TemporaryFile  # slow to load, and seldom needed
+
+        self.file = TemporaryFile(dir=folder)  # noqa: SIM115
         #: False if the gzip data ends early or is damaged; `file` then holds what came before.
         self.whole = True
 

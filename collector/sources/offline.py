@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from collector.common.errors import AscdumpError, NoOutput, stop
@@ -201,6 +200,8 @@ class FileReader:
 
         if self._is_in_archive:
             raise AscdumpError(f"{item.name} is an archive within an archive: unpack the outer one")
+        from tempfile import TemporaryDirectory
+
         with TemporaryDirectory(prefix="ascdump-") as folder:
             top, losses = unpack(content, item.name, Path(folder).resolve())
             reader = FileReader(list_inputs([top], self._on_error), self._on_error, in_archive=True)

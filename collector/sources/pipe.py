@@ -2,7 +2,6 @@
 
 import os
 import select
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,7 +50,9 @@ class Pipe:
 
     @contextmanager
     def saved(self, name: str) -> Iterator[Opened]:
-        with tempfile.TemporaryFile() as file:
+        from tempfile import TemporaryFile
+
+        with TemporaryFile() as file:
             file.writelines(self.chunks())
             file.flush()
             with Opened(FileView.of(file.fileno()), name) as opened:

@@ -5,11 +5,11 @@ ends. Readers change nothing; what a shape or a fragment does to its core is for
 """
 
 import math
-import re
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from collector.common.patterns import lazy
 from collector.model.records import Record
 from collector.tensors.dtypes import BY_CODE, UNKNOWN
 from collector.wire import printf, tlv
@@ -18,7 +18,7 @@ from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, MAX_TENSOR, Malformed
 POSITIONS = ("GM", "UB", "L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF", "REG")
 _TENSOR = struct.Struct("<8xIII4xHHI32x4xI")
 _DIMS = [struct.Struct(f"<{count}I").unpack_from for count in range(MAX_DIMS + 1)]
-_ASSERT_PLACE = re.compile(r"\[ASSERT\] (?:\[CANN_VERSION [^\]]*\]\[TimeStamp [^\]]*\] )?(.{1,4096}?):(\d{1,18}):")
+_ASSERT_PLACE = lazy(r"\[ASSERT\] (?:\[CANN_VERSION [^\]]*\]\[TimeStamp [^\]]*\] )?(.{1,4096}?):(\d{1,18}):")
 
 
 class Shape(NamedTuple):

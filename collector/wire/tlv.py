@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Callable
 from typing import TypeAlias
 
+from collector.common.patterns import lazy
 from collector.wire import loop
 from collector.wire.limits import MAX_BLOCK, MAX_DIMS
 
@@ -41,7 +42,7 @@ class Framing:
         self._packed_types = b"".join(map(U32.pack, sorted(self.types)))
         types = b"|".join(re.escape(U32.pack(code)) for code in checks)
         low_byte = b"".join(re.escape(bytes([value])) for value in range(0, 256, 8))
-        self._pattern = re.compile(b"(?:%s)[%s]..[\x00-\x08]" % (types, low_byte), re.DOTALL)
+        self._pattern = lazy(b"(?:%s)[%s]..[\x00-\x08]" % (types, low_byte), re.DOTALL)
 
     def plausible(self, buf: bytes, at: int) -> bool:
         """Whether a record could start at `at`, going by as much of it as `buf` holds."""

@@ -1,11 +1,11 @@
 """Decodes a log as it grows, some whole lines at a time."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from typing_extensions import Self
 
+from collector.common.patterns import lazy
 from collector.injob import console_file
 from collector.wire.console import markers, prefixes, reader, screen
 from collector.wire.console.process import Process
@@ -14,8 +14,8 @@ from collector.wire.limits import BATCH_BYTES, MAX_BLOCKS
 from collector.wire.view import View
 
 _LONGEST_MARKER = 1024
-_OPENING = re.compile(markers.OPENING.pattern.encode())
-_BLOCK_HEADS = re.compile(rb"\[AI[CV] Block \d+/\d+\] ")
+_OPENING = lazy(markers.OPENING.pattern.encode())
+_BLOCK_HEADS = lazy(rb"\[AI[CV] Block \d+/\d+\] ")
 
 
 def is_text(view: View) -> bool:

@@ -6,6 +6,8 @@ A printf need not end its line, so a marker can stand anywhere in one.
 import re
 from collections.abc import Iterator
 
+from collector.common.patterns import lazy
+
 #: Stands before a line that `screen` has found to be the host's. No decoded text holds a lone surrogate.
 HOST_LINE = "\ud800"
 _COUNT, _WORD, _OP = r"\d{1,9}", r"\d{1,20}", r"opType=([^\s,]{0,256}), "
@@ -46,15 +48,15 @@ OPENINGS = (
     "=> ",
     "---",
 )
-OPENING = re.compile("|".join(map(re.escape, OPENINGS)))
+OPENING = lazy("|".join(map(re.escape, OPENINGS)))
 #: `lastgroup` names the marker, and `fields` gives what it holds.
-MARKER = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), re.ASCII)
-_FIELD_COUNTS = {name: re.compile(pattern).groups for name, pattern in _PATTERNS.items()}
+MARKER = lazy("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), re.ASCII)
+_ALONE = {name: lazy(pattern) for name, pattern in _PATTERNS.items()}
 
 #: What a kernel prints first. It is no marker, but like one it shows that the text is a console's.
-VERSION_LINE = re.compile(r"CANN Version: \S+, TimeStamp: ")
+VERSION_LINE = lazy(r"CANN Version: \S+, TimeStamp: ")
 #: A line of CANN's own log, which at INFO level repeats the console.
-CANN_LOG = re.compile(r"\[(?:DEBUG|INFO|WARNING|ERROR|EVENT)\] [A-Z_]+\(\d+,")
+CANN_LOG = lazy(r"\[(?:DEBUG|INFO|WARNING|ERROR|EVENT)\] [A-Z_]+\(\d+,")
 
 #: Every marker holds one of these. Searching for them is many times faster than for `MARKER`.
 _LITERALS = (
@@ -75,7 +77,7 @@ def find(line: str, at: int = 0) -> re.Match[str] | None:
 
 def fields(marker: re.Match[str]) -> tuple[str | None, ...]:
     assert marker.lastgroup and marker.lastindex
-    return marker.groups()[marker.lastindex : marker.lastindex + _FIELD_COUNTS[marker.lastgroup]]
+    return marker.groups()[marker.lastindex : marker.lastindex + _ALONE[marker.lastgroup].groups]
 
 
 def possible_in(text: str, literals: tuple[str, ...]) -> Iterator[str]:

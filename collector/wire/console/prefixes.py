@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
+from collector.common.patterns import lazy
 from collector.wire.console.markers import CANN_LOG, MARKER, VERSION_LINE, possible_in
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,16}[mK]){0,4}"
@@ -38,7 +39,7 @@ _ALWAYS = {
 }
 _ALWAYS_HOLDS = ("[default", "[rank", "]<std", " pid=", "(pid=")
 _NAMELESS = ("time", "tight_time", "step", "level", "buildkit")
-_ANY = re.compile(
+_ANY = lazy(
     _COLOUR + f"(?:{'|'.join(f'(?P<{name}>{form})' for name, form in (_ALWAYS | _FORMS).items())}){_COLOUR}", re.ASCII
 )
 _MOST_PREFIXES = 6

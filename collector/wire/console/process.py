@@ -5,6 +5,7 @@ from typing import cast
 
 from msgspec import field
 
+from collector.common.patterns import lazy
 from collector.model.cores import core_key
 from collector.model.records import Record, loss
 from collector.wire.bodies import with_assert_place
@@ -16,8 +17,8 @@ from collector.wire.limits import MAX_TEXT
 
 _LONGEST_LINE = MAX_TEXT // 4
 _MOST_STRANGERS = 200
-_CCE_OVERFLOW = re.compile(r"LOG SIZE ERROR|out of bound!")
-_STRAY_VALUES = re.compile(r"^\[+-?\d[-\d.,\] ]*\n", re.MULTILINE | re.ASCII)
+_CCE_OVERFLOW = lazy(r"LOG SIZE ERROR|out of bound!")
+_STRAY_VALUES = lazy(r"^\[+-?\d[-\d.,\] ]*\n", re.MULTILINE | re.ASCII)
 DROPPED = "the core's buffer filled up, and the device dropped at least one record somewhere in this launch"
 
 

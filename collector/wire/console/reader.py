@@ -1,9 +1,9 @@
 """Reads one process's lines, and says what each marker means."""
 
-import re
 from collections.abc import Callable
 from typing import cast
 
+from collector.common.patterns import lazy
 from collector.model.records import OVERFLOWED, CoreType, Record, loss, with_stand_ins
 from collector.tensors.dtypes import BY_NAME
 from collector.wire.bodies import POSITIONS
@@ -17,7 +17,7 @@ from collector.wire.limits import MAX_BLOCKS, Malformed
 
 _SLOT_OVERHEAD, _THREAD_SLOT = 48, 2048
 _TILE_POSITIONS = {"Vec": "UB", "Mat": "L1", "Left": "L0A", "Right": "L0B", "Acc": "L0C", "Bias": "BIAS"}
-_LOGGED = re.compile(
+_LOGGED = lazy(
     r"(?:PrintInfo: |DumpTensor: (?!desc=))(.*\n?)|((?:\[AI[CV] Block \d+\] )?DumpTensor: .*\n?|descId .*\n?)"
 )
 _Field = str | None

@@ -2,12 +2,13 @@
 
 import re
 
+from collector.common.patterns import lazy
 from collector.wire.console.markers import HOST_LINE
 
-_LINE_END = re.compile(r"(?<!\r)\r+\n")
+_LINE_END = lazy(r"(?<!\r)\r+\n")
 #: A progress bar such as tqdm's. It ends no line, so whatever is printed next runs on from it.
-_BAR = re.compile(r"\r([^\r\n]{0,200}?(?:%\|[^|\r\n]{0,400}\| *\S{1,32}|\d\S{0,16}) \[\d+:\d\d[^\]\r\n]{0,200}\]) *")
-_LINE_WITH_RETURN = re.compile(r"^[^\r\n]*\r.*\n?", re.MULTILINE)
+_BAR = lazy(r"\r([^\r\n]{0,200}?(?:%\|[^|\r\n]{0,400}\| *\S{1,32}|\d\S{0,16}) \[\d+:\d\d[^\]\r\n]{0,200}\]) *")
+_LINE_WITH_RETURN = lazy(r"^[^\r\n]*\r.*\n?", re.MULTILINE)
 
 
 def tidy(raw: bytes) -> str:

@@ -4,15 +4,14 @@ A linear head says how many bytes the core wrote, and `cce::printf` ends each co
 that are held. If more of the launch follows they were the core's after all; otherwise nobody can say whose they are.
 """
 
-import re
-
+from collector.common.patterns import lazy
 from collector.model.records import Record
 from collector.wire.console.markers import VERSION_LINE
 from collector.wire.core import Stored
 
 #: No core can have written more.
 SLOT_BYTES = 1 << 20
-_LONG_NUMBER = re.compile(r"[-\d.]{11,}|[0-9a-fA-F]{11,}")
+_LONG_NUMBER = lazy(r"[-\d.]{11,}|[0-9a-fA-F]{11,}")
 _LAST = [3]
 _PRINTF_HEAD, _ARGUMENT = 16, 10
 

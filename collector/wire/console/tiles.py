@@ -10,13 +10,14 @@
 import math
 import re
 
+from collector.common.patterns import lazy
 from collector.wire.console.tensors import OpenTensor
 from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, Malformed
 
 _SIZES = rf"\[((?:\d{{1,9}}, ){{0,{MAX_DIMS - 1}}}\d{{1,9}})\]"
-_SHAPE = re.compile(rf" *(?:Logical |Source )?Shape: {_SIZES}(?:, Valid Shape: \[(\d{{1,9}}), (\d{{1,9}})\])? *\n")
-_FRAME = re.compile(r" *Batch \[[\d, ]*\]: *\n|--[-| ]*\n")
-_ROW = re.compile(r" *-?(?:\d|nan|inf)[-\d.| naif]*(?:\n|\Z)", re.ASCII)
+_SHAPE = lazy(rf" *(?:Logical |Source )?Shape: {_SIZES}(?:, Valid Shape: \[(\d{{1,9}}), (\d{{1,9}})\])? *\n")
+_FRAME = lazy(r" *Batch \[[\d, ]*\]: *\n|--[-| ]*\n")
+_ROW = lazy(r" *-?(?:\d|nan|inf)[-\d.| naif]*(?:\n|\Z)", re.ASCII)
 
 
 class Tile(OpenTensor, tag="tile"):

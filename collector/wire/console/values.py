@@ -12,27 +12,26 @@ import re
 from contextlib import suppress
 from itertools import pairwise
 
+from collector.common.patterns import lazy
 from collector.model.records import Record
 from collector.wire.console.tensors import OpenTensor
 from collector.wire.limits import MAX_DIMS, MAX_ELEMENTS, Malformed
 
-_MISMATCH = re.compile(
-    rf"shape is \[((?:\d{{1,10}}, ){{0,{MAX_DIMS - 1}}}\d{{1,10}})\], dumpSize is (\d{{1,10}}), .*\n"
-)
-_TOO_LARGE = re.compile(r"Warning: the tensor data is too large.*\n?")
+_MISMATCH = lazy(rf"shape is \[((?:\d{{1,10}}, ){{0,{MAX_DIMS - 1}}}\d{{1,10}})\], dumpSize is (\d{{1,10}}), .*\n")
+_TOO_LARGE = lazy(r"Warning: the tensor data is too large.*\n?")
 _CHARACTERS = r"[-+\d.,\[\] naife]"
 #: Whole lines, or the start of a very long one. Converting the numbers checks them, so this need not.
-_LINES = re.compile(rf"(?:{_CHARACTERS}*(?:[,\]] *\n|,\Z|\]\Z))+", re.ASCII)
+_LINES = lazy(rf"(?:{_CHARACTERS}*(?:[,\]] *\n|,\Z|\]\Z))+", re.ASCII)
 _NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|nan|inf)"
 #: The values that are surely whole at the start of a line: those before a comma, and one with all of its decimals.
-_WHOLE = re.compile(rf",? *(?:\[*{_NUMBER}\]*, ?)*(?:\[*-?\d+\.\d{{6}}(?![\d\]]))?", re.ASCII)
-_BARE_LINE = re.compile(rf" *(?:{_NUMBER}, ?)*{_NUMBER} *\n", re.ASCII)
+_WHOLE = lazy(rf",? *(?:\[*{_NUMBER}\]*, ?)*(?:\[*-?\d+\.\d{{6}}(?![\d\]]))?", re.ASCII)
+_BARE_LINE = lazy(rf" *(?:{_NUMBER}, ?)*{_NUMBER} *\n", re.ASCII)
 #: It may be ours, with a stranger's line in its middle. A date or a time of day is the start of such a line.
-_HALF_A_NUMBER = re.compile(r"(?!\d{4}[-/]\d\d[-/]|\d\d:\d\d:)[-\d]", re.ASCII)
+_HALF_A_NUMBER = lazy(r"(?!\d{4}[-/]\d\d[-/]|\d\d:\d\d:)[-\d]", re.ASCII)
 _NO_BRACKETS = str.maketrans("[]", "  ")
-_NOT_DUMPED = re.compile(r"-\s*(?:,|\Z)")
-_ALL_DECIMALS = re.compile(r"\.\d{6}")
-_SPACED = re.compile(r", [^ \n]")
+_NOT_DUMPED = lazy(r"-\s*(?:,|\Z)")
+_ALL_DECIMALS = lazy(r"\.\d{6}")
+_SPACED = lazy(r", [^ \n]")
 _DECIMALS = 6
 
 
