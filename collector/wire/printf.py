@@ -17,7 +17,19 @@ from collector.wire.tlv import U64
 
 ASSERT_FORMAT = re.compile(rb"(\[AI[CV] Block [^\]]{1,30}\] )?\[ASSERT\] ")
 BITS = {b"hh": 8, b"h": 16}
+#: The conversions on which Python agrees with C.
+_PLAIN = re.compile(rb"(%[-0]?(?:[1-9]\d?)?)(?:ll|l|z|t|j)?[diuoxX]")
+_MAX_CACHED = 1024
 _TOO_LONG = f"a printf would be longer than the limit of {MAX_TEXT} bytes"
+
+
+class Template(NamedTuple):
+    """A format as Python's `%` takes it."""
+
+    text: bytes
+    slots: struct.Struct
+    #: The conversions that we render ourselves: the slot, what was typed, and how many slots before it are for `*`.
+    own: list[tuple[int, bytes, int]]
 
 
 class Rendered(NamedTuple):
@@ -37,33 +49,44 @@ def render(buf: bytes, field: int, end: int) -> Rendered:
     if count > MAX_ARGUMENTS:
         raise Malformed(f"a printf has more than the limit of {MAX_ARGUMENTS} arguments")
     format_ = string_at(buf, field + offset, end)
-    slots = struct.unpack_from(f"<{count}Q", buf, field + 8)
-    pieces: list[bytes] = []
-    size = used = typed_from = 0
-    content_end = field + offset + len(format_) + 1
-    for match in PATTERN.finditer(format_):
-        needed = (match[2] == b"*") + (match[3] == b"*") + 1
-        if match[5] == b"%":
-            piece = b"%"
-        elif used + needed > count:
-            continue
+    template = (_cached_template if len(format_) <= _MAX_CACHED else _template)(format_, count)
+    values = list(template.slots.unpack_from(buf, field + 8))
+    size, content_end = 0, field + offset + len(format_) + 1
+    for index, typed, stars in template.own:
+        conversion = _conversion(typed, tuple(values[index - stars : index]))
+        if conversion.letter == "s":
+            start = field + 8 + 8 * index + values[index]
+            if start < field + offset:
+                raise Malformed("a printf's string lies outside its record")
+            string = string_at(buf, start, end)
+            values[index], content_end = conversion.text(string), max(content_end, start + len(string) + 1)
         else:
-            stars = slots[used : used + needed - 1]
-            conversion = _conversion(match[0], stars)
-            used += needed
-            if conversion.letter == "s":
-                start = field + 8 * used + slots[used - 1]
-                if start < field + offset:
-                    raise Malformed("a printf's string lies outside its record")
-                string = string_at(buf, start, end)
-                piece, content_end = conversion.text(string), max(content_end, start + len(string) + 1)
-            else:
-                piece = conversion.number(slots[used - 1])
-        if (size := size + len(piece)) > MAX_TEXT:
+            values[index] = conversion.number(values[index])
+        if (size := size + len(values[index])) > MAX_TEXT:
             raise Malformed(_TOO_LONG)
-        pieces += format_[typed_from : match.start()], piece
+    return Rendered(format_, count, to_text(template.text % tuple(values)), content_end)
+
+
+def _template(format_: bytes, count: int) -> Template:
+    pieces: list[bytes] = []
+    codes, own, typed_from = "", [], 0
+    for match in PATTERN.finditer(format_):
+        stars = (match[2] == b"*") + (match[3] == b"*")
+        if match[5] == b"%":
+            piece = b"%%"
+        elif len(codes) + stars >= count:
+            continue
+        elif plain := _PLAIN.fullmatch(match[0]):
+            piece, codes = plain[1] + match[5], codes + ("q" if match[5] in b"di" else "Q")
+        else:
+            own.append((len(codes) + stars, match[0], stars))
+            piece, codes = b"%.0a" * stars + b"%s", codes + "Q" * (stars + 1)
+        pieces += format_[typed_from : match.start()].replace(b"%", b"%%"), piece
         typed_from = match.end()
-    return Rendered(format_, count, to_text(b"".join(pieces) + format_[typed_from:]), content_end)
+    return Template(b"".join(pieces) + format_[typed_from:].replace(b"%", b"%%"), struct.Struct("<" + codes), own)
+
+
+_cached_template = lru_cache(maxsize=1024)(_template)
 
 
 def string_at(buf: bytes, start: int, end: int) -> bytes:
@@ -81,7 +104,7 @@ def to_text(raw: bytes) -> str:
     return text
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _conversion(typed: bytes, star_slots: tuple[int, ...]) -> Conversion:
     match, stars = PATTERN.match(typed), list(star_slots)
     assert match
