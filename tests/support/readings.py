@@ -1,7 +1,7 @@
 """Judges what was decoded from a stream file, against the truth and against a plain search for its readings."""
 
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 
 from collector.sim import tlv
@@ -90,11 +90,16 @@ def judge(records, written, delivered, *, has_gap=False):
 
 def _is_expected_with_some_doubtful(shown, expected):
     """Whether leaving out some doubtful records gives just `expected`."""
-    reached = {0}
+    places = defaultdict(Counter)  # as bits, like `reached`
+    for at, record in enumerate(expected):
+        places[identity(record)][repr(record)] |= 1 << at
+    reached = 1
     for record in shown:
-        matched = {at + 1 for at in reached if at < len(expected) and _is(expected[at], record)}
+        alike = places[identity(record)].values()
+        fitting = sum(bits for bits in alike if _is(expected[bits.bit_length() - 1], record))
+        matched = (reached & fitting) << 1
         reached = matched | reached if record.get("doubtful") else matched
-    return len(expected) in reached
+    return bool(reached >> len(expected))
 
 
 def _is(expected, record):
