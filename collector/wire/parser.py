@@ -178,7 +178,8 @@ def _apply(core: CoreState, body: Body, records: list[Record]) -> None:
 def _take_shape(core: CoreState, tensor: Record) -> None:
     if core.other_shapes:
         shapes, core.other_shapes = [*core.other_shapes, core.shape or []], []
-        core.shape = next((it for it in shapes if it and math.prod(it) == tensor["count"]), shapes[0]) or None
+        nearest = min(filter(None, shapes), key=lambda it: abs(math.prod(it) - tensor["count"]), default=[])
+        core.shape = nearest if shapes[0] or math.prod(nearest) == tensor["count"] else None
         if "shape" not in tensor:
             tensor["doubtful"] = True
     if core.shape:

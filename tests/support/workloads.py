@@ -65,6 +65,32 @@ def training(rng):
                 yield tlv.tensor(data, desc=desc, block_idx=block)
 
 
+def filling(rng):
+    """A buffer is dumped after each tile of it is written, so that every dump looks like the next one half written."""
+    tile, tiles, has_line = 4 * rng.randrange(1, 12), rng.randrange(2, 8), rng.random() < 0.5
+    fill = rng.choice([bytes(4), b"\0\0\x80\xff", None])  # None leaves the last launch's values
+    buffer = bytearray(tile * tiles)
+    for step in count():
+        buffer[:] = fill * (len(buffer) // 4) if fill else buffer
+        yield from [tlv.printf("launch %d\n", step)] * has_line
+        for start in range(0, len(buffer), tile):
+            buffer[start : start + tile] = rng.randbytes(tile)
+            yield tlv.tensor(bytes(buffer))
+
+
+def stamping(rng):
+    """Timestamps and a counter in a tensor, which differ from their neighbours in a byte or two."""
+    clock, stages = rng.getrandbits(40), rng.randrange(1, 5)
+    for step in count():
+        entry = clock
+        for stage in range(stages):
+            clock += rng.randrange(1, 600)
+            yield tlv.timestamp(0x10000 + stage, clock, pc=0x1240 + 64 * stage, entry=entry)
+        yield tlv.tensor(step.to_bytes(8, "little"), "int64")
+
+
+#: Their real records resemble torn ones.
+LOOKALIKES = {kernel.__name__: kernel for kernel in (filling, stamping)}
 _KERNELS = counter, mixed, constant_lines, same_line, relaunch, tile_loop, training
 WORKLOADS = {kernel.__name__: kernel for kernel in _KERNELS}
 
@@ -78,7 +104,7 @@ def simulate(name, seed, *, resend, block_length=None, laps=None, torn=0.0, faul
     block_length = block_length or 8 * rng.randrange(128, 512)
     budget = block_length * (laps or rng.uniform(0.5, 7))
     tlvs = [VERSION]
-    for record in WORKLOADS[name](rng):
+    for record in (WORKLOADS | LOOKALIKES)[name](rng):
         if (budget := budget - len(record)) < 0:
             break
         tlvs.append(record)

@@ -8,13 +8,14 @@ from typing_extensions import Self
 
 from collector.model.packed import Item
 from collector.model.records import CoreType, Record, loss, notice
-from collector.wire.bodies import SCALAR, Dialect, dialect_of
+from collector.wire.bodies import SCALAR, dialect_of
 from collector.wire.core import CoreState
 from collector.wire.decoder import Decoded, Decoder, Ending, Progress
 from collector.wire.head import BLOCK_OVERHEAD, HEAD_BYTES, RingHead, read_head
 from collector.wire.limits import BATCH_BYTES
 from collector.wire.names import core_in_name
 from collector.wire.parser import parse_packed
+from collector.wire.stream.doubtful import parse_in_doubt
 from collector.wire.stream.plan import Step
 from collector.wire.stream.scalar import ScalarPlanner
 from collector.wire.stream.simt import SimtPlanner
@@ -28,14 +29,6 @@ _IN_DOUBT = "the next records that are marked doubtful may be the runtime's copi
 
 def _head_of(view: View) -> RingHead | None:
     return read_head(view.read(0, HEAD_BYTES))
-
-
-def _parse_in_doubt(core: CoreState, dialect: Dialect, buf: bytes) -> Iterator[list[Item]]:
-    """If these records are repeats, the shape that was pending before them still is."""
-    pending = [*core.other_shapes, core.shape or []]
-    yield from parse_packed(core, dialect, buf, {"doubtful": True})
-    shapes = dict.fromkeys(map(tuple, pending))
-    core.other_shapes = [list(shape) for shape in shapes] if shapes.keys() != {tuple(core.shape or ())} else []
 
 
 class StreamDecoder(Decoder, tag="stream"):
@@ -163,7 +156,7 @@ class StreamDecoder(Decoder, tag="stream"):
             buf = without_torn(view, start, buf, self.planner.ring_length)
         if first.doubtful and buf:
             items += self._warn(start, reached)
-        for index, more in enumerate((_parse_in_doubt if first.doubtful else parse_packed)(self.core, dialect, buf)):
+        for index, more in enumerate((parse_in_doubt if first.doubtful else parse_packed)(self.core, dialect, buf)):
             if len(buf) > 2 * BATCH_BYTES or index > 1:  # wide conversions make many batches of few bytes
                 yield Decoded(items, resumable=False)
                 items = []

@@ -1,14 +1,17 @@
 """Follows a scalar stream file that has no reading. Every whole record is kept, and doubted if it can be a repeat."""
 
+from bisect import bisect_left
 from itertools import pairwise
 
 from collector.model.records import loss, notice
 from collector.wire import tlv
-from collector.wire.chain import Stop, Walker
+from collector.wire.bodies import SCALAR
+from collector.wire.chain import Chain, Stop, Walker
 from collector.wire.core import Stored
 from collector.wire.decoder import Ending
 from collector.wire.head import HEAD_BYTES, find_head
 from collector.wire.limits import BATCH_BYTES
+from collector.wire.parser import is_readable
 from collector.wire.stream.plan import Gaps, Span, Step, announce
 from collector.wire.view import View
 
@@ -68,12 +71,14 @@ class Drift(Stored):
         gaps, at = Gaps(), 0
         for _ in range(_MAX_BREAKS):
             chain = walker.follow(at, strict=True)
+            if view.size > length:
+                chain = _without_false_heads(chain, buf, earlier, seen)
             bounds, resume = walker.damage(chain) if chain.stop is Stop.BROKEN else (chain.bounds, chain.reach)
             head = find_head(buf[: resume + HEAD_BYTES], bounds[-1]) if chain.stop is Stop.BROKEN else None
             last = bounds[-1]
             is_damaged = chain.stop is Stop.BROKEN and head is None
             is_stale = is_damaged and resume > last
-            is_stale = is_stale and _is_left_over(buf[last:resume], earlier + buf[:last], length)
+            is_stale = is_stale and _is_left_over(buf[last:resume], earlier + buf[:last], buf[resume:], length)
             previous = None
             for first, end in pairwise(bounds):
                 record = buf[first:end]
@@ -87,8 +92,8 @@ class Drift(Stored):
                 may_have_wrapped = view.size > length or start + last >= self.repeats_from
                 if may_have_wrapped and (chain.stop is Stop.END or resume == last):
                     return gaps, previous, False
-                if is_damaged and start + len(buf) == view.size <= length:
-                    return gaps, at, False  # with those before it, or the damage would first pass for a gap
+            if goes_on and is_damaged and start + len(buf) == view.size <= length:
+                return gaps, at, False  # with those before it, or the damage would first pass for a gap
             if is_damaged and previous is not None and view.size > length:
                 is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
                 gaps.dropped += [(start + previous, start + last)] if is_torn else []
@@ -107,11 +112,24 @@ class Drift(Stored):
             elif resume > last:
                 if (skip_at := buf.find(tlv.HEAD.pack(tlv.SKIP, length - 8), last, last + 16)) >= 0:
                     gaps.dropped.append((start + last, start + skip_at + 8))  # the parser would obey it
-                self.owes_loss = False  # the parser reports the damage
+                    resume = max(resume, skip_at + 8)
+                self.owes_loss &= skip_at >= 0 and resume == skip_at + 8  # the parser reports any damage
             if (chain.stop is Stop.SKIP and not self.several_writers) or resume == last or resume >= len(buf):
                 return gaps, resume, chain.stop is Stop.SKIP
             at = resume
         return gaps, at, False
+
+
+def _without_false_heads(chain: Chain, buf: bytes, earlier: bytes, seen: set[bytes]) -> Chain:
+    """It breaks at a record that cannot be read, as it may be torn, and at a SKIP from inside an old record."""
+    for index, (start, end) in enumerate(pairwise(chain.bounds)):
+        if buf[start:end] not in seen and not is_readable(SCALAR, buf[start:end]):
+            return Chain(chain.bounds[: index + 1], Stop.BROKEN, start)
+    last = chain.last
+    if chain.stop is not Stop.SKIP or not any(buf[last : last + 8] in record for record in seen):
+        return chain
+    is_old = tlv.SCALAR.plausible(buf, last + 8) or buf[last : last + tlv.MAX_PADDING] in earlier + buf[:last]
+    return Chain(chain.bounds, Stop.BROKEN, last) if is_old else chain
 
 
 def _records_in(buf: bytes) -> set[bytes]:
@@ -132,11 +150,16 @@ def _leads_damage(earlier: bytes, buf: bytes, start: int, end: int) -> bool:
     return comes_again and is_one_off(earlier + buf, len(earlier) + start, end - start, set())
 
 
-def _is_left_over(span: bytes, earlier: bytes, ring_length: int) -> bool:
-    """Whether `span` is what a wrap leaves: 8 unused bytes, or the end of a record that we have had."""
+def _is_left_over(span: bytes, earlier: bytes, later: bytes, ring_length: int) -> bool:
+    """Whether `span` is what a wrap leaves: 8 unused bytes, or old ones, which a torn `later` record may lead."""
     ring_skip = tlv.HEAD.pack(tlv.SKIP, ring_length - 8)
     if (skip_at := span.find(ring_skip, 0, 16)) >= 0:
         span = span[skip_at + 8 :]
     if len(span) <= 8:
         return len(span) % 8 == 0
-    return len(span) <= ring_length and span[:_COMPARED_BYTES] in earlier
+    if span[:_COMPARED_BYTES] in earlier or len(span) > ring_length:
+        return len(span) <= ring_length
+    if span[0] not in tlv.SCALAR.types:
+        return False
+    written = max(8, bisect_left(range(len(span)), True, key=lambda size: span[: size + 1] not in later))
+    return written < 8 + tlv.HEAD.unpack_from(span)[1] and span[written:][:_COMPARED_BYTES] in earlier

@@ -14,8 +14,8 @@ of w and r, or of no re-send, that the device and the runtime could have produce
 - A printf's padding holds what the lap before left at the place where the reading puts it.
 """
 
-from collections.abc import Iterator
-from functools import cached_property, reduce
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ from collector.wire.stream.track import (
     follow,
     is_mix,
     is_old_head,
-    paddings,
+    padding_at,
     size_at,
 )
 from collector.wire.view import View
@@ -83,7 +83,8 @@ class Lap:
         self._view, self._length, self._before, self._older = view, length, before, older
         self._impatient = impatient
         self._track = follow(view, 0, length, impatient)
-        self._paddings: dict[tuple[int, int], list[tuple[int, bytes]]] = {}
+        self._samples: dict[tuple[int, int], list[int]] = {}
+        self._padding_at = cache(partial(padding_at, view))
         self._decodes: dict[int, bool] = {}
         self._goes_by_padding = False
 
@@ -111,7 +112,7 @@ class Lap:
         if rs.size:
             # The vendor's writer leaves padding alone, but we go by that only if the records before any r agree.
             in_place = self._track.bounds[: self._track.bounds.searchsorted(least_ws[0])][-_PADDINGS:]
-            self._goes_by_padding = self._lay_there(paddings(self._view, in_place.tolist()), 0)
+            self._goes_by_padding = self._lay_there(map(self._padding_at, in_place.tolist()), 0)
         while rs.size:
             r = int(rs[0])
             track = self._track if r in self._track.bounds else follow(self._view, r, self._length, self._impatient)
@@ -261,14 +262,14 @@ class Lap:
         """Whether the padding of the records from `r` on, and of the last, is what lay `size` bytes before them."""
         if not self._goes_by_padding:
             return True
-        if (key := (int(track.bounds[0]), r)) not in self._paddings:
+        if (key := (int(track.bounds[0]), r)) not in self._samples:
             starts = track.bounds[track.bounds.searchsorted(r) : -1]
             last = starts[_PADDINGS:][-_PADDINGS:] if track.stop is Stop.END else starts[:0]
-            self._paddings[key] = paddings(self._view, [*starts[:_PADDINGS].tolist(), *last.tolist()])
-        return self._lay_there(self._paddings[key], size)
+            self._samples[key] = [*starts[:_PADDINGS].tolist(), *last.tolist()]
+        return self._lay_there(map(self._padding_at, self._samples[key]), size)
 
-    def _lay_there(self, found: list[tuple[int, bytes]], shift: int) -> bool:
-        for at, word in found:
+    def _lay_there(self, words: Iterable[tuple[int, bytes] | None], shift: int) -> bool:
+        for at, word in filter(None, words):
             if at - shift + 8 <= self._length and word not in [old.read(at - shift, 8) for old in self._before]:
                 return False
         return True
@@ -330,7 +331,8 @@ class Lap:
 
     def _is_record(self, at: int) -> bool:
         start = self._view.read(at, tlv.CHECKED_BYTES)
-        return tlv.SCALAR.plausible(start, 0) and not is_old_head(start)
+        is_copy = len(start) >= 32 and any(old.read(at, 32) == start[:32] for old in self._before)
+        return tlv.SCALAR.plausible(start, 0) and not is_old_head(start, is_copy=is_copy)
 
     @cached_property
     def _old_bounds(self) -> Offsets:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _CUT_SHORT = "the file ends within an append: it is a partial copy, or the runtime dropped an earlier append"
 _WAS_TORN = "the runtime may have sent the last record half written; the next one is then its true form"
+_TOO_MANY = "the next laps can be read in too many ways: repeats are kept, and a dropped append would go unseen"
 #: Readings that end a lap at one place are followed apart up to this number, since the next lap may tell them apart.
 _MAX_APART = 4
 _MAX_PATHS = 64
@@ -278,7 +279,7 @@ class ScalarPlanner(Stored, tag="scalar"):
         repeats_from = first.start if first.past else first.start + self.ring_length
         self.drift = Drift(repeats_from, owes_loss=is_gap, is_unfiltered=self.is_unfiltered)
         self.paths, self.plain_until, self.removed = [], 0, None
-        return steps
+        return steps if is_gap else [*steps, announce(notice("may_repeat", _TOO_MANY))]
 
     def _plan_adrift(self, view: View, ending: Ending) -> list[Step]:
         assert self.drift

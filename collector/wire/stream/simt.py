@@ -170,16 +170,16 @@ def _is_troubled(outcome: Outcome) -> bool:
     return outcome.has_orphan or any(step.doubtful for step in outcome.gaps.steps(0, outcome.size))
 
 
-def _read(appends: Appends, *, can_wait: bool, goes_on: bool) -> Outcome | None:
+def _read(appends: Appends, *, can_wait: bool, goes_on: bool, by_habits: bool = True) -> Outcome | None:
     """Follows every reading from the unfinished slot at 0, until they meet again. None if that takes more bytes.
 
     If we cannot wait, it follows them to the end and keeps what has yet to come again: in doubt, if the file goes on.
     """
-    paths, buf = {0: (Gaps(), False)}, appends.walker.buf
+    paths, buf, ruled_out_to = {0: (Gaps(), False)}, appends.walker.buf, 0
     while True:
         at = min(paths)
         slot = next(appends.slots(at), None)
-        if slot is None or slot.finished or slot.end > len(buf) or (at and len(paths) == 1 and can_wait):
+        if slot is None or slot.finished or slot.end > len(buf) or (at > ruled_out_to and len(paths) == 1 and can_wait):
             break
         ends, (gaps, has_orphan) = appends.ends_after(slot), paths.pop(at)
         if ends.is_open and can_wait:
@@ -187,8 +187,9 @@ def _read(appends: Appends, *, can_wait: bool, goes_on: bool) -> Outcome | None:
         if ends.is_open and goes_on:
             ends = ends._replace(unsure_until=len(buf) + appends.walker.ring_length)
         places = list(dict.fromkeys(ends.places))
-        if paths or len(places) > 1:
-            places = [q for q in places if not appends.keeps_a_copy(q)] or ([] if paths else places)
+        if by_habits and (paths or len(places) > 1):
+            likely = [q for q in places if not appends.keeps_a_copy(q)] or ([] if paths else places)
+            places, ruled_out_to = likely, max([ruled_out_to, *(q for q in places if q not in likely)])
         if paths and not places and not ends.is_open:
             continue
         has_orphan |= not (places or ends.unsure_until) or (places == [len(buf)] and not goes_on)
@@ -197,7 +198,9 @@ def _read(appends: Appends, *, can_wait: bool, goes_on: bool) -> Outcome | None:
             path = gaps + Gaps([(at, q)], [(q, ends.unsure_until)] if q < ends.unsure_until else []), has_orphan
             other = paths.get(runs_to)
             paths[runs_to] = (agree([path[0], other[0]]), has_orphan and other[1]) if other else path
+    if (has_orphan := all(it for _, it in paths.values())) and ruled_out_to:  # an assumption must not make a loss
+        return _read(appends, can_wait=can_wait, goes_on=goes_on, by_habits=False)
     size, gaps = max(paths), agree([gaps for gaps, _ in paths.values()])
     unfinished = [it[:2] for it in takewhile(lambda it: it.end <= size, appends.slots(0)) if not it.finished]
     gaps = Gaps(gaps.dropped + unfinished, gaps.doubted)
-    return Outcome(gaps, size, all(has_orphan for _, has_orphan in paths.values())) if size else None
+    return Outcome(gaps, size, has_orphan) if size else None

@@ -86,12 +86,12 @@ def decodes(view: View, at: int) -> bool:
     return is_readable(SCALAR, view.read(at, size_at(view, at)))
 
 
-def is_old_head(record: bytes) -> bool:
+def is_old_head(record: bytes, *, is_copy: bool) -> bool:
     """A re-send can begin in padding that holds an old head. The real one then stands for its first fields.
 
-    Those of a timestamp can truly look like a head.
+    Those of a timestamp can truly look like a head, but then its time makes it no copy of earlier bytes.
     """
-    can_tell = len(record) >= 32 and record[0] != tlv.TIMESTAMP
+    can_tell = len(record) >= 32 and (record[0] != tlv.TIMESTAMP or is_copy)
     return can_tell and tlv.HEAD.unpack_from(record, 8)[1] > 0 and tlv.SCALAR.plausible(record, 8)
 
 
@@ -116,17 +116,15 @@ def is_mix(torn: bytes, whole: bytes, olds: list[bytes]) -> bool:
     return 1 not in unknown.tobytes()
 
 
-def paddings(view: View, starts: list[int]) -> list[tuple[int, bytes]]:
-    """The 8 bytes after the format of each scalar printf, which the device does not write, with their offsets.
+def padding_at(view: View, at: int) -> tuple[int, bytes] | None:
+    """The offset of the 8 bytes after a scalar printf's format, which the device does not write, and those bytes.
 
     Only a block head shows that a printf is scalar. The padding of a vector function's comes from UB.
     """
-    found = []
-    for at in starts:
-        record = view.read(at, min(size_at(view, at), 4096))
-        if len(record) >= 24 and record[0] in (tlv.PRINTF, tlv.ASSERT):
-            format_at = min(16 + tlv.U64.unpack_from(record, 16)[0], len(record))
-            end = record.find(0, format_at) + 1
-            if record.startswith((b"[AIC Block ", b"[AIV Block "), format_at) and 0 < end <= len(record) - 8:
-                found.append((at + end, record[end : end + 8]))
-    return found
+    record = view.read(at, min(size_at(view, at), 4096))
+    if len(record) >= 24 and record[0] in (tlv.PRINTF, tlv.ASSERT):
+        format_at = min(16 + tlv.U64.unpack_from(record, 16)[0], len(record))
+        end = record.find(0, format_at) + 1
+        if record.startswith((b"[AIC Block ", b"[AIV Block "), format_at) and 0 < end <= len(record) - 8:
+            return at + end, record[end : end + 8]
+    return None

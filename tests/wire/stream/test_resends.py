@@ -10,6 +10,7 @@ import pytest
 from collector.sim import tlv
 from collector.sim.runtime import record_stream
 from collector.wire import BytesView, Ending, detect
+from collector.wire.stream import scalar
 from tests.support.decoding import (
     STREAM_NAME,
     assert_same,
@@ -23,7 +24,7 @@ from tests.support.decoding import (
 from tests.support.loops import assert_searches_agree, needs_loop, python_alone, questions
 from tests.support.readings import count_readings, judge
 from tests.support.streams import HONEST, READERS, Case, case_of, cut_anywhere, live, pausing, stalling, whole
-from tests.support.workloads import WORKLOADS, simulate
+from tests.support.workloads import LOOKALIKES, WORKLOADS, simulate
 
 
 def case(workload, seed, **options):
@@ -102,6 +103,8 @@ def test_the_compiled_search_finds_the_same_readings_in_damaged_laps_too():
         pytest.param(1796, id="a torn record over a lap that the runtime skipped"),
         pytest.param(1904, id="a new record that is a mix of two readings of the lap before"),
         pytest.param(175, id="an old head after a dropped append"),
+        pytest.param(1389, id="the SKIP of the whole ring is no damage that would explain a gap"),
+        pytest.param(4659, id="a torn tensor whose whole copy was dropped"),
         pytest.param(221, id="a dropped append leaves the file to end within another"),
     ],
 )
@@ -113,6 +116,7 @@ def test_no_record_is_invented(seed):
     "seed",
     [
         pytest.param(175, id="a read ends just after it"),
+        pytest.param(2309, id="its length hides an old record, and a read ends within its append"),
         pytest.param(1280, id="it opens the file, and a read ends within its append"),
     ],
 )
@@ -123,6 +127,53 @@ def test_a_torn_record_after_a_gap_waits_for_the_bytes_that_show_it(seed):
 @pytest.mark.parametrize("seed", [pytest.param(5254, id="in its data"), pytest.param(7850, id="in its head")])
 def test_a_tensor_with_the_start_of_an_old_record_is_torn(seed):
     assert case_of(seed).verdict(whole) == "exact"
+
+
+@pytest.mark.parametrize("seed", [pytest.param(346, id="its last 7 bytes"), pytest.param(421, id="most of its data")])
+def test_a_tensor_that_ends_in_what_it_overwrote_is_torn_though_its_lap_is_not_over(seed):
+    assert case_of(seed).verdict(stalling) in ("exact", "announced")
+
+
+@pytest.mark.parametrize("workload", LOOKALIKES)
+def test_real_records_that_look_torn_are_kept(workload):
+    for seed, read in product(range(10), [whole, stalling]):
+        assert case(workload, seed, resend=True, laps=3).verdict(read) in HONEST, seed
+
+
+def test_a_fill_is_no_sign_of_a_torn_tensor_though_the_byte_before_it_is_old_too():
+    assert case("filling", 297, resend=True, torn=0.3, laps=3 + 3 / 7).verdict(stalling) == "announced"
+
+
+def test_an_old_head_before_a_timestamp_makes_no_timestamp():
+    assert case("stamping", 48, resend=True, laps=3 + 6 / 7).verdict(whole) == "exact"
+
+
+@pytest.mark.parametrize("seed", [271, 871])
+def test_a_shape_among_doubtful_records_may_be_that_of_the_next_sure_tensor(seed):
+    assert case_of(seed).verdict(stalling) == "announced"
+
+
+@pytest.mark.parametrize("seed", [2651, 6231, 9476])
+def test_a_file_with_too_many_readings_says_that_a_gap_would_go_unseen(seed):
+    records = whole(it := case_of(seed))
+    assert any("dropped append would go unseen" in record["text"] for record in records if record["kind"] == "notice")
+    assert it.verdict(lambda _: records) == "announced"
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(93, id="a torn head on an old body"),
+        pytest.param(378, id="a torn record with an old one inside"),
+        pytest.param(684, id="a torn record that cannot be read"),
+        pytest.param(840, id="a re-send begins with a newline that passes for a SKIP"),
+        pytest.param(131, id="a doubtful tensor whose shape does not quite fit"),
+        pytest.param(1426, id="a tensor that ends as a piece of its own copy does"),
+    ],
+)
+def test_a_file_whose_readings_are_given_up_is_not_wrong(seed, monkeypatch):
+    monkeypatch.setattr(scalar, "_MAX_PATHS", -1)
+    assert case_of(seed).verdict(whole) == "announced"
 
 
 def test_a_newline_that_opens_the_next_re_send_does_not_end_the_lap():

@@ -43,6 +43,10 @@ def test_output_that_changes_is_exact_and_in_order(seed, read):
     assert from_kernel(records) == records
 
 
+def test_a_call_site_that_only_seemed_never_to_repeat_makes_no_loss():
+    assert case("relaunched_loop", 1825).verdict(live) == "announced"
+
+
 def test_a_record_that_never_comes_again_is_a_loss():
     ring = SimtRing.create(bytearray(1024))
     first, second = (ring.reserve(tlv.simt_printf("warp %d", n, thread=(n, 0, 0))) for n in range(2))
