@@ -68,6 +68,9 @@ class Intervals:
         self.built_in_seen: set[int] = set()
         #: Those seen so far that are neither built in nor open a launch.
         self._own_descs: set[int] = set()
+        #: The device and cycle of the stamps on either side of a doubtful one or a loss.
+        self.breaks: list[tuple[int, int]] = []
+        self._broken: set[Writer] = set()
 
     def add(self, batch: Batch) -> list[Interval]:
         """The intervals that its stamps end."""
@@ -118,7 +121,7 @@ class Intervals:
         """Returns the launch, if the record is a stamp that the next can simply be paired with."""
         key, is_nobody, select = writer.key, writer.is_nobody, self._chosen.narrows_runs
         if record["kind"] == "timestamp" and "doubtful" in record:
-            self._launches.pop(key, None)  # if it is real, a stage across it is not
+            self._break(key)  # if it is real, a stage across it is not
         elif record["kind"] == "timestamp":
             launch = self._of_unnamed(record) if is_nobody else self._of_writer(key, record)
             if launch and (not select or self._chosen.matches(record)):
@@ -127,9 +130,16 @@ class Intervals:
         elif record["kind"] == "loss" and is_nobody:
             self._launches.clear()
             self._unnamed.clear()
-        elif record["kind"] == "loss" or opens_launch(record):
+        elif record["kind"] == "loss":
+            self._break(key)
+        elif opens_launch(record):
             self._launches.pop(key, None)
         return None
+
+    def _break(self, key: Writer) -> None:
+        self._broken.add(key)
+        if launch := self._launches.pop(key, None):
+            self.breaks.append((key.device, launch.latest["cycle"]))
 
     def _of_writer(self, key: Writer, stamp: Record) -> _Launch | None:
         launch = self._launches.get(key)
@@ -139,6 +149,9 @@ class Intervals:
                 return launch
             if "entry" in stamp:
                 return None  # A launch's clock cannot go back: the runtime sent this stamp twice.
+        if key in self._broken and not opens_launch(stamp):
+            self.breaks.append((key.device, stamp["cycle"]))
+        self._broken.discard(key)
         launch = self._launches[key] = _Launch(stamp)
         return launch
 

@@ -42,6 +42,8 @@ class Launch:
     ended: int
     #: By the descs of the two stamps, and the cuts that the stage belongs to.
     stages: defaultdict[tuple[int, int, int], Total] = field(default_factory=lambda: defaultdict(Total))
+    #: Stamps are lost or doubtful in it or next to it, so it may be only a part of a launch.
+    is_broken: bool = False
 
 
 class _Device:
@@ -94,8 +96,13 @@ class LaunchTimes:
 
     def devices(self) -> list[list[Launch]]:
         """Each one's launches, in order."""
-        launches = ([*it.numbered.values(), *it.unnumbered] for it in self._devices.values())
-        return [sorted(own, key=attrgetter("began")) for own in launches]
+        devices = []
+        for number, device in self._devices.items():
+            breaks = sorted(cycle for own, cycle in self._intervals.breaks if own == number)
+            devices.append(sorted([*device.numbered.values(), *device.unnumbered], key=attrgetter("began")))
+            for launch in devices[-1]:
+                launch.is_broken = bisect_left(breaks, launch.began) < bisect_right(breaks, launch.ended)
+        return devices
 
     def result(self) -> list[str]:
         """Its warnings."""

@@ -88,10 +88,14 @@ class _Side:
         ]
         self.extent = Measured(jobs=list(jobs), devices=max(map(len, jobs.values()), default=0), launches=len(launches))
         self.samples = defaultdict[StageKey, defaultdict[int, Total]](lambda: defaultdict(Total))
+        self.broken = 0
         batches = max(_FEWEST_BATCHES, math.isqrt(len(launches)))
         for index, (job, together) in enumerate(launches):
             place = job if unit == "job" else index * batches // len(launches)
-            self.samples[_WHOLE][place].add(max(it.ended - it.began for it in together))
+            if any(it.is_broken for it in together):
+                self.broken += 1
+            else:
+                self.samples[_WHOLE][place].add(max(it.ended - it.began for it in together))
             for launch in together:
                 for (start, end, cuts), total in launch.stages.items():
                     if cuts & cut:
@@ -135,7 +139,7 @@ class TimingChange:
             if not side.samples:
                 raise NoOutput(f"no launch of {name} has two timestamps on one core; add stamps or widen the filters")
         keys = [*{**self._new.core_means, **self._old.core_means}, _WHOLE]
-        risk = (1 - CONFIDENCE) / len(self._new.samples.keys() & self._old.samples.keys())  # Bonferroni's
+        risk = (1 - CONFIDENCE) / max(1, len(self._new.samples.keys() & self._old.samples.keys()))  # Bonferroni's
         *stages, launch = changes = [self._change(key, risk) for key in keys]
         return {
             "hz": self._hz,
@@ -165,7 +169,7 @@ class TimingChange:
             over_limit=False,
         )
         if not (old and new):
-            found["verdict"] = "added" if new else "removed"
+            found["verdict"] = "unproven" if key == _WHOLE else "added" if new else "removed"
             return found
         before, after = max(old["cycles"], 1), max(new["cycles"], 1)  # a stage can be shorter than one tick
         found["change"] = change = after / before - 1
@@ -211,7 +215,9 @@ class TimingChange:
             vague := [it for it in changes if it["verdict"] == "noise" and (it["high"] or 0) > self._limit]
         ):
             texts.append(f"noise could hide a slowdown over the limit{_in(vague, changes)}; time {more}")
-        if recounted := list(filter(self._is_recounted, changes)):
+        if self._old.broken or self._new.broken:
+            texts.append("launches with lost or doubtful stamps do not count for the whole launch")
+        elif recounted := list(filter(self._is_recounted, changes)):
             texts.append(f"the count for each launch has changed{_in(recounted, changes)}; the times are of one pass")
         return texts
 

@@ -85,6 +85,22 @@ def test_launches_without_numbers_are_told_by_time():
     assert numbered == unnumbered
 
 
+@pytest.mark.parametrize(("doubted", "verdict"), [(range(0, 12, 4), "noise"), (range(12), "unproven")])
+@pytest.mark.parametrize("desc", [0, B, C])
+def test_a_launch_with_a_doubtful_stamp_does_not_seem_shorter(desc, doubted, verdict):
+    def run(doubted):
+        each = EachRun(lambda: LaunchTimes(Labels()))
+        for number in range(12):
+            stamp = {"kind": "timestamp", "core_type": "aiv", "core_id": 0, "entry": number * 10**6}
+            for index, own in enumerate((0, A, B, C)):
+                marks = {"doubtful": True} if number in doubted and own == desc else {}
+                each.add(Batch({"run": "job"}, [stamp | {"desc": own, "cycle": stamp["entry"] + 500 * index} | marks]))
+        return each
+
+    result = TimingChange(run(()), run(doubted), Labels(), fail_over=0.05).result()
+    assert (result["passed"], result["launch"]["verdict"]) == (True, verdict)
+
+
 def write(folder, cycles, launches=3, last=C, slow_core=1):
     def stamps(number, core):
         took = cycles * (slow_core if core == 0 else 1) + number + core
