@@ -70,8 +70,9 @@ class Drift(Stored):
         seen = _records_in(earlier) if start + len(buf) > self.repeats_from - length else set()
         gaps, at = Gaps(), 0
         for _ in range(_MAX_BREAKS):
-            chain = walker.follow(at, strict=True)
-            if view.size > length:
+            # With no head the ring's length is a guess, but a SKIP shows a wrap as well.
+            chain, has_wrapped = walker.follow(at, strict=True), view.size > min(length, self.repeats_from)
+            if has_wrapped:
                 chain = _without_false_heads(chain, buf, earlier, seen)
             bounds, resume = walker.damage(chain) if chain.stop is Stop.BROKEN else (chain.bounds, chain.reach)
             head = find_head(buf[: resume + HEAD_BYTES], bounds[-1]) if chain.stop is Stop.BROKEN else None
@@ -87,18 +88,17 @@ class Drift(Stored):
                     gaps.doubted.append((start + (first if previous is None else previous), start + end))
                 seen.add(record)
                 previous = first
-            if goes_on and previous is not None:
-                # Only what follows a record shows that it is torn, and the append that holds it is a ring long.
-                may_have_wrapped = view.size > length or start + last >= self.repeats_from
-                if may_have_wrapped and (chain.stop is Stop.END or resume == last):
-                    return gaps, previous, False
+            # Only what follows a record shows that it is torn, and the append that holds it is a ring long.
+            may_be_torn = has_wrapped or start + last >= self.repeats_from
+            if goes_on and may_be_torn and previous is not None and (chain.stop is Stop.END or resume == last):
+                return gaps, previous, False
             if goes_on and is_damaged and start + len(buf) == view.size <= length:
                 return gaps, at, False  # with those before it, or the damage would first pass for a gap
-            if is_damaged and previous is not None and view.size > length:
+            if is_damaged and previous is not None and has_wrapped:
                 is_torn = not is_stale and _leads_damage(earlier, buf, previous, last)
                 gaps.dropped += [(start + previous, start + last)] if is_torn else []
                 gaps.doubted.append((start + previous, start + last))
-            if last < chain.last and head is None and view.size > length:
+            if last < chain.last and head is None and has_wrapped:
                 # The damage begins with a record whose length hides another. The parser must not take it whole.
                 gaps.doubted.append((start + last, start + resume))
             if chain.stop is Stop.END or (chain.stop is Stop.SKIP and resume > view.size - start):
@@ -121,10 +121,11 @@ class Drift(Stored):
 
 
 def _without_false_heads(chain: Chain, buf: bytes, earlier: bytes, seen: set[bytes]) -> Chain:
-    """It breaks at a record that cannot be read, as it may be torn, and at a SKIP from inside an old record."""
-    for index, (start, end) in enumerate(pairwise(chain.bounds)):
-        if buf[start:end] not in seen and not is_readable(SCALAR, buf[start:end]):
-            return Chain(chain.bounds[: index + 1], Stop.BROKEN, start)
+    """It breaks at a torn record that cannot be read, which old bytes follow, and at a SKIP from an old record."""
+    records = [buf[start:end] for start, end in pairwise(chain.bounds)]
+    for index, (record, following) in enumerate(pairwise([*records, b""])):
+        if (following in seen or not following) and record not in seen and not is_readable(SCALAR, record):
+            return Chain(chain.bounds[: index + 1], Stop.BROKEN, chain.bounds[index])
     last = chain.last
     if chain.stop is not Stop.SKIP or not any(buf[last : last + 8] in record for record in seen):
         return chain

@@ -22,7 +22,7 @@ from tests.support.decoding import (
     reasons,
 )
 from tests.support.loops import assert_searches_agree, needs_loop, python_alone, questions
-from tests.support.readings import count_readings, judge
+from tests.support.readings import count_readings, identity, judge
 from tests.support.streams import HONEST, READERS, Case, case_of, cut_anywhere, live, pausing, stalling, whole
 from tests.support.workloads import LOOKALIKES, WORKLOADS, simulate
 
@@ -174,6 +174,20 @@ def test_a_file_with_too_many_readings_says_that_a_gap_would_go_unseen(seed):
 def test_a_file_whose_readings_are_given_up_is_not_wrong(seed, monkeypatch):
     monkeypatch.setattr(scalar, "_MAX_PATHS", -1)
     assert case_of(seed).verdict(whole) == "announced"
+
+
+def test_a_torn_tensor_is_told_in_a_small_ring_with_no_head():
+    stream = (it := case_of(421)).stream
+    shown = {identity(record) for record in from_kernel(decode(stream.data[56:]))}
+    assert shown == set(map(identity, tlv.expected_records(it.written)))
+
+
+def test_a_stall_keeps_no_more_than_decode_would_of_the_file_so_far():
+    for workload, seed in product(["same_line", "tile_loop", "training"], range(3)):
+        stream = case(workload, seed, resend=True, block_length=1024, laps=4).stream
+        for index, size in list(enumerate(stream.append_ends))[1::3]:
+            stalled = decode_growing(stream.data[:size], stream.append_ends[:index], idle={size})
+            assert len(from_kernel(stalled)) <= len(from_kernel(decode(stream.data[:size]))), (workload, seed, size)
 
 
 def test_a_newline_that_opens_the_next_re_send_does_not_end_the_lap():
