@@ -103,12 +103,10 @@ class _Census:
         self._cores.update(writer for writer in batch.outline.by_writer if not writer.is_nobody)
         self.kinds.update(batch.counts)
         for kind in batch.kinds & {"tensor", "timestamp"}:
-            if len(descs := self._descs[kind]) <= _MOST_DESCS_LISTED:
-                seen = [it["desc"] for it in batch.outline.of_kind(kind) if is_told(it, "desc")]
-                for passage in batch.passages:
-                    seen += [it["desc"] for it, _ in passage.forms] if kind == "tensor" else passage.descs
-                new = [desc for desc in dict.fromkeys(seen) if desc not in descs]
-                descs.update(new[: _MOST_DESCS_LISTED + 1 - len(descs)])
+            descs = self._descs[kind] | {it["desc"] for it in batch.outline.of_kind(kind) if is_told(it, "desc")}
+            for passage in batch.passages:
+                descs.update([it["desc"] for it, _ in passage.forms] if kind == "tensor" else passage.descs)
+            self._descs[kind] = set(sorted(descs)[: _MOST_DESCS_LISTED + 1])
 
     def __str__(self) -> str:
         kinds = ", ".join(f"{count} {kind}{self._name_descs(kind)}" for kind, count in self.kinds.most_common())
