@@ -14,6 +14,7 @@ from itertools import count
 
 from collector.common.backports import BaseExceptionGroup, ExceptionGroup, TaskGroup, timeout
 from collector.common.errors import AscdumpError
+from collector.common.ticks import until_tick
 from collector.daemon import logs, systemd
 from collector.daemon.dashboards import Dashboards
 from collector.daemon.sources import Sources
@@ -186,7 +187,7 @@ class Daemon:
                 log.error("source %s is stuck; check the file system that it reads", name)
             if (summary := self._vitals.summary()) != told:
                 systemd.status(told := summary)
-            await asyncio.sleep(_TICK_S)
+            await asyncio.sleep(until_tick(_TICK_S))
 
 
 def _check(config: Config) -> None:

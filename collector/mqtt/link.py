@@ -16,6 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from typing_extensions import Self
 
 from collector.common.backports import timeout
+from collector.common.ticks import until_tick
 from collector.mqtt import credentials
 from collector.settings.config import Address, Broker
 
@@ -66,6 +67,8 @@ class Link:
         self._waiting: dict[int, Done] = {}
         self._replies: asyncio.Queue[list[ReasonCode]] = asyncio.Queue()
         self._failure: LinkError | None = None
+        #: Whether we are waiting for room in the socket.
+        self._is_blocked = False
         self._ended = asyncio.Event()
 
     async def open(self) -> Self:
@@ -81,7 +84,7 @@ class Link:
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish, client.on_message = self._on_publish, self._on_message
         client.on_subscribe = lambda _, __, ___, codes, ____: self._replies.put_nowait(codes)
-        client.on_socket_register_write = lambda *_: loop.add_writer(sock, self._write, sock)
+        client.on_socket_register_write = self._write_soon
         client.on_socket_close = lambda *_: self._unwatch(sock)
         loop.add_reader(sock, self._read, sock)
         self._keep_alive()
@@ -103,6 +106,8 @@ class Link:
         """At QoS 0, `done` is called when the message is written. It is never called once the link is lost."""
         if not self._failure:
             self._waiting[self._client.publish(topic, payload, qos, retain).mid] = done
+            if not self._is_blocked:
+                self._write()  # at once, while the message is in the CPU's cache
 
     async def until_lost(self) -> None:
         await self._ended.wait()
@@ -147,10 +152,18 @@ class Link:
         while isinstance(sock, ssl.SSLSocket) and sock.pending():  # decrypted already, so the loop would not see it
             self._step(self._client.loop_read)
 
-    def _write(self, sock: socket.socket) -> None:
-        self._step(self._client.loop_write)
-        if not self._client.want_write() and sock.fileno() >= 0:
-            self._loop.remove_writer(sock)
+    def _write_soon(self, *_: object) -> None:
+        self._loop.call_soon(self._write)
+
+    def _write(self) -> None:
+        if not isinstance(sock := self._client.socket(), socket.socket) or sock.fileno() < 0:
+            return
+        if self._client.want_write():
+            self._step(self._client.loop_write)
+        is_blocked = self._client.want_write()
+        if is_blocked != self._is_blocked and sock.fileno() >= 0:
+            self._is_blocked = is_blocked
+            self._loop.add_writer(sock, self._write) if is_blocked else self._loop.remove_writer(sock)
 
     def _unwatch(self, sock: socket.socket) -> None:
         if sock.fileno() >= 0:
@@ -160,7 +173,7 @@ class Link:
     def _keep_alive(self) -> None:
         if not self._failure:
             self._step(self._client.loop_misc)
-            self._loop.call_later(1, self._keep_alive)
+            self._loop.call_later(until_tick(1), self._keep_alive)
 
     def _fail(self, failure: LinkError) -> None:
         self._failure = self._failure or failure

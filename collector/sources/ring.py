@@ -6,10 +6,13 @@ import math
 import os
 import stat
 import time
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from msgspec import field
 
+from collector.common.ticks import until_tick
 from collector.model.messages import CoreStatus
 from collector.model.records import Origin, notice
 from collector.model.runs import origin_of
@@ -42,7 +45,7 @@ class RingSource:
         self._path, self._observe = path, observe
         self._intake = Intake(store, name)
         self._state: Polled = self._intake.load(Polled).get(_KEY) or Polled()
-        self._pulse: list[bytes] | None = None
+        self._pulse: list[object] | None = None
         self._read_anyway_at = 0.0
         self._problem: str | None = None
         self._rows: list[CoreStatus] | None = None
@@ -62,8 +65,7 @@ class RingSource:
         while True:
             self._intake.turned_at = time.monotonic()
             pause_s = _BUSY_PAUSE_S if await self._poll() else min(pause_s * 1.25, _IDLE_PAUSE_S)
-            # Idle sources wake together, since waking costs as much as looking.
-            await asyncio.sleep(pause_s if pause_s < _IDLE_PAUSE_S else pause_s - time.monotonic() % pause_s)
+            await asyncio.sleep(pause_s if pause_s < _IDLE_PAUSE_S else until_tick(pause_s))
 
     async def _poll(self) -> bool:
         """Whether anything had changed. The file is opened anew each time, since it may come, go or be replaced."""
@@ -72,7 +74,7 @@ class RingSource:
             fd = os.open(self._path, (os.O_RDONLY if self._observe else os.O_RDWR) | os.O_NONBLOCK)
             try:
                 if stat.S_ISREG((status := os.fstat(fd)).st_mode):
-                    changed = await self._look(ZeroPadded(fd, status.st_size))
+                    changed = await self._look(fd, status.st_size)
                 else:
                     self._complain("it is not a regular file; name the workspace's file")
             finally:
@@ -82,9 +84,10 @@ class RingSource:
         await self._intake.commit_or_shed(self._cores_of)  # losses may be waiting for room
         return changed
 
-    async def _look(self, view: ZeroPadded) -> bool:
-        started, decoder = time.monotonic(), self._state.decoder
-        pulse = decoder.pulse(view) if decoder else [view.read(0, 64), b"%d" % view.size]
+    async def _look(self, fd: int, size: int) -> bool:
+        started, decoder, view = time.monotonic(), self._state.decoder, ZeroPadded(fd, size)
+        # These reads are most of what an idle daemon does, so no Python runs between them.
+        pulse = [size, *starmap(partial(os.pread, fd), decoder.pulse(size) if decoder else [(64, 0)])]
         changed = pulse != self._pulse
         if not changed and ((decoder and decoder.pulse_tells_all) or started < self._read_anyway_at):
             return False

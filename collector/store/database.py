@@ -8,10 +8,11 @@ import heapq
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
+
+from msgspec.structs import replace
 
 from collector.model.messages import TOPICS, Parent, Topic, encode
 from collector.store import clock, files, index, space

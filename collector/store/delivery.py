@@ -8,11 +8,11 @@ A `records` message owns the `data` messages that hold its tensors' bytes, and n
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import cast
 
+from msgspec import Struct, field
 from msgspec.msgpack import decode
 
 from collector.model.messages import PackedList, Piece, Topic, encode, encode_message, owner_of, pack
@@ -27,8 +27,7 @@ _MAX_DATA = 4 << 20  # a reader holds all the tensors of a message at once, so b
 _kind = itemgetter("kind")
 
 
-@dataclass
-class PackedBatch:
+class PackedBatch(Struct):
     """One `records` message and its `data` messages. Once committed, `origin` has every identity field."""
 
     origin: Origin

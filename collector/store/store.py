@@ -175,9 +175,8 @@ class Store:
 
     async def upkeep(self) -> None:
         """Saves how far the outbox is sent and the input is read, and applies retention."""
-        await self._submit(self._in_place.check)
         noted = progress.IntakeProgress(time.time(), self.behind_s(), running=True)
-        await self._submit(partial(progress.note, self._lock.fileno(), noted))
+        await self._submit(partial(self._show_progress, noted))
         now = time.monotonic()
         self._sent_before.append((now, dict(self.sent)))
         while now - self._sent_before[1][0] > SETTLE_S:
@@ -185,8 +184,7 @@ class Store:
         with suppress(StoreFull):
             while await self._submit(partial(self._sweep, dict(self.sent), self._sent_before[0][1])):
                 self._take_spans()
-            await self._submit(partial(self._database.save_sent, dict(self.sent)))
-            await self._submit(self._database.note_clock)
+            await self._submit(partial(self._save_notes, dict(self.sent)))
             await self._shrink(now)
 
     async def _shrink(self, now: float) -> None:
@@ -276,6 +274,14 @@ class Store:
             raise
         finally:
             self._worked_at = time.monotonic()
+
+    def _show_progress(self, noted: progress.IntakeProgress) -> None:
+        self._in_place.check()
+        progress.note(self._lock.fileno(), noted)
+
+    def _save_notes(self, sent: dict[Topic, int]) -> None:
+        self._database.save_sent(sent)
+        self._database.note_clock()
 
     def _branch(self) -> None:
         what_happened = "went back in time, as the broker has word of later messages"

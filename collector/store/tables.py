@@ -5,13 +5,13 @@ import sqlite3
 import time
 from bisect import bisect_left, bisect_right
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
+from msgspec import Struct
 
 from collector.model.messages import MALFORMED, TOPICS, Parent, RunSummary, Topic, encode
 from collector.store import clock, files, index
@@ -33,8 +33,7 @@ class Message(NamedTuple):
     payload: bytes
 
 
-@dataclass(frozen=True)
-class StoredRange:
+class StoredRange(Struct, frozen=True):
     """What is stored of a topic: `oldest` to `last`, which is nothing when `oldest` is the greater."""
 
     oldest: int

@@ -135,8 +135,8 @@ class Decoder(Stored, kw_only=True):
         """For an input that grows: how many of its bytes may hold records that have not been yielded."""
         return 0
 
-    def pulse(self, view: View) -> list[bytes]:
-        """For an input that is polled: a few bytes that change when it does."""
+    def pulse(self, size: int) -> Iterable[tuple[int, int]]:
+        """For an input that is polled: the count and the offset of a few bytes that change when it does."""
         return []
 
     def release(self, view: View) -> list[Write]:

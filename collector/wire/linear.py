@@ -7,7 +7,7 @@ Unused slots have no magic. After slot 107 may come the SIMT region, with a smal
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 from typing_extensions import Self
@@ -110,10 +110,10 @@ class LinearDecoder(Decoder, tag="linear"):
     def progress(self, size: int) -> list[Progress]:
         return [Progress(core, {}) for core in self.known.values()]
 
-    def pulse(self, view: View) -> list[bytes]:
+    def pulse(self, size: int) -> Iterable[tuple[int, int]]:
         """The slots' heads. A relaunch can change a slot's records and leave its head as it was."""
-        length = self.slot_length or view.size or 1
-        return [view.read(at, _HEAD.size) for at in range(0, min(view.size, _SLOTS_BEFORE_SIMT * length), length)]
+        length = self.slot_length or size or 1
+        return [(_HEAD.size, at) for at in range(0, min(size, _SLOTS_BEFORE_SIMT * length), length)]
 
     def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
         if ending is Ending.SNAPSHOT and view.size % (slot_length(view) or 1):

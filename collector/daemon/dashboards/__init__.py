@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Iterable
 
 from collector.common.backports import TaskGroup
+from collector.common.ticks import until_tick
 from collector.daemon.dashboards.alerts import Alerts
 from collector.daemon.dashboards.summary import Summary
 from collector.daemon.dashboards.views import Views
@@ -32,7 +33,7 @@ class Dashboards:
             tasks.create_task(self._alerts.run())
             tasks.create_task(self.views.run())
             while True:
-                await asyncio.sleep(_SUMMARY_EVERY_S)
+                await asyncio.sleep(until_tick(_SUMMARY_EVERY_S))
                 payload = self._summary.report(alerts_dropped=self._alerts.dropped, view_dropped=self.views.dropped)
                 self._publisher.offer("summary", payload, urgent=True)
 

@@ -6,6 +6,7 @@ from collections import Counter
 import msgspec
 
 from collector.daemon.vitals import Vitals
+from collector.model.messages import CoreStatus
 
 _RATES = {"records": "records", "bytes": "bytes", "printf": "printf", "tensor": "tensors", "timestamp": "timestamps"}
 _TOTALS = {"records": "records", "assert": "asserts", "loss": "losses"}
@@ -17,6 +18,8 @@ class Summary:
         self._vitals = vitals
         self._reported: Counter[str] = Counter()
         self._reported_at = time.monotonic()
+        #: By source: rows in which no core was active. A source gives the same list until something changes.
+        self._idle: dict[str, list[CoreStatus]] = {}
 
     def report(self, **dropped: int) -> bytes:
         """The rates are over the time since the last report."""
@@ -26,8 +29,7 @@ class Summary:
             counts[kind] += count
         new, seconds = counts - self._reported, now - self._reported_at
         self._reported, self._reported_at = counts, now
-        cores = (core for rows in vitals.sources.cores().values() for core in rows)
-        active = [core for core in cores if now_us - core.get("last_us", 0) < _ACTIVE_US]
+        active = self._active_cores(now_us)
         fills = [core["fill"] for core in active if "fill" in core] or [0.0]
         return msgspec.json.encode(
             {
@@ -44,3 +46,14 @@ class Summary:
                 "backlog": vitals.unsent(),
             }
         )
+
+    def _active_cores(self, now_us: int) -> list[CoreStatus]:
+        active: list[CoreStatus] = []
+        was_idle, self._idle = self._idle, {}
+        for name, rows in self._vitals.sources.cores().items():
+            asked = () if rows is was_idle.get(name) else rows
+            if found := [core for core in asked if now_us - core.get("last_us", 0) < _ACTIVE_US]:
+                active += found
+            else:
+                self._idle[name] = rows
+        return active

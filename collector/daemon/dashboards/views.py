@@ -9,8 +9,9 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from collector.common.backports import timeout
 from collector.daemon.dashboards.flat import flat_json

@@ -7,8 +7,9 @@ that is too large for the broker is passed over, and replay names it as gone.
 import asyncio
 import logging
 from collections import deque
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct, field
 
 from collector.model.messages import TOPICS, Topic, topic_of
 from collector.mqtt.publish.window import SendWindow
@@ -21,8 +22,7 @@ _READ_BYTES = 1 << 20
 _QUEUE_BYTES = 8 << 20
 
 
-@dataclass
-class _Outgoing:
+class _Outgoing(Struct):
     topic: Topic
     path: str
     #: The first seq that has not been queued.

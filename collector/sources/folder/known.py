@@ -1,8 +1,9 @@
 """The folders that are awake, which is to say in memory, and the ways to find a file among them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from collector.sources.folder.follower import Follower
 from collector.sources.folder.state import Membership
@@ -10,8 +11,7 @@ from collector.sources.folder.state import Membership
 K = TypeVar("K")
 
 
-@dataclass
-class Folder:
+class Folder(Struct):
     files: dict[str, Follower] = field(default_factory=dict)
     #: Those that were last seen here and no longer are, the earliest first.
     left: dict[Follower, None] = field(default_factory=dict)

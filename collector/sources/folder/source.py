@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from collector.common.backports import TaskGroup, timeout
+from collector.common.ticks import until_tick
 from collector.model.messages import CoreStatus
 from collector.model.runs import origin_of
 from collector.sources.files import Shrank
@@ -182,7 +183,7 @@ class FolderSource:
             await self._intake.turn()
             if not busy:
                 with suppress(TimeoutError):
-                    async with timeout(1):
+                    async with timeout(until_tick(1)):
                         await self._woken.wait()
 
     async def _wake(self, folders: list[str]) -> None:

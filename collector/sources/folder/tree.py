@@ -22,6 +22,7 @@ from typing import NamedTuple, Protocol
 from asyncinotify import Event, Inotify, Mask
 
 from collector.common.backports import TaskGroup, timeout
+from collector.common.ticks import until_tick
 from collector.sources.folder.access import ancestors, join, means_absent, open_folder
 from collector.sources.folder.near import Near, Stamps
 from collector.sources.folder.state import Stamp
@@ -197,7 +198,7 @@ class Tree:
                 if known and not os.path.samestat(status, known):
                     self._call_for_scan()
                 known = status
-            await asyncio.sleep(_ROOT_CHECK_S)
+            await asyncio.sleep(until_tick(_ROOT_CHECK_S))
 
     async def _walk(self, folders: Iterable[str]) -> float:
         """Visits these, and what is new below them. Returns the CPU time that it took."""

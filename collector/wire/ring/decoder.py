@@ -1,7 +1,7 @@
 """Decodes a ring workspace over time: each `read` yields what is new since the last."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import ClassVar
 
@@ -46,10 +46,10 @@ class RingDecoder(Decoder, tag="ring"):
     def progress(self, size: int) -> list[Progress]:
         return [Progress(ring.core, ring.offsets()) for ring in self.rings.values()]
 
-    def pulse(self, view: View) -> list[bytes]:
-        step = self.block_length or view.size
-        write_infos = range(step - INFO.size, min(view.size, MAX_BLOCKS * step), step) if step > INFO.size else ()
-        return [view.read(0, RING_AT), *map(view.read, write_infos, repeat(BLOCK_OVERHEAD))]  # each with the next head
+    def pulse(self, size: int) -> Iterable[tuple[int, int]]:
+        step = self.block_length or size
+        write_infos = range(step - INFO.size, min(size, MAX_BLOCKS * step), step) if step > INFO.size else ()
+        return [(RING_AT, 0), *zip(repeat(BLOCK_OVERHEAD), write_infos)]  # each with the next head
 
     def read(self, view: View, ending: Ending) -> Iterator[Decoded]:
         blocks = dict(enumerate(self._blocks(view)))
