@@ -47,6 +47,8 @@ def assemble(survey: Survey, golden: Reference | None = None, guess: bool = Fals
         blank.shape = shape
         board = Board(tiles, blank, _form(survey, shape))
     chosen = np.flatnonzero([entry.selected for entry in survey.entries])
+    if not chosen.size:
+        return None
     if (origins[chosen] < 0).any():
         stray = survey.entries[chosen[origins[chosen].argmin()]].place
         raise AscdumpError(

@@ -85,3 +85,9 @@ def test_tiles_are_not_cut_down_to_fit_a_guess_at_the_other_run(cli):
     values[3, 20] += 1
     found = cli.json("diff", write_blocks("a", *tiles_of(values, 16, 32)), "b", status=1)
     assert "nothing places the tiles" in "".join(found["warnings"])
+
+
+def test_a_filter_may_leave_the_other_run_no_tile(cli, matrix):
+    write_blocks("a", *tiles_of(matrix, 16, 32))
+    write_blocks("b", *tiles_of(matrix, 32, 16))
+    assert cli.json("diff", "a", "b", "--block", "3", status=1)["first"]["block"] == 3
