@@ -76,8 +76,10 @@ class HtmlReport:
         return _document(verdict, "good" if result["passed"] else "bad", parts)
 
     def _job(self, job: JobResult) -> Iterator[Element]:
-        yield _tag("h2.job", job["job"])
-        yield _tag("section.card", *self._maps(job))
+        if job["job"] != ".":
+            yield _tag("h2.job", job["job"])
+        if maps := list(self._maps(job)):
+            yield _tag("section.card", *maps)
         for first in job["firsts"]:
             yield from self._first(first)
         yield _card("Where", _text(job_where.report(self._answers.where(job["runs"], at_once=True))))
@@ -93,12 +95,14 @@ class HtmlReport:
         names = {name: ", ".join(told(rank=it.get("rank"), device=it.get("device"))) for name, it in own.items()}
         if len(own) > 1:
             ordered = sorted(own, key=lambda name: (own[name].get("rank", 0), own[name].get("device", 0)))
-            yield _map("Ranks", (_cell(names[it], totals[it], it == shown, it != shown) for it in ordered))
+            title = "Ranks" if len(job["runs"]) > 1 else "Devices"
+            yield _map(title, (_cell(names[it], totals[it], it == shown, it != shown) for it in ordered))
         named = [core for core in cores[shown] if not core.writer.is_nobody][:_MOST_CELLS]
         title = f"Cores of {names[shown]}" if len(own) > 1 else "Cores"
         device, firsts = own[shown].get("device", -1), [it["core"] for it in job["firsts"] if it["run"] == telling]
         later = {it.writer: str(it.writer._replace(device=device)) not in firsts for it in named}
-        yield _map(title, (_cell(it.writer.name, it.counts, False, later[it.writer]) for it in named))
+        if named:
+            yield _map(title, (_cell(it.writer.name, it.counts, False, later[it.writer]) for it in named))
 
     def _first(self, first: First) -> Iterator[Element]:
         for (run, writer, kind), key in self._evidence.items():

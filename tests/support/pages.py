@@ -6,6 +6,8 @@ from collector.sim import tlv
 from collector.sim.ring import Workspace
 from collector.sim.runtime import StreamFolder
 
+MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
+
 
 def serving(web):
     """The process of `ascdump web`, with the address that it printed as `url`."""

@@ -118,7 +118,7 @@ function drawTile(tile, which) {
     tile?.grids && [
       h("h3", null, tile.title),
       h(`span.badge.${{ right: "good", wrong: "assert", missing: "loss" }[tile.state]}`, null, tile.state),
-      h("span.faint", null, rtol || atol ? `rtol ${rtol}, atol ${atol}` : "exact"),
+      tile.grids.difference && h("span.faint", null, rtol || atol ? `rtol ${rtol}, atol ${atol}` : "exact"),
     ],
   );
   show(

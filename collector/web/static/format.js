@@ -14,7 +14,8 @@ export const visible = (text) =>
 export const whole = (value) => GROUPED.format(typeof value === "string" ? BigInt(value) : Math.round(value));
 export const compact = (value) => COMPACT.format(value);
 export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+/** It may begin with a file's name, which keeps its case. */
+export const sentence = (text) => `${text.replace(/^[a-z](?=[a-z]*[,:]? )/, (first) => first.toUpperCase())}.`;
 
 /** Such as `4-16, 18`, from ascending numbers. */
 function ranges(numbers) {

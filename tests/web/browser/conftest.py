@@ -6,19 +6,20 @@ from playwright.sync_api import expect, sync_playwright
 
 from collector.sim import tlv
 from collector.sim.training import Training
-from tests.support.pages import dump_of, save, say, serving
+from tests.support.pages import MARKUP, dump_of, save, say, serving
 from tests.support.processes import ASCDUMP, PATIENCE_S, Process, needs
 from tests.support.samples import as_nz
 from tests.support.tapped import entries
 
-_LABELS = """
+_LABELS = f"""
 [tensors]
 1 = "x"
 2 = "y"
-11 = { name = "tall", shape = [8192, 128] }
-12 = { name = "mislabelled", shape = [7, 5] }
-14 = { name = "padded", layout = "NZ", shape = [30, 40] }
+11 = {{ name = "tall", shape = [8192, 128] }}
+12 = {{ name = "mislabelled", shape = [7, 5] }}
+14 = {{ name = "padded", layout = "NZ", shape = [30, 40] }}
 21 = "C"
+7 = "{MARKUP}"
 """
 
 
@@ -74,6 +75,9 @@ def _findings(runs):
         stamps = [tlv.timestamp(0x10001 + at, 9 + at * (900 if core == 2 else 100), entry=9) for at in range(2)]
         late = [dump_of(y, 2), dump_of(x, 1)] if core == 1 else []
         save(runs / "findings", core, *stamps, dump_of(np.full(32, 10 + core, np.float32), 1), *late)
+    for core in range(6):
+        values = np.full(8, np.nan if core == 4 else 1, np.float32)
+        save(runs / "words", core, *say(f"tile {3 if core == 4 else 7}"), dump_of(values, 3))
     save(runs / "renamed", 2, *say("as a cube core"), core_type="aic")
     save(runs / "renamed", 2, *say("as a vector core"))
     save(runs / "renamed", 3, *say("another core"))
@@ -106,6 +110,9 @@ def _devices(runs):
 
 def _lines(runs):
     save(runs / "lines", 0, *say(*(f"line {number}" for number in range(7275))))
+    marked, huge = runs / "<b onclick=x>run", np.array([2**64 - 1, 2**53 + 1], np.uint64)
+    save(marked, 0, *say(MARKUP, "a\u202eb\x1b"), dump_of(huge, 7))
+    save(marked, 1, tlv.timestamp(1, 5, entry=1), tlv.timestamp(2, 2**63 + 6, entry=1))
     save(runs / "long", 0, *say("a" * 4000 + "b" * 3000 + "the end"))
 
 

@@ -54,6 +54,14 @@ def test_the_stuck_core_of_the_last_of_many_ranks_is_in_sight(page, saved):
     expect(page.locator("#where .place").first).to_contain_text("aiv 1 last dumped desc 2 (y) after printing step 1: s")
 
 
+def test_where_gives_each_core_its_own_words(page, saved):
+    page.goto(f"{saved.url}?run=words&tab=where")
+    expect(page.locator("#where")).to_contain_text(re.compile("but aiv 4.* with 8 NaN .* after printing tile 3"))
+    page.locator("#core").fill("4")
+    page.keyboard.press("Enter")
+    expect(page.locator("#where")).to_contain_text("after printing tile 3like 5 other cores")
+
+
 def test_devices_are_told_apart(page, saved):
     page.goto(f"{saved.url}?job=devices&tab=where")
     expect(page.locator("#title")).to_contain_text("device 3")

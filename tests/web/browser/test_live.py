@@ -16,7 +16,6 @@ from tests.support.processes import ROOT, wait_until
 from tests.support.publishing import Collector, numbered, printf, tensor
 from tests.support.tapped import entries
 
-MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
 NAN_PINK = [255, 45, 140, 255]
 
 
@@ -91,18 +90,6 @@ def test_the_faulty_core_stands_out_and_leads_to_its_tensor(page, dump, start_we
     assert sum(event["name"] == "CopyIn -> Compute" for event in events) == 150
 
 
-def test_where_gives_each_core_its_own_words(page, dump, start_web):
-    write = kernel(dump / "job", 6)
-    for core in range(6):
-        values = np.full(8, np.nan if core == 4 else 1, np.float32)
-        write(core, *say(f"tile {3 if core == 4 else 7}"), tlv.tensor(values.tobytes(), "float32", desc=1))
-    page.goto(start_web().url + "?tab=where")
-    expect(page.locator("#where")).to_contain_text(re.compile("but aiv 4.* with 8 NaN .* after printing tile 3"))
-    page.locator("#core").fill("4")
-    page.keyboard.press("Enter")
-    expect(page.locator("#where")).to_contain_text("after printing tile 3like 5 other cores")
-
-
 def test_console_text_has_blocks_in_place_of_cores(page, broker, scratch, start_web):
     def of_block(block, kind, **fields):
         return {"kind": kind, "core_type": "aiv", "block_idx": block, **fields}
@@ -132,26 +119,6 @@ def test_console_text_has_blocks_in_place_of_cores(page, broker, scratch, start_
         expect(page.get_by_role("rowheader")).to_have_text(["0x11171 (70001) → 0x11172 (70002)"])
         page.get_by_role("button", name="Built-in too").click()
         expect(page.get_by_role("rowheader")).to_have_count(2)
-
-
-def test_text_stays_text_and_numbers_stay_exact(page, dump, start_web, tmp_path):
-    (labels := tmp_path / "labels.toml").write_text(f'[tensors]\n7 = "{MARKUP}"')
-    write = kernel(dump / "<b onclick=x>run")
-    values = np.array([2**64 - 1, 2**53 + 1], np.uint64)
-    write(0, *say(MARKUP, "a\u202eb\x1b"), tlv.tensor(values.tobytes(), "uint64", desc=7))
-    write(1, tlv.timestamp(1, 5, entry=1), tlv.timestamp(2, 2**63 + 6, entry=1))
-    page.goto(start_web("--labels", labels).url)
-    expect(texts(page)).to_have_text([MARKUP, "a\\u202eb\\x1b"])
-    expect(page.get_by_role("heading", level=1)).to_have_text("<b onclick=x>run")
-
-    page.get_by_role("tab", name="Tensors").click()
-    expect(page.locator("#descs")).to_contain_text(MARKUP)
-    expect(page.locator("#stats")).to_contain_text("min9007199254740993max18446744073709551615")
-    page.locator("#heat canvas").hover(position={"x": 50, "y": 25})
-    expect(page.locator("#heat output")).to_have_text("[0] = 18446744073709551615")
-    page.get_by_role("tab", name="Timing").click()
-    expect(page.locator("#timing")).to_contain_text("9,223,372,036,854,775,809")
-    assert page.locator("body script, main img, [onclick]").count() == 0
 
 
 def test_it_recovers_after_the_broker_and_then_the_server_restart(page, broker, dump, start_web):

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.pages import texts
+from tests.support.pages import MARKUP, texts
 
 
 def test_scrolling_down_from_the_first_line_reaches_the_last(page, saved):
@@ -45,6 +45,21 @@ def test_a_long_line_can_be_read_on(page, saved):
     page.goto(f"{saved.url}?run=long")
     page.get_by_role("button", name="Read on: 3,007 more characters").click()
     expect(texts(page)).to_have_text("a" * 4000 + "b" * 3000 + "the end")
+
+
+def test_text_stays_text_and_numbers_stay_exact(page, saved):
+    page.goto(f"{saved.url}?run=<b onclick=x>run")
+    expect(texts(page)).to_have_text([MARKUP, "a\\u202eb\\x1b"])
+    expect(page.get_by_role("heading", level=1)).to_have_text("<b onclick=x>run")
+
+    page.get_by_role("tab", name="Tensors").click()
+    expect(page.locator("#descs")).to_contain_text(MARKUP)
+    expect(page.locator("#stats")).to_contain_text("min9007199254740993max18446744073709551615")
+    page.locator("#heat canvas").hover(position={"x": 50, "y": 25})
+    expect(page.locator("#heat output")).to_have_text("[0] = 18446744073709551615")
+    page.get_by_role("tab", name="Timing").click()
+    expect(page.locator("#timing")).to_contain_text("9,223,372,036,854,775,809")
+    assert page.locator("body script, main img, [onclick]").count() == 0
 
 
 def test_a_core_keeps_the_lines_that_it_wrote_under_its_earlier_name(page, saved):
