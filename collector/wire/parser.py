@@ -19,6 +19,7 @@ from collector.wire.core import Assembly, Blob, CoreState, Damage
 from collector.wire.limits import BATCH_BYTES, BATCH_TEXT, MAX_BLOCKS, Malformed
 
 _MAX_UNKNOWN_IN_A_ROW = 8
+_NONE = encode({})
 
 Marks = Mapping[str, int]
 
@@ -121,8 +122,10 @@ def _parse_some(core: CoreState, dialect: Dialect, buf: bytes, at: int, items: l
 
 def is_readable(dialect: Dialect, record: bytes) -> bool:
     """Whether `record` is no damage."""
+    if loop.compiled and dialect is SCALAR and loop.compiled.pack(record, 0, 1, 0, False, True, _NONE, _NONE)[0]:
+        return True
     try:
-        return bool(_take_ordinary(CoreState(), dialect, record, 0, 1, None) or read_body(dialect, record, 0))
+        return bool(read_body(dialect, record, 0))
     except Malformed:
         return False
 
@@ -134,7 +137,7 @@ def _take_ordinary(
         return None
     identity, takes_tensors = _identity(core.type, core.id), not core.awaits_tensor
     end, fields = loop.compiled.pack(
-        buf, at, stop, core.n, dialect is SIMT, takes_tensors, identity, encode(marks or {})
+        buf, at, stop, core.n, dialect is SIMT, takes_tensors, identity, encode(marks) if marks else _NONE
     )
     if end == at:
         return None

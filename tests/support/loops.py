@@ -1,5 +1,6 @@
 """Holds the compiled loop to Python's decoder, which is the judge."""
 
+from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -91,7 +92,8 @@ def assert_searches_agree(question):
     """If the shortcut answers, it gives the whole search's readings, or waits where they do. Returns how many."""
     buf, old, limits, resends = question
     view = BytesView(buf)
-    if not (quick := usual_readings(view, old, limits, resends=resends, may_wait=True)):
+    ask = partial(usual_readings, view, old, limits, resends=resends)
+    if not (quick := ask(may_wait=False) or ask(may_wait=True)):
         return 0
     try:
         wanted = Lap(view, len(old), [BytesView(old)], [], impatient=False).readings(limits, resends=resends)

@@ -34,7 +34,7 @@ class Gaps(Stored):
 
     def steps(self, start: int, end: int) -> Iterator[Step]:
         """The steps that take `[start, end)`."""
-        doubted = _covered(self.doubted) if self.doubted else []
+        doubted = _covered(self.doubted) if len(self.doubted) > 1 else self.doubted
         for first, last in _outside(self.dropped, start, end):
             for doubt_from, doubt_to in doubted:
                 doubt_from, doubt_to = max(first, doubt_from), min(last, doubt_to)

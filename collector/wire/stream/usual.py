@@ -26,7 +26,7 @@ def usual_readings(lap: View, old: bytes, limits: Limits, *, resends: bool, may_
         return None
     buf = lap.read(0, 2 * len(old) + tlv.CHECKED_BYTES)
     finding, before, w, r, until, end = loop.compiled.resend(buf, old, *limits, resends)
-    if finding == _UNDECIDED and may_wait:
+    if finding in (_ENDS_IN_RESEND, _UNDECIDED) and may_wait:
         size = len(buf)
         return [Reading(Gaps([], [(before, size)]), (before, size), size, None, unfinished=True)]
     if finding in (_UNUSUAL, _UNDECIDED) or not is_readable(SCALAR, buf[before:w]):
