@@ -89,8 +89,16 @@ def stamping(rng):
         yield tlv.tensor(step.to_bytes(8, "little"), "int64")
 
 
+def slicing(rng):
+    """A buffer is dumped, and then some of its end, each before the same line."""
+    line = tlv.printf("dumped\n")
+    while True:
+        buffer = rng.randbytes(32 * rng.randrange(3, 8))
+        yield from [tlv.tensor(buffer), line, tlv.tensor(buffer[-64:], desc=1), line]
+
+
 #: Their real records resemble torn ones.
-LOOKALIKES = {kernel.__name__: kernel for kernel in (filling, stamping)}
+LOOKALIKES = {kernel.__name__: kernel for kernel in (filling, stamping, slicing)}
 _KERNELS = counter, mixed, constant_lines, same_line, relaunch, tile_loop, training
 WORKLOADS = {kernel.__name__: kernel for kernel in _KERNELS}
 

@@ -67,7 +67,8 @@ class Drift(Stored):
         buf, length = walker.buf, walker.ring_length
         look_back = min(start, 3 * length, _MAX_LOOK_BACK)
         earlier = view.read(start - look_back, look_back)
-        seen = _records_in(earlier) if start + len(buf) > self.repeats_from - length else set()
+        doubts_all = 3 * length > _MAX_LOOK_BACK
+        seen = _records_in(earlier) if start + len(buf) > self.repeats_from - length and not doubts_all else set()
         gaps, at = Gaps(), 0
         for _ in range(_MAX_BREAKS):
             # With no head the ring's length is a guess, but a SKIP shows a wrap as well.
@@ -83,7 +84,7 @@ class Drift(Stored):
             previous = None
             for first, end in pairwise(bounds):
                 record = buf[first:end]
-                if start + first >= self.repeats_from and (record in seen or 3 * length > _MAX_LOOK_BACK):
+                if start + first >= self.repeats_from and (doubts_all or record in seen):
                     # The record before old bytes may be torn.
                     gaps.doubted.append((start + (first if previous is None else previous), start + end))
                 seen.add(record)

@@ -28,7 +28,7 @@ _MAX_REACH = 16 * BATCH_BYTES
 
 def without_torn(view: View, start: int, records: bytes, ring_length: int) -> bytes:
     """`records`, which stand at `start`, less those that are half written."""
-    reach = min(2 * ring_length, _MAX_REACH)
+    reach = min(2 * ring_length, _MAX_REACH) if ring_length < _MAX_REACH else 0  # the lap before is too far
     base = min(start, 2 * reach)  # what a record overwrote may stand here as a piece of a re-send, with its head before
     around = view.read(start - base, base + len(records) + reach)
     known: set[bytes] = set()
@@ -36,7 +36,7 @@ def without_torn(view: View, start: int, records: bytes, ring_length: int) -> by
     for at, end in pairwise(tlv.SCALAR.walk(records, 0)):
         record, place, is_torn = records[at:end], (around, base + at, end - at), False
         is_copy = shift > 0 and around.startswith(record, base + at - shift)
-        if not is_copy and (searched := searched + len(around)) <= _MAX_SEARCHED:
+        if reach and not is_copy and (searched := searched + len(around)) <= _MAX_SEARCHED:
             if is_copy := (copy := around.rfind(record, 0, base + at)) >= 0:
                 shift = base + at - copy
             elif record[0] in (tlv.TENSOR, tlv.TIMESTAMP):
@@ -92,13 +92,15 @@ def _is_spliced(buf: bytes, at: int, size: int, reach: int) -> bool:
 
 def _ends_in_old_bytes(buf: bytes, at: int, size: int, reach: int) -> bool:
     """Whether a tensor or timestamp ends in what it overwrote, which no record of its type and size has there."""
-    record, old_from = _content(buf, at, size), _old_from(buf, at, size, reach)
-    if not (old := record[old_from:]):
+    record = _content(buf, at, size)
+    if not _is_old(buf, at + len(record) - 1, at + size, reach):
         return False
+    old = record[(old_from := _old_from(buf, at, size, reach)) :]
     if record[0] == tlv.TIMESTAMP and _has_time_of_another(buf, at, record, old_from):
         return True
     is_telling = len(set(old)) >= _TELLING or tlv.SCALAR.find(buf, at + old_from, at + len(record) - 8)
-    if is_telling and not _ending_alike(buf, at, size, old_from):
+    # If it ends where the old record did, it may be a dump of that one's last part.
+    if is_telling and not tlv.SCALAR.plausible(buf, at + size) and not _ending_alike(buf, at, size, old_from):
         return True
     # It takes less if just one other tensor begins with its values. What it overwrote may then be of its size too.
     start = record[: max(old_from, _DATA_AT + _TELLING)]
@@ -124,9 +126,14 @@ def _has_time_of_another(buf: bytes, at: int, stamp: bytes, old_from: int) -> bo
 
 
 def _old_from(buf: bytes, at: int, size: int, reach: int) -> int:
-    """From where in a record the bytes, up to a little past its end, are those of an earlier place."""
-    ahead = buf[at : at + size + _RUN_ON]
-    return bisect_left(range(size), True, lo=8, key=lambda cut: buf.find(ahead[cut:], max(0, at - reach), at) >= 0)
+    """From where in a record its bytes are old."""
+    return bisect_left(range(size), True, lo=8, key=lambda cut: _is_old(buf, at + cut, at + size, reach))
+
+
+def _is_old(buf: bytes, start: int, end: int, reach: int) -> bool:
+    """Whether these bytes, and a few more, also stand up to `reach` earlier."""
+    end += _RUN_ON
+    return end <= len(buf) and buf.find(buf[start:end], max(0, start - reach), start) >= 0
 
 
 def _content(buf: bytes, at: int, size: int) -> bytes:

@@ -140,6 +140,12 @@ def test_real_records_that_look_torn_are_kept(workload):
         assert case(workload, seed, resend=True, laps=3).verdict(read) in HONEST, seed
 
 
+@pytest.mark.parametrize("workload", LOOKALIKES)
+def test_real_records_that_look_torn_are_kept_with_no_readings_too(workload, monkeypatch):
+    monkeypatch.setattr(scalar, "_MAX_PATHS", -1)
+    assert {case(workload, seed, resend=True, laps=3).verdict(whole) for seed in range(5)} == {"announced"}
+
+
 def test_a_fill_is_no_sign_of_a_torn_tensor_though_the_byte_before_it_is_old_too():
     assert case("filling", 297, resend=True, torn=0.3, laps=3 + 3 / 7).verdict(stalling) == "announced"
 
