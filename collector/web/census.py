@@ -7,7 +7,6 @@ import asyncio
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from collector.analysis.nonfinite import finding_in
@@ -48,15 +47,17 @@ class Census:
         self._remarks: dict[tuple[str, str], deque[Record]] = {}
 
     def keep_counting(self) -> None:
-        self._seen_at = time.monotonic()
-        if (not self._counting or self._counting.done()) and (stores := self._library.stores()):
+        self._seen_at, fleet = time.monotonic(), self._library.fleet
+        is_due = (not self._counting or self._counting.done()) and (not fleet or fleet.connection.connected)
+        if is_due and (stores := self._library.stores()):
             follow = not (isinstance(stores, StateFolder) and stores.visitor.reads_a_copy)
             reader = stores.reader(self._library.latest, follow=follow, backlog_s=None, launches=False)
             self.caught_up, self._runs = False, defaultdict(dict)
             self._remarks = defaultdict(lambda: deque(maxlen=MOST_REMARKS))
             closed = threading.Event()
-            threading.Thread(target=self._read, args=[Following(reader, self._catch_up, closed)], daemon=True).start()
-            self._counting = asyncio.create_task(self._keep_time())
+            following = Following(reader, self._catch_up, closed)
+            threading.Thread(target=self._read, args=(following, closed), daemon=True).start()
+            self._counting = asyncio.create_task(self._keep_time(closed))
             self._counting.add_done_callback(lambda _: closed.set())
 
     def devices(self, origin: Origin) -> list[Counted]:
@@ -69,8 +70,8 @@ class Census:
     def _all(self) -> list[Counted]:
         return [it for devices in list(self._runs.values()) for it in list(devices.values())]
 
-    async def _keep_time(self) -> None:
-        while (before := time.monotonic()) - self._seen_at < _UNSEEN_S:
+    async def _keep_time(self, closed: threading.Event) -> None:
+        while (before := time.monotonic()) - self._seen_at < _UNSEEN_S and not closed.is_set():
             await asyncio.sleep(_TICK_S)
             for it in self._all() if self.caught_up else ():
                 records = it.counts["records"]
@@ -81,14 +82,16 @@ class Census:
             it.ticked = it.counts["records"]
         self.caught_up = True
 
-    def _read(self, reader: Following) -> None:
-        with suppress(AscdumpError):  # the list of jobs meets the same trouble, and tells of it
+    def _read(self, reader: Following, closed: threading.Event) -> None:
+        try:
             for batch in reader:
                 if "run" not in batch.origin:
                     remarks = (it for it in batch.records if it.get("reason") not in (None, "delayed"))
                     self._remarks[batch.origin["host"], batch.origin["collector"]].extend(remarks)
                 for placed in reader.holes.place(batch):
                     self._count(placed)
+        except AscdumpError:  # the list of jobs meets the same trouble and tells of it, so just start again
+            closed.set()
         self._catch_up()
 
     def _count(self, batch: Batch) -> None:

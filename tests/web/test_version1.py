@@ -87,6 +87,17 @@ async def test_the_feed_has_the_released_fields(broker, scratch, start_web):
     assert means == [["aiv", 0, 1000, False], ["aiv", 1, 2000, True], ["aiv", 2, 3000, True]]
 
 
+async def test_a_client_that_was_there_before_the_broker_gets_devices_too(broker, scratch, start_web):
+    broker.kill()
+    async with aiohttp.ClientSession(start_web().url.rstrip("/")) as client, aclosing(frames(client)) as coming:
+        assert not (await anext(coming))["fleet"]["connected"]
+        broker.start()
+        with Collector(scratch, broker.url) as daemon:
+            daemon.commit(numbered([0]), run="older", device=1).commit(numbered([0]), device=2)
+            await anext(it async for it in coming if [run.get("device") for run in it["fleet"]["runs"]] == [2, 1])
+            assert (await shown(client))["run"]["id"] == "node/main/test/job@2"
+
+
 async def test_each_device_is_a_run_with_its_own_answers_and_rate(broker, scratch, start_web):
     large = {"min": -3, "max": 2**60 + 1, "mean": 0.5, "nan": 0, "inf": 0, "zero": 0}
     with Collector(scratch, broker.url) as daemon:

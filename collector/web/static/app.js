@@ -96,6 +96,7 @@ function takeKey(event) {
   const tab = Object.keys(TABS)[event.key - 1];
   if (tab) go({ tab });
   else if (event.key === "p" && view.tab === "log") togglePause();
+  else if (view.tab === "log" ? ["Home", "End"].includes(event.key) : /^[nN+=0-]$/.test(event.key)) passOn(event);
   else if (event.key === "m") foldMaps();
   else if (event.key === "Escape" && view.core) go({ core: "" });
   else if (event.key === "/") {
@@ -104,6 +105,15 @@ function takeKey(event) {
     $("log").setAttribute("aria-busy", false);
     $("search").focus();
   }
+}
+
+/** A view's own keys work before anything in it has the focus. */
+function passOn(event) {
+  const target = [...$(view.tab).querySelectorAll("#scroller, figure canvas, #lanes")].find((it) => it.offsetParent);
+  if (!target || target === event.target) return;
+  event.preventDefault();
+  target.focus();
+  target.dispatchEvent(new KeyboardEvent("keydown", { key: event.key, bubbles: true, cancelable: true }));
 }
 
 const ask = openFeed({

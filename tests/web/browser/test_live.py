@@ -246,6 +246,7 @@ def test_a_stalled_daemon_does_not_pass_for_a_stuck_core(page, broker, start_dae
     expect(page.locator("main .badge.odd, #map [data-mark]")).to_have_count(0)
     daemon.thaw()
     expect(page.locator("#map [data-mark]")).to_have_text(["4?"])
+    expect(page.locator("#banners")).to_be_empty()
 
 
 def test_two_daemons_of_one_name_are_both_listed_and_told_of(page, broker, scratch, cleanup, start_web):

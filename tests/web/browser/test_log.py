@@ -8,6 +8,10 @@ from tests.support.pages import MARKUP, texts
 def test_scrolling_down_from_the_first_line_reaches_the_last(page, saved):
     page.goto(f"{saved.url}?run=lines")
     expect(texts(page).last).to_have_text("line 7274")
+    page.keyboard.press("Home")
+    expect(texts(page).first).to_have_text("line 0")
+    page.keyboard.press("End")
+    expect(texts(page).last).to_have_text("line 7274")
     page.get_by_role("button", name="First line").click()
     expect(texts(page).first).to_have_text("line 0")
     scroll_to_the_end = """async (scroller) => {

@@ -80,7 +80,7 @@ def test_every_value_of_a_large_tensor_can_be_reached(page, saved):
     expect(value).to_contain_text("A cell is the extreme of 64 × 1 values")
     box = heat.bounding_box()
     assert value.bounding_box()["y"] < box["y"] + box["height"] <= 650
-    heat.press("n")
+    page.keyboard.press("n")
     expect(value).to_have_text("[4136, 70] = nan  NaN 1 of 2")
     heat.press("n")
     expect(value).to_have_text("[8000, 3] = nan  NaN 2 of 2")
