@@ -98,6 +98,16 @@ async def test_a_client_that_was_there_before_the_broker_gets_devices_too(broker
             assert (await shown(client))["run"]["id"] == "node/main/test/job@2"
 
 
+async def test_a_number_is_not_trusted_where_the_first_release_may_have_missed_the_start(broker, scratch, serve):
+    with Collector(scratch, broker.url) as daemon:
+        daemon.commit([tensor(b"a")], run="early").commit(numbered(range(99_999)), run="long")
+        daemon.commit([tensor(b"b")], run="late")
+        async with aiohttp.ClientSession(serve("--state-dir", scratch / "node").url.rstrip("/")) as client:
+            for run, status in (("early", 404), ("late", 200)):
+                async with client.get(f"/api/tensor/record?run=node/main/test/{run}&tensor=1") as response:
+                    assert response.status == status
+
+
 async def test_each_device_is_a_run_with_its_own_answers_and_rate(broker, scratch, start_web):
     large = {"min": -3, "max": 2**60 + 1, "mean": 0.5, "nan": 0, "inf": 0, "zero": 0}
     with Collector(scratch, broker.url) as daemon:

@@ -18,7 +18,9 @@ export function zoomQuery() {
 
 export class Viewer {
   #subject;
-  #layout;
+  #layouts = [];
+  // The sheet that was pointed at last. Sides of a comparison may differ in size.
+  #lead = 0;
   #cursor = null;
   #remark = "";
   #stepped = -1;
@@ -41,8 +43,8 @@ export class Viewer {
    */
   show({ names, sheets, axes, marks }) {
     if (this.#subject !== (this.#subject = JSON.stringify(names)))
-      [this.#cursor, this.#remark, this.#stepped] = [null, "", -1];
-    Object.assign(this, { names, sheets, axes, marks, grid: sheets[0].grid });
+      [this.#cursor, this.#remark, this.#stepped, this.#lead] = [null, "", -1, 0];
+    Object.assign(this, { names, sheets, axes, marks });
     const button = (act, text, title) => h("button", { "data-act": act, title, "aria-label": title }, text);
     show(
       this.tools,
@@ -79,13 +81,21 @@ export class Viewer {
     this.#paint();
   }
 
+  get grid() {
+    return (this.sheets[this.#lead] ?? this.sheets[0]).grid;
+  }
+
+  get #layout() {
+    return this.#layouts[this.#lead] ?? this.#layouts[0];
+  }
+
   get isInUse() {
     return this.root.matches(":hover, :focus-within");
   }
 
   #paint() {
     const canvases = this.figures.querySelectorAll("canvas");
-    [this.#layout] = this.sheets.map(({ grid, scale }, index) => drawHeat(canvases[index], grid, scale, this.#cursor));
+    this.#layouts = this.sheets.map(({ grid, scale }, index) => drawHeat(canvases[index], grid, scale, this.#cursor));
     show(this.reading, this.#words(), this.#remark && h("span.faint", null, `  ${this.#remark}`));
   }
 
@@ -248,7 +258,8 @@ export class Viewer {
   }
 
   #listen(figures) {
-    const placeAt = ({ offsetX, offsetY }) => {
+    const placeAt = ({ target, offsetX, offsetY }) => {
+      this.#lead = [...figures.querySelectorAll("canvas")].indexOf(target);
       const { left, top, cell } = this.#layout;
       const at = [Math.floor((offsetY - top) / cell.height), Math.floor((offsetX - left) / cell.width)];
       const place = at.map((it, axis) => this.grid.corner[axis] + it * this.grid.step[axis]);

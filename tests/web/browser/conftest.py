@@ -127,6 +127,7 @@ def _tiles(runs):
             tiles = [values[8 * block : 8 * block + 8, 16 * at : 16 * at + 16] for at in range(4)]
             dumps = [dump_of(tile, 21, shape=(8, 16), block_idx=block) for tile in tiles]
             save(runs / name, block, *dumps[: 3 if (name, block) == ("bad", 3) else 4])
+    save(runs / "short", 0, dump_of(whole[:2, :16].copy(), 21, shape=(2, 16)))
 
 
 def _jobs(runs):

@@ -149,5 +149,10 @@ def test_against_another_run_a_tile_has_both_sides(page, saved):
     expect(page.locator("#tile-details")).to_contain_text("A has no such dump")
     expect(page.locator("#sides figcaption strong")).to_have_text(["B"])
 
+    page.goto(f"{saved.url}?run=short&tab=compare&against=good&tile=aiv:0:0")
+    longer = page.locator("#sides canvas").nth(1)
+    longer.hover(position={"x": 25, "y": longer.bounding_box()["height"] - 5})
+    expect(page.locator("#sides output")).to_contain_text("[7, 0]: B ")
+
     page.goto(f"{saved.url}?job={NAN}&tab=compare&against={CLEAN}")
     expect(page.locator("#verdict")).to_contain_text("First difference: desc 2 (y), rank 2, aiv block 0, occurrence 5")
