@@ -170,3 +170,13 @@ async def test_the_page_and_where_agree_about_a_hole(start_broker, scratch, serv
 def test_wrong_arguments_are_refused_before_anything_is_served(tmp_path, arguments, complaint):
     result = ascdump("web", "--http", "127.0.0.1:0", *arguments, cwd=tmp_path)
     assert (result.returncode, result.stdout, complaint in result.stderr) == (2, "", True)
+
+
+async def test_a_dump_has_no_occurrence_if_earlier_ones_were_not_read(shelves, client):
+    async def occurrence():
+        async with client.get("/api/tensor/place?record=aiv:0:1") as response:
+            return (await response.json())["occurrence"]
+
+    assert await occurrence() == 0
+    shelves.library.source, (await shelves.scene()).run.is_partial = "broker", True
+    assert await occurrence() is None

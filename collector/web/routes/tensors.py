@@ -75,7 +75,9 @@ class TensorRoutes:
             ("places", desc), [scene.run.id], lambda: _Places(recording.labels, chosen), shares=False
         )
         occurrence = dumps.occurrence_of(run_of(origin), writer_of(record, origin.get("device", -1)), record)
-        is_known = recording.is_whole and occurrence >= 0
+        # Of a daemon with no index only the latest is read, where `show` counts from all that is stored.
+        is_cut = scene.run.is_partial and recording.listing and scene.library.source == "broker"
+        is_known = recording.is_whole and not is_cut and occurrence >= 0
         return as_json({"occurrence": occurrence if is_known else None, "warnings": dumps.warnings(desc)})
 
     async def npy(self, request: web.Request) -> web.Response:
