@@ -97,8 +97,15 @@ def slicing(rng):
         yield from [tlv.tensor(buffer), line, tlv.tensor(buffer[-64:], desc=1), line]
 
 
+def wandering(rng):
+    """Launches of about a lap dump the same large tensors, each time as another block."""
+    tiles = [rng.randbytes(416) for _ in range(rng.randrange(1, 8))]
+    for block in cycle(range(24)):
+        yield from (tlv.tensor(tile, block_idx=block) for tile in tiles)
+
+
 #: Their real records resemble torn ones.
-LOOKALIKES = {kernel.__name__: kernel for kernel in (filling, stamping, slicing)}
+LOOKALIKES = {kernel.__name__: kernel for kernel in (filling, stamping, slicing, wandering)}
 _KERNELS = counter, mixed, constant_lines, same_line, relaunch, tile_loop, training
 WORKLOADS = {kernel.__name__: kernel for kernel in _KERNELS}
 

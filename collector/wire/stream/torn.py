@@ -103,7 +103,7 @@ def _ends_in_old_bytes(buf: bytes, at: int, size: int, reach: int) -> bool:
     if is_telling and not tlv.SCALAR.plausible(buf, at + size) and not _ending_alike(buf, at, size, old_from):
         return True
     # It takes less if just one other tensor begins with its values. What it overwrote may then be of its size too.
-    start = record[: max(old_from, _DATA_AT + _TELLING)]
+    start = record[: old_from if is_telling and old_from > _DATA_AT else max(old_from, _DATA_AT + _TELLING)]
     wholes = _some(buf[it : it + len(record)] for it in _places(buf, start, 0) if it != at)
     if len(wholes) != 1 or record in wholes or buf.find(start, at + size) < 0:
         return False

@@ -134,6 +134,10 @@ def test_a_tensor_that_ends_in_what_it_overwrote_is_torn_though_its_lap_is_not_o
     assert case_of(seed).verdict(stalling) in ("exact", "announced")
 
 
+def test_a_few_new_values_on_those_of_an_old_tensor_are_torn():
+    assert case_of(12917).verdict(whole) == "announced"
+
+
 @pytest.mark.parametrize("workload", LOOKALIKES)
 def test_real_records_that_look_torn_are_kept(workload):
     for seed, read in product(range(10), [whole, stalling]):
