@@ -182,7 +182,7 @@ class Follower:
         state, status, intake = self.state, os.fstat(fd), self._folder.intake
         file = FileView(fd, readable_size(fd, status))
         crc = fingerprint(fd, status.st_size)
-        if not state.is_intact(fd):
+        if (status.st_size, crc) != (state.size, state.crc) and not state.is_intact(fd):
             raise Shrank
         ending = self.pace.begin_read(now, changed=not state.looks_like(status), grows=self.is_live)
         self._ending = Ending.FINAL if state.gone_at else ending

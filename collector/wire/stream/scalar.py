@@ -107,9 +107,9 @@ class ScalarPlanner(Stored, tag="scalar"):
             before, self.next_look = (self.offset, self.paths), 0
             steps = self._plan_adrift(view, ending) if self.drift else self._plan_plain(view, ending)
             if steps is None:
-                steps = (
-                    self._move_on(paths) if (paths := self._after_usual_laps(view)) else self._plan_lap(view, ending)
-                )
+                steps = self._plan_usual_laps(view, ending)
+            if steps is None:
+                steps = self._plan_lap(view, ending)
             if steps or self.offset != before[0] or self.paths is before[1]:
                 return steps
         return []
@@ -125,13 +125,13 @@ class ScalarPlanner(Stored, tag="scalar"):
             return None
         return self._take(Gaps(), self.offset + chain.last)
 
-    def _after_usual_laps(self, view: View) -> list[Path]:
-        """Passes a batch of whole laps that have one reading each. It gives no path if the next is not such a one."""
+    def _plan_usual_laps(self, view: View, ending: Ending) -> list[Step] | None:
+        """A batch of whole laps that have one reading each. None if the next is not such a one."""
         [path, *others], length = self.paths, self.ring_length
         start, past, is_untouched = path.start, path.past, not self.removed or self.removed[0] < path.start
         if others or not (path.resends and is_untouched and length <= BATCH_BYTES and start + length < view.size):
-            return []
-        from collector.wire.stream.usual import only_reading
+            return None
+        from collector.wire.stream.usual import new_until, only_reading
 
         dropped: list[Span] = []
         old, *versions = (it.read(0, length) for it in past[0].versions(view, length))
@@ -144,9 +144,16 @@ class ScalarPlanner(Stored, tag="scalar"):
             past, old = [PastLap(start, start + end, w, w), past[0]], buf[:w] + buf[r:end]
             start += end
         if not dropped:
-            return []
+            return None
         self.laps += len(dropped) // 2 - 1
-        return [Path(start, past, True, (path.gaps or Gaps()) + Gaps([(a, b) for a, b in dropped if a < b]))]
+        gaps = (path.gaps or Gaps()) + Gaps([(a, b) for a, b in dropped if a < b])
+        steps = self._move_on([Path(start, past, True, gaps)])
+        # A core that fills its ring between polls ends each one in a re-send, and the lap before is at hand.
+        may_wait = ending is Ending.OPEN and start < view.size <= start + length and view.size in self.crossings
+        if may_wait and (new := new_until(view.read(start, length), old, self._limits(start, past[0]))) is not None:
+            steps += self._take(Gaps(), start + new)
+            self.next_look = view.size + 1
+        return steps
 
     def _removed_in(self, lap_start: int) -> Span | None:
         return self.removed if self.removed and lap_start <= self.removed[0] < lap_start + self.ring_length else None

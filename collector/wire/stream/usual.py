@@ -20,6 +20,12 @@ def only_reading(buf: bytes, old: bytes, limits: tuple[int, int, int]) -> tuple[
     return (w, r, until, end) if finding == _ONE_READING and end and is_readable(SCALAR, buf[before:w]) else None
 
 
+def new_until(buf: bytes, old: bytes, limits: tuple[int, int, int]) -> int | None:
+    """If a lap that has a re-send ends in old bytes so far: up to where its records are surely new and whole."""
+    finding, before, *_ = loop.compiled.resend(buf, old, *limits, True)
+    return before if finding in (_ENDS_IN_RESEND, _UNDECIDED) else None
+
+
 def usual_readings(lap: View, old: bytes, limits: Limits, *, resends: bool, may_wait: bool) -> list[Reading] | None:
     """What the whole search would give, or None if the lap is not a usual one. `old` is the lap before."""
     if not loop.compiled:

@@ -45,6 +45,15 @@ def test_a_faulty_job_raises_two_alerts_and_shows_in_the_summary(broker, start_d
     assert not seen.payloads("view/#")
 
 
+def test_the_summary_counts_cores_that_become_active_after_a_rest(broker, start_daemon, plain_subscriber, tmp_path):
+    seen = plain_subscriber(broker)
+    start_daemon("--config", write_config(tmp_path, broker)).wait_connected()
+    assert wait_until(lambda: as_json(seen, "summary"))[0]["active_cores"] == 0
+    run_job(tmp_path / "dump", "demo")
+    [summary, *_] = wait_until(lambda: [it for it in as_json(seen, "summary") if it["records"] == 169])
+    assert summary["active_cores"] == len({(it["core_type"], it["core_id"]) for it in seen.records()})
+
+
 def test_the_example_views_copy_each_kind_and_nothing_else(broker, start_daemon, plain_subscriber, tmp_path):
     example = (ROOT / "config/ascdump.example.toml").read_text().replace("\n#", "\n")
     seen = plain_subscriber(broker)

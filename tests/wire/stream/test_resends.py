@@ -80,6 +80,20 @@ def test_the_shortcuts_give_what_the_whole_search_does(workload):
             assert [read(it) for read in (whole, pausing, cut_anywhere)] == quick, it.seed
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_core_that_fills_its_ring_between_polls_is_read_as_by_the_whole_search(seed):
+    needs_loop()
+    rng = random.Random(seed)
+    tlvs = [tlv.printf("%d %s", n, "x" * rng.randrange(40)) for n in range(500)]
+    polls = range(rng.randrange(1, 30), len(tlvs), 33)  # the ring holds about 38
+    torn = {index: rng.randrange(24, len(tlvs[index])) for index in polls if rng.random() < 0.5}
+    stream = record_stream(tlvs, 4096, set(polls), poll_within=torn)
+    quick = decode_growing(stream.data, stream.append_ends)
+    assert_honest(quick, tlvs)
+    with python_alone():
+        assert decode_growing(stream.data, stream.append_ends) == quick
+
+
 def test_the_compiled_search_finds_the_same_readings_in_damaged_laps_too():
     needs_loop()
     answers, rng = Counter(), random.Random(0)
