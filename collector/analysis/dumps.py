@@ -28,7 +28,7 @@ _SCHEMA = """
         dated,   -- whether that launch ran this block, and so is the dump's own
         size, form, selected,
         kept,    -- whether its bytes are there
-        dumps    -- how many the row stands for, which is 1 if tensors are kept
+        dumps    -- how many the row stands for, which is 1 unless passages are folded
     );
     CREATE TABLE doubt (rank, device, block, tag, launch, after_id);
     CREATE TABLE body (id INTEGER PRIMARY KEY, record, data);
@@ -118,6 +118,8 @@ class Dumps(ExitStack):
 
     #: Without them, only their places can be asked for.
     keeps_tensors = True
+    #: If so, the dumps in a passage are only counted, and only the occurrence of another can be asked for.
+    folds_passages = False
 
     def __init__(self, labels: Labels, chosen: Filter) -> None:
         super().__init__()
@@ -144,7 +146,7 @@ class Dumps(ExitStack):
         self._gaps.add(batch)
         self._cube_dumps.add(batch)
         self._origins.setdefault(run := run_of(batch.origin), batch.origin)
-        for writer, records, passage in (batch.expanded() if self.keeps_tensors else batch).parts:
+        for writer, records, passage in (batch if self.folds_passages else batch.expanded()).parts:
             core = run, writer.key._replace(device=batch.origin.get("device", writer.device))
             sure = [record for record in records if "doubtful" not in record] if batch.doubtful else records
             if sure and writer.core_type == "aiv" and core in self._dumped_as_aic:

@@ -91,7 +91,7 @@ def _silent(ranks: set[int]) -> list[int]:
 class JobWhere(Dumps):
     """It keeps the tensors' places, to number an occurrence as `show` does."""
 
-    keeps_tensors = False
+    keeps_tensors, folds_passages = False, True
 
     def __init__(self, labels: Labels, chosen: Filter) -> None:
         super().__init__(labels, chosen)

@@ -11,7 +11,7 @@ from collector.doctor.diagnosis import Diagnosis
 from collector.doctor.files import PRIVATE, FolderContents, StreamFile
 from collector.model.index import namesakes
 from collector.model.messages import CoreStatus
-from collector.mqtt.subscribe.roster import Roster
+from collector.mqtt.subscribe.fleet import Fleet
 from collector.settings.config import Config, Watch
 from collector.store import progress
 from collector.wire.tap import ENTRY, SEAL
@@ -27,13 +27,13 @@ class HostDaemons:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._failure: str | None = None
-        roster = Roster(config.broker, str(config.host))
+        fleet = Fleet(config.broker, str(config.host))
         try:
-            asyncio.run(roster.fetch())
+            asyncio.run(fleet.listen())
         except AscdumpError as error:
             self._failure = str(error)
-        self._online = [status for status in roster.statuses.values() if status.online]
-        self._sources = {name: rows for status in self._online for name, rows in roster.sources(status).items()}
+        self._online = [status for status in fleet.statuses if status.online]
+        self._sources = {name: rows for status in self._online for name, rows in fleet.sources(status).items()}
 
     @property
     def has_records(self) -> bool:

@@ -17,17 +17,18 @@ from collector.model.filters import Filter
 from collector.model.index import JUST_AFTER_US, Index, Start
 from collector.model.labels import Labels
 from collector.model.records import Record
-from collector.mqtt.subscribe.subscriber import Subscriber
+from collector.mqtt import credentials
+from collector.mqtt.subscribe.fleet import Fleet
 from collector.reading.broker import BrokerReader, Daemons
 from collector.reading.listing import JobSummary, ListedJob, Listing, jobs_in
 from collector.reading.reader import Reader
 from collector.reading.store import StateFolder, StoreReader
 from collector.settings.config import Broker
-from collector.web.fleet import Fleet
 from collector.web.recording import Recording
 from collector.web.stored import Following, StoredJob
 
 _TICK_S = 0.25
+_MOST_COLLECTORS = 1024
 _LIST_EVERY_S, _LIST_SHARE = 0.5, 0.05
 _RATE_OVER_S = 1.5
 #: A job that nobody looks at stays open for this long, and only so many do.
@@ -81,6 +82,8 @@ class Library:
         self._stores_of: Callable[[tuple[str, ...]], StateFolder | Daemons] | None = None
         #: The recordings that list their own jobs.
         self._unindexed: dict[object, Recording] = {}
+        #: Those of them whose history had been read when jobs were last listed.
+        self._are_live: list[Recording] = []
         self._open: list[_Open] = []
         self._wanted_at = time.monotonic()
 
@@ -104,9 +107,10 @@ class Library:
 
     async def watch_broker(self, broker: Broker) -> None:
         self.source, self.name, self._stores_of = "broker", Daemons.name, partial(Daemons, broker)
-        self.fleet = fleet = Fleet()
-        async with Subscriber(broker, records=False, cores=True, wait=True) as subscriber, TaskGroup() as tasks:
-            tasks.create_task(fleet.follow(subscriber))
+        credentials.check(broker)  # the task group would wrap its error
+        self.fleet = fleet = Fleet(broker, most=_MOST_COLLECTORS)
+        async with TaskGroup() as tasks:
+            tasks.create_task(fleet.listen(follow=True, wait=True))
             await self._keep_listing(
                 Daemons(broker), lambda: fleet.is_known and fleet.connection.connected and fleet.extents()
             )
@@ -163,7 +167,12 @@ class Library:
 
     def list_jobs(self) -> None:
         jobs = [job for job in jobs_in(self._indexes.values()) if job.stored != "nothing"]
-        jobs += [job for it in self._unindexed.values() if it.listing for job in it.listing.result()]
+        for recording in self._unindexed.values():
+            jobs += (own := recording.listing.result() if recording.listing else [])
+            if recording not in self._are_live:  # what it has gained is history, and makes no rate
+                for run in (run for job in own for run in job.runs):
+                    self._by_run.pop(run_of(run.origin), None)
+        self._are_live = [it for it in self._unindexed.values() if it.caught_up.is_set()]
         self.entries = [self._entry(job) for job in sorted(jobs, key=lambda job: job.began_us)][::-1]
         self._by_run = {run: entry for entry in self.entries for run in entry.summary["runs"]}
 

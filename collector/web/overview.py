@@ -11,8 +11,8 @@ from collector.analysis.job_where import JobResult, RunResult
 from collector.analysis.timing import stands_out
 from collector.model.cores import Writer, run_of
 from collector.model.runs import name_ranks
+from collector.mqtt.subscribe.fleet import Collector
 from collector.output.reports.where import oddities
-from collector.web.fleet import Collector
 from collector.web.library import Library, LibraryJob
 from collector.web.query import Query, place_of
 from collector.web.recording import QUIET_S, DeviceRun

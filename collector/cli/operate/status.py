@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from collector.output.reports.parts import ago, table_lines
 from collector.settings import config
 
 if TYPE_CHECKING:
-    from collector.mqtt.subscribe.roster import Roster
+    from collector.mqtt.subscribe.fleet import Fleet
 
 _HEAD = ("core", "read", "write", "packIdx", "fill", "laps", "records", "losses", "last record")
 _REFRESH_S = 1.0
@@ -44,61 +44,74 @@ def command(
     The most recently active runs come first. A stream file's offsets are offsets in the file, and it has no packIdx
     or fill. Exits with 1 if no daemon is online.
     """
-    from collector.mqtt.subscribe.roster import Roster
+    from collector.mqtt.subscribe.fleet import Fleet
 
-    roster = Roster(config.load(config_path, brokers).broker, host)
+    fleet = Fleet(config.load(config_path, brokers).broker, host)
     run = Filter.parse(run=names)
     if watch:
         with suppress(KeyboardInterrupt):
-            asyncio.run(_watch(roster, run, output_format))
+            asyncio.run(_watch(fleet, run, output_format))
         return
-    asyncio.run(roster.fetch())
-    _print(roster, run, output_format)
-    if not any(status.online for status in roster.statuses.values()):
+    asyncio.run(fleet.listen())
+    _print(fleet, run, output_format)
+    if not any(status.online for status in fleet.statuses):
         raise SystemExit(1)
 
 
-async def _watch(roster: "Roster", run: Filter, output_format: str) -> None:
+async def _watch(fleet: "Fleet", run: Filter, output_format: str) -> None:
     if output_format == "json" or not sys.stdout.isatty():
-        async for _ in roster.follow(_REFRESH_S):
-            _print(roster, run, output_format)
+        async for _ in _refreshes(fleet):
+            _print(fleet, run, output_format)
         return
     from rich.live import Live
     from rich.text import Text
 
     with Live(auto_refresh=False) as live:
-        async for _ in roster.follow(_REFRESH_S):
-            lines, room = [escape(line) for line in _lines(roster, run)], max(live.console.height - 1, 2)
+        async for _ in _refreshes(fleet):
+            lines, room = [escape(line) for line in _lines(fleet, run)], max(live.console.height - 1, 2)
             if len(lines) > room:
                 lines[room - 1 :] = [f"{len(lines) - room + 1} more lines; narrow it with --run, or drop --watch"]
             live.update(Text("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)
 
 
-def _print(roster: "Roster", run: Filter, output_format: str) -> None:
+async def _refreshes(fleet: "Fleet") -> AsyncIterator[None]:
+    """Yields once the picture is complete, and then at intervals."""
+    listening = asyncio.create_task(fleet.listen(follow=True))
+    try:
+        while not listening.done():
+            if fleet.is_known:
+                yield
+            await asyncio.wait([listening], timeout=_REFRESH_S if fleet.is_known else _REFRESH_S / 10)
+        listening.result()
+    finally:
+        listening.cancel()
+
+
+def _print(fleet: "Fleet", run: Filter, output_format: str) -> None:
     if output_format == "text":
-        for line in _lines(roster, run):
+        for line in _lines(fleet, run):
             say(line)
         return
     collectors = [
         {"host": status.host, "collector": status.collector, "online": status.online, "full": status.full}
         | ({"namesake": True} if status.namesake and status.online else {})
-        | {"sources": {name: _cores(rows, run) for name, rows in roster.sources(status).items()}}
-        for _, status in sorted(roster.statuses.items())
+        | {"sources": {name: _cores(rows, run) for name, rows in fleet.sources(status).items()}}
+        for status in fleet.statuses
     ]
-    say_json({"connected": not roster.outage, "collectors": collectors})
+    say_json({"connected": fleet.connection.connected, "collectors": collectors})
 
 
-def _lines(roster: "Roster", run: Filter) -> Iterator[str]:
-    if roster.outage:
-        yield f"{roster.outage}; this is the last that was heard"
-    if not roster.statuses:
+def _lines(fleet: "Fleet", run: Filter) -> Iterator[str]:
+    if not fleet.connection.connected:
+        yield f"{fleet.connection.detail}; this is the last that was heard"
+    if not fleet.statuses:
         yield "No daemon has reported to this broker; start 'ascdump run', or ask 'ascdump doctor'."
-    for _, status in sorted(roster.statuses.items()):
+    for status in fleet.statuses:
         state = "online" if status.online else "offline, so this is its last report"
         yield f"{status.host}/{status.collector}: {state}{', and its store is full' if status.full else ''}"
         if status.namesake and status.online:
             yield f"{namesakes(f'{status.host}/{status.collector}')['text']}. This is one of them"
-        for source, rows in roster.sources(status).items():
+        for source, rows in fleet.sources(status).items():
             runs: dict[tuple[str, int | None], list[CoreStatus]] = {}
             for core in _cores(rows, run):
                 runs.setdefault((core["run"], core.get("device")), []).append(core)

@@ -8,7 +8,6 @@ from aiohttp import web
 
 from collector.analysis.dumps import Dumps
 from collector.common.errors import AscdumpError
-from collector.model.batch import Batch
 from collector.model.cores import run_of, writer_of
 from collector.model.filters import Filter
 from collector.model.records import Record
@@ -26,10 +25,6 @@ class _Numbered(msgspec.Struct):
 
 class _Places(Dumps):
     keeps_tensors = False
-
-    def add(self, batch: Batch) -> None:
-        """Any dump may be asked for, so none may be counted with the others of its passage."""
-        super().add(batch.expanded())
 
 
 class TensorRoutes:

@@ -1,13 +1,13 @@
-"""How the broker and its collectors are doing. Records come another way: see `library`."""
+"""The collectors that a broker knows of, and their cores: the retained topics, with no records."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
 from collector.model.messages import HEARTBEAT_S, CoreStatus
 from collector.model.records import Origin
 from collector.mqtt.subscribe.subscriber import BrokerState, CaughtUp, Cores, Event, Status, Subscriber
-
-_MOST_COLLECTORS = 1024
+from collector.settings.config import Broker
 
 
 @dataclass
@@ -28,17 +28,29 @@ class Collector:
 
 
 class Fleet:
-    def __init__(self) -> None:
+    def __init__(self, broker: Broker, host: str | None = None, most: float = math.inf) -> None:
+        self._broker, self._host, self._most = broker, host, most
         self.connection = BrokerState(False, "connecting")
         self.collectors: dict[tuple[str, str], Collector] = {}
         #: Whether every collector has had the time to be heard of.
         self.is_known = False
         self.skipped = 0
 
-    async def follow(self, subscriber: Subscriber) -> None:
-        async for event in subscriber:
-            self.skipped = subscriber.skipped
-            self.take(event)
+    @property
+    def statuses(self) -> list[Status]:
+        """By host and collector."""
+        return [it.status for _, it in sorted(self.collectors.items()) if it.status]
+
+    def sources(self, status: Status) -> dict[str, list[CoreStatus]]:
+        return {name: self.collectors[status.host, status.collector].rings.get(name, []) for name in status.sources}
+
+    async def listen(self, *, follow: bool = False, wait: bool = False) -> None:
+        """Until all is known, unless it is to `follow`. Without `wait`, it raises AscdumpError if no broker answers."""
+        subscriber = Subscriber(self._broker, host=self._host, follow=follow, records=False, cores=True, wait=wait)
+        async with subscriber:
+            async for event in subscriber:
+                self.skipped = subscriber.skipped
+                self.take(event)
 
     def take(self, event: Event) -> None:
         match event:
@@ -55,8 +67,8 @@ class Fleet:
 
     def extents(self) -> dict[tuple[str, str], tuple[str, int, int]]:
         """Of each store that can be asked. While these stay the same, so do the indexes."""
-        statuses = (it.status for it in self.collectors.values() if it.status and it.status.online)
-        return {(it.host, it.collector): (it.epoch, it.records.oldest, it.records.last) for it in statuses}
+        online = (it for it in self.statuses if it.online)
+        return {(it.host, it.collector): (it.epoch, it.records.oldest, it.records.last) for it in online}
 
     def rings_of(self, origin: Origin) -> list[CoreStatus]:
         collector = self.collectors.get((origin.get("host", ""), origin.get("collector", "")))
@@ -64,6 +76,6 @@ class Fleet:
         return [row for row in rows if (row["run"], row.get("device")) == (origin.get("run"), origin.get("device"))]
 
     def _collector(self, host: str, name: str) -> Collector:
-        if (host, name) not in self.collectors and len(self.collectors) >= _MOST_COLLECTORS:
+        if (host, name) not in self.collectors and len(self.collectors) >= self._most:
             del self.collectors[min(self.collectors, key=lambda key: self.collectors[key].is_online)]
         return self.collectors.setdefault((host, name), Collector())
