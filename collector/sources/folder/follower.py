@@ -23,8 +23,8 @@ from collector.wire.console.decoder import is_text
 _PROVISIONAL_NAME = re.compile(r"\..*|.*\.(part|partial|filepart|crdownload|tmp)")
 _PROVISIONAL_FOLDER = re.compile(r"\.(part|partial|filepart)/")
 _TURN_BYTES = 256 << 10
-#: Where fewer files than this want a turn, they share as many turns' bytes.
-_TURNS_A_ROUND = 8
+#: While no other file waits, one takes this many turns at once.
+_TURNS_ALONE = 8
 #: Damage and zeros take time to read and give no bytes.
 _TURN_S = 0.02
 
@@ -118,8 +118,8 @@ class Follower:
             os.close(self.fd)
             self.fd = None
 
-    async def take_turn(self, now: float, waiting: int) -> float | None:
-        """When the next turn is due. None if only a change calls for one. `waiting` counts the other files.
+    async def take_turn(self, now: float, is_alone: bool) -> float | None:
+        """When the next turn is due. None if only a change calls for one.
 
         Raises Shrank if the file no longer holds what we have read of it.
         """
@@ -137,7 +137,7 @@ class Follower:
         decoders = (other.state.decoder for other in self._folder.neighbours(self))
         state.decoder.learn(state.size, (it.resends for it in decoders if it))
         intake.save(self.key, state)
-        enough = intake.size + _TURN_BYTES * max(1, _TURNS_A_ROUND // (waiting + 1))
+        enough = intake.size + _TURN_BYTES * (_TURNS_ALONE if is_alone else 1)
         for decoded in self._decoding:
             if decoded.items:
                 if not state.is_intact(self.fd):  # checked after reading, so that no mix of two files goes out

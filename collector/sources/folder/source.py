@@ -94,6 +94,10 @@ class FolderSource:
     def _has_suspects(self) -> bool:
         return bool(self._suspects or self._stirred)
 
+    @property
+    def _is_work_waiting(self) -> bool:
+        return bool(self._has_suspects or self._turns.fresh or self._turns.backlog)
+
     def cores(self) -> list[CoreStatus]:
         return self._recent.rows()
 
@@ -174,7 +178,7 @@ class FolderSource:
             for queue in (self._turns.fresh, self._turns.backlog):
                 if queue:
                     await self._give_turn(queue.popitem(last=False)[0])
-            busy = self._has_suspects or self._turns.fresh or self._turns.backlog
+            busy = self._is_work_waiting
             if not busy and self._unsaved_stamps:  # by now, all that was found in those folders has its cursor
                 self._shelves.save_near(self._unsaved_stamps)
                 self._unsaved_stamps = None
@@ -296,7 +300,7 @@ class FolderSource:
                 self._intake.has_read(self._unread_since.pop(follower, math.inf))
                 self._turns.queue_at(follower, time.monotonic() + self._patience.hold_s)
                 return
-            due = await follower.take_turn(time.monotonic(), self._turns.waiting)
+            due = await follower.take_turn(time.monotonic(), is_alone=not self._is_work_waiting)
         except Shrank:
             self._abandon(follower)
             return

@@ -23,10 +23,6 @@ class Turns:
     def may_hold(self) -> bool:
         return len(self.open) < _MAX_OPEN
 
-    @property
-    def waiting(self) -> int:
-        return len(self.fresh) + len(self.backlog)
-
     def is_queued(self, follower: Follower) -> bool:
         return follower in self.fresh or follower in self.backlog
 
