@@ -44,8 +44,10 @@ def never_repeated(
     has_version = standing[0] == 0 and _VERSION in lap.read(0, tlv.CHECKED_BYTES)
     for view in (*older[:1], before, ours):
         for is_standing, record in islice(_records(view, length, standing), _MAX_STUDIED) if habits else ():
+            if is_standing and view is ours:
+                continue
             site, value = _said(record)
-            if (habit := habits.get(site)) is None or (is_standing and view is ours):
+            if (habit := habits.get(site)) is None:
                 continue
             # What a site says first, a second launch says again.
             if value in habit.values or (is_standing and view is before and not (habit.values or has_version)):
