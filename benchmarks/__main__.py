@@ -16,7 +16,7 @@ from benchmarks.jobs import questions
 from benchmarks.report import RUNS, beside_release, compare, head, medians, show, verdict
 from benchmarks.rig import rig
 from benchmarks.runs import full_store, listing
-from benchmarks.workloads import job
+from benchmarks.workloads import file_name, job
 from benchmarks.year import costs as year_costs
 from tests.support.loops import python_alone
 from tests.support.processes import ROOT
@@ -32,6 +32,14 @@ def compare_with_plain(what, measure, aim=None, runs=RUNS):
 
 def daemon_rate(work, data=False):
     return work.records / measures.backlog({"job": work}, data).cpu_s
+
+
+def compare_with_daemon(commands, work, idle, data=False):
+    """`idle` has, for each command, the arguments with which it only starts."""
+    daemon, pairs = partial(daemon_rate, work, data), zip(commands.items(), idle, strict=True)
+    started = {f"{what}, once started": partial(readers.once_started, it, work, args) for (what, it), args in pairs}
+    compare(commands, daemon, _RATE, "the daemon", aim=1, runs=2)
+    compare(started, daemon, _RATE, "the daemon", None, runs=2)
 
 
 def decoding():
@@ -103,7 +111,8 @@ def tail():
     work = job(_A_CORE)
     with readers.collected(work) as parts:
         tails = {f"`tail` to a pipe, {it}": partial(readers.tail, work, parts, it) for it in ("text", "jsonl")}
-        compare(tails, partial(daemon_rate, work), _RATE, "the daemon", aim=1, runs=2)
+        idle = "tail", "--broker", parts.broker.url, "--no-follow", "-n", "1"
+        compare_with_daemon(tails, work, [idle, idle])
 
 
 def answers():
@@ -114,7 +123,8 @@ def answers():
         with rig() as parts:
             work.write(folder := parts.folder / "job")
             asked = {f"`{it.__name__}`, on {kinds}": partial(it, work, folder) for it in commands}
-            compare(asked, partial(daemon_rate, work, data=True), _RATE, "the daemon", aim=1, runs=2)
+            idle = [(it.__name__, folder / file_name(0)) for it in commands]
+            compare_with_daemon(asked, work, idle, data=True)
 
 
 def logs():

@@ -44,6 +44,11 @@ def timing(work, folder):
     return work.records / cpu_s
 
 
+def once_started(measure, work, idle_arguments):
+    """Its rate without the CPU time that it takes on next to no input. The daemon's rate leaves that out too."""
+    return work.records / (work.records / measure() - _run(*idle_arguments)[1])
+
+
 def _run(*arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = subprocess.check_output([ASCDUMP, *arguments])

@@ -4,6 +4,7 @@ import importlib
 import os
 import pkgutil
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -43,6 +44,7 @@ _OUTSIDE = (
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_session(tmp_path_factory):
     """No test, and no process that it starts, sees the user's or the system's settings."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it, and children would inherit that
     empty = tmp_path_factory.mktemp("config")
     (empty / "ascdump").mkdir()
     (empty / "ascdump" / "ascdump.toml").touch()  # found before the one in /etc
