@@ -1,5 +1,6 @@
 """The time between each writer's consecutive timestamps, never across launches or lost records."""
 
+from collections import deque
 from dataclasses import dataclass
 from itertools import repeat
 from operator import sub
@@ -57,7 +58,7 @@ class _Launch:
 class Intervals:
     """Takes all the records of one run. Stamps that are not `chosen` are passed over, but still end a launch."""
 
-    def __init__(self, labels: Labels, chosen: Filter) -> None:
+    def __init__(self, labels: Labels, chosen: Filter, *, keeps_breaks: bool = False) -> None:
         self._labels, self._chosen = labels, chosen
         self._launches: dict[Writer, _Launch] = {}
         #: Console text names no writer of a ring's stamps, so those go by `entry`, the cycle at which it began.
@@ -68,8 +69,9 @@ class Intervals:
         self.built_in_seen: set[int] = set()
         #: Those seen so far that are neither built in nor open a launch.
         self._own_descs: set[int] = set()
-        #: The device and cycle of the stamps on either side of a doubtful one or a loss.
-        self.breaks: list[tuple[int, int]] = []
+        #: The device and cycle of the stamps on either side of a doubtful one or a loss. They have no bound, so
+        #: they are kept only on request.
+        self.breaks = deque[tuple[int, int]](maxlen=None if keeps_breaks else 0)
         self._broken: set[Writer] = set()
 
     def add(self, batch: Batch) -> list[Interval]:

@@ -76,7 +76,7 @@ class LaunchTimes:
     """Takes the records of one run. It keeps two numbers for each stage of each launch."""
 
     def __init__(self, labels: Labels, chosen: Filter = EVERYTHING) -> None:
-        self._intervals, self._gaps = Intervals(labels, chosen), DataGaps(chosen)
+        self._intervals, self._gaps = Intervals(labels, chosen, keeps_breaks=True), DataGaps(chosen)
         self._devices = defaultdict[int, _Device](_Device)
         #: Each stage on each core, over all launches, in the order first seen.
         self.cores: dict[tuple[int, int, int], defaultdict[Writer, Total]] = {}
