@@ -1,8 +1,8 @@
 """Nearly all records are plain: printfs, timestamps and finite tensors, with only the usual fields.
 
 Most of those tell nothing new of their core or launch. In a message of plain records, compiled code finds the runs of
-such records, and lays out what questions ask of them in columns. That is a passage, which is taken as a whole, at a
-tenth of the cost of a map for each record. Without the compiled code there are none.
+such records, and lays out what questions ask of them in columns. That is a passage, which is taken as a whole, with no
+map for each record. Without the compiled code there are none.
 """
 
 from collections.abc import Iterator
