@@ -86,9 +86,8 @@ def receive(stream, jobs):
 
 
 def cpu_s(process):
-    """Of all its threads, to the nanosecond."""
-    tasks = Path(f"/proc/{process.pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    """Of all its threads, those that have ended too. This is Linux's id for a process's CPU clock."""
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def peak_mb(process):

@@ -1,8 +1,9 @@
 """The time between each writer's consecutive timestamps, never across launches or lost records."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from operator import sub
 from typing import NamedTuple
 
@@ -35,6 +36,10 @@ class Interval(NamedTuple):
     #: The cuts that it belongs to.
     cuts: int
     launch: int | None
+
+
+#: The fields of an `Interval`.
+_Fields = tuple[Writer, int | None, int, int, int, int, int, int | None]
 
 
 def stage_name(start: int, end: int, labels: Labels) -> str:
@@ -76,19 +81,21 @@ class Intervals:
 
     def add(self, batch: Batch) -> list[Interval]:
         """The intervals that its stamps end."""
-        intervals: list[Interval] = []
-        if batch.kinds.isdisjoint(_KINDS_READ):
-            return intervals
-        device = batch.origin.get("device", -1)
-        for writer, records, passage in batch.parts:
-            writer = writer if device < 0 else writer._replace(device=device)
-            self._add_each(writer, records, intervals)
-            if passage and passage.cycles:
-                self._add_following(writer, records[-1], passage, intervals)
-        return intervals
+        return list(map(Interval._make, self.add_as_rows(batch)))
 
-    def _add_each(self, writer: Writer, records: list[Record], intervals: list[Interval]) -> None:
-        launch = None
+    def add_as_rows(self, batch: Batch) -> Iterator[_Fields]:
+        """The same, faster, for a caller that unpacks each one at once."""
+        rows: list[Iterable[_Fields]] = []
+        device = batch.origin.get("device", -1)
+        for writer, records, passage in () if batch.kinds.isdisjoint(_KINDS_READ) else batch.parts:
+            writer = writer if device < 0 else writer._replace(device=device)
+            rows.append(self._add_each(writer, records))
+            if passage and passage.cycles:
+                rows.append(self._add_following(writer, records[-1], passage))
+        return chain.from_iterable(rows)
+
+    def _add_each(self, writer: Writer, records: list[Record]) -> list[_Fields]:
+        launch, intervals = None, list[_Fields]()
         for record in [record for record in records if record["kind"] in _KINDS_READ]:
             # Most stamps are the user's own, and follow another such in the same launch.
             if (
@@ -101,25 +108,23 @@ class Intervals:
             ):
                 launch.latest = launch.chosen = launch.own = record
                 block, number = record.get("block_idx"), record.get("launch")
-                fields = writer, block, last["desc"], record["desc"], last["cycle"], cycles, _BOTH, number
-                intervals.append(tuple.__new__(Interval, fields))
+                intervals.append((writer, block, last["desc"], record["desc"], last["cycle"], cycles, _BOTH, number))
             else:
                 launch = self._add(writer, record, intervals)
+        return intervals
 
-    def _add_following(self, writer: Writer, leader: Record, passage: Passage, intervals: list[Interval]) -> None:
+    def _add_following(self, writer: Writer, leader: Record, passage: Passage) -> Iterable[_Fields]:
         """The same for the stamps of a passage, all at once if they are the user's own."""
         launch, descs, cycles = self._launches[writer.key], passage.descs.tolist(), passage.cycles.tolist()
         if launch.own is not leader or self._chosen.narrows_runs or not self._own_descs.issuperset(descs):
             stamps = [leader | {"desc": desc, "cycle": cycle} for desc, cycle in zip(descs, cycles, strict=True)]
-            self._add_each(writer, stamps, intervals)
-            return
+            return self._add_each(writer, stamps)
         starts, began = [leader["desc"], *descs], [leader["cycle"], *cycles]
         columns = repeat(writer), repeat(leader["block_idx"]), starts, descs, began, map(sub, cycles, began)
-        rows = zip(*columns, repeat(_BOTH), repeat(passage.launch), strict=False)
-        intervals += map(tuple.__new__, repeat(Interval), rows)
         launch.latest = launch.chosen = launch.own = leader | {"desc": descs[-1], "cycle": cycles[-1]}
+        return zip(*columns, repeat(_BOTH), repeat(passage.launch), strict=False)
 
-    def _add(self, writer: Writer, record: Record, intervals: list[Interval]) -> _Launch | None:
+    def _add(self, writer: Writer, record: Record, intervals: list[_Fields]) -> _Launch | None:
         """Returns the launch, if the record is a stamp that the next can simply be paired with."""
         key, is_nobody, select = writer.key, writer.is_nobody, self._chosen.narrows_runs
         if record["kind"] == "timestamp" and "doubtful" in record:
@@ -172,7 +177,7 @@ class Intervals:
             del self._unnamed[next(iter(self._unnamed))]
         return launch
 
-    def _cut(self, launch: _Launch, writer: Writer, stamp: Record, intervals: list[Interval]) -> None:
+    def _cut(self, launch: _Launch, writer: Writer, stamp: Record, intervals: list[_Fields]) -> None:
         desc, chosen, own = stamp["desc"], launch.chosen, launch.own
         launch.chosen = stamp
         if self._labels.is_built_in(desc) and not self._chosen.descs:

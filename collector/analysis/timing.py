@@ -8,7 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from collector.analysis.gaps import DataGaps
 from collector.analysis.histogram import Histogram
-from collector.analysis.intervals import BUILT_IN, MOST_STAGES, OWN, Intervals, stage_name, stage_title
+from collector.analysis.intervals import BUILT_IN, MOST_STAGES, OWN, Interval, Intervals, stage_name, stage_title
 from collector.analysis.trace import Trace
 from collector.model.batch import Batch
 from collector.model.cores import Writer, counted, name_writers, run_of
@@ -138,12 +138,13 @@ class Timing:
 
     def add(self, batch: Batch) -> None:
         self._gaps.add(batch)
-        intervals, pending = self._intervals.add(batch), self._pending
-        if self._trace and intervals:
+        rows, pending = self._intervals.add_as_rows(batch), self._pending
+        if self._trace and (intervals := list(map(Interval._make, rows))):
             self._trace.add(run_of(batch.origin), intervals)
-        for writer, _, start, end, _, cycles, cuts, _ in intervals:
+            rows = iter(intervals)
+        for writer, _, start, end, _, cycles, cuts, _ in rows:
             pending[start, end, writer, cuts].append(cycles)
-        self._pending_count += len(intervals)
+        self._pending_count += batch.size
         if self._pending_count > _MOST_PENDING or len(pending) > _MOST_PENDING // 8:
             self._settle()
 
