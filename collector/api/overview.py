@@ -30,9 +30,9 @@ class Overview:
         self._check.add(batch)
         if (batch := self._chosen.narrow(batch)).records:
             self._origins.setdefault(run_of(batch.origin), batch.origin)
-        self._kinds.update(record["kind"] for record in batch.records)
+        self._kinds.update(batch.counts)
         self._cores.update(writer for writer in batch.by_writer if not writer.is_nobody)
-        self._launches.update(record["launch"] for record in batch.records if "launch" in record)
+        self._launches.update(batch.launches)
         for tensor in batch.of_kind("tensor"):
             self._forms[self._labels.describe(tensor["desc"], "tensor", tensor)][form_of(tensor)] += 1
 

@@ -121,13 +121,13 @@ class Batch:
 
     @cached_property
     def kinds(self) -> set[Kind]:
-        return set(map(itemgetter("kind"), self._records)).union(*(passage.counts for passage in self.passages))
+        return set(self.counts)
 
-    @property
+    @cached_property
     def counts(self) -> Counter[Kind]:
         counts = Counter(map(itemgetter("kind"), self._records))
         for passage in self.passages:
-            counts.update(passage.counts)
+            passage.packed.count_into(counts)
         return counts
 
     @property

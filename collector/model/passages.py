@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from collector.model.packed import Packed, unpack_items
-from collector.model.records import HEAD_OPENINGS, Kind, Record
+from collector.model.records import HEAD_OPENINGS, Record
 
 try:
     from collector.model import _passages as compiled
@@ -66,13 +66,6 @@ class Passage(msgspec.Struct, dict=True):
     @cached_property
     def records(self) -> list[Record]:
         return self._in_launch(self.packed.unpack())
-
-    @property
-    def counts(self) -> dict[Kind, int]:
-        """Of the kinds that it has."""
-        it = self.packed
-        counts: dict[Kind, int] = {"printf": it.printfs, "timestamp": it.timestamps, "tensor": it.tensors}
-        return {kind: count for kind, count in counts.items() if count}
 
     @property
     def has_heads(self) -> bool:

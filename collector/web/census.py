@@ -13,7 +13,7 @@ from collector.analysis.nonfinite import finding_in
 from collector.common.errors import AscdumpError
 from collector.model.batch import Batch
 from collector.model.cores import run_of
-from collector.model.records import Origin, Record
+from collector.model.records import Origin, Record, is_readers_own
 from collector.reading.store import StateFolder
 from collector.web.library import Library
 from collector.web.query import run_id
@@ -104,5 +104,5 @@ class Census:
             asserts=sum("doubtful" not in record for record in batch.of_kind("assert")),
             nonfinite=sum(bool(finding_in(record, self._library.labels)) for record in batch.nonfinite),
             losses=losses,
-            doubts=losses * ("seq" not in origin),
+            doubts=losses * is_readers_own(origin),
         )
